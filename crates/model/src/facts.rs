@@ -1,0 +1,173 @@
+//! What was found about the machine, its devices and each task as it was set up.
+
+use std::fmt;
+use std::str::FromStr;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use uuid::Uuid;
+
+use crate::Nanos;
+
+/// A device as the user names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum DeviceId {
+    Cpu,
+    /// In CUDA's numbering, which `CUDA_VISIBLE_DEVICES` changes and `nvidia-smi` does not share.
+    Ordinal(u16),
+    Gpu(Uuid),
+    Mig(Uuid),
+}
+
+impl DeviceId {
+    pub fn is_gpu(self) -> bool {
+        self != Self::Cpu
+    }
+
+    /// The variable that a process needs, before it starts CUDA, to see this device.
+    pub fn visibility(self) -> Option<(&'static str, String)> {
+        matches!(self, Self::Mig(_)).then(|| ("CUDA_VISIBLE_DEVICES", self.to_string()))
+    }
+
+    /// Whether the two could be one device. Only the driver can match an ordinal with a UUID.
+    pub fn may_be(self, other: Self) -> bool {
+        let spelled_alike = std::mem::discriminant(&self) == std::mem::discriminant(&other);
+        let either_is_ordinal =
+            matches!(self, Self::Ordinal(_)) || matches!(other, Self::Ordinal(_));
+        self == other || (self.is_gpu() && other.is_gpu() && !spelled_alike && either_is_ordinal)
+    }
+}
+
+impl FromStr for DeviceId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.trim().to_lowercase();
+        let id = match lower.split_once('-') {
+            None if lower == "cpu" => Some(Self::Cpu),
+            None => lower.parse().ok().map(Self::Ordinal),
+            Some(("gpu", uuid)) => uuid.parse().ok().map(Self::Gpu),
+            Some(("mig", uuid)) => uuid.parse().ok().map(Self::Mig),
+            Some(_) => lower.parse().ok().map(Self::Gpu),
+        };
+        id.ok_or_else(|| {
+            format!("{text:?} is not a device: give an ordinal, GPU-<uuid>, MIG-<uuid> or cpu")
+        })
+    }
+}
+
+impl TryFrom<String> for DeviceId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<DeviceId> for String {
+    fn from(id: DeviceId) -> Self {
+        id.to_string()
+    }
+}
+
+impl fmt::Display for DeviceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => write!(f, "cpu"),
+            Self::Ordinal(ordinal) => write!(f, "{ordinal}"),
+            Self::Gpu(uuid) => write!(f, "GPU-{uuid}"),
+            Self::Mig(uuid) => write!(f, "MIG-{uuid}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Machine {
+    pub host: String,
+    pub kernel: String,
+    pub arch: String,
+    /// The cores that the process may use; a task's `cpu` counts within these.
+    pub cores: Vec<usize>,
+}
+
+/// A GPU, as CUDA and NVML describe it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GpuFacts {
+    pub id: DeviceId,
+    pub name: String,
+    pub pci_id: String,
+    pub compute_capability: String,
+    /// The newest CUDA that the driver supports.
+    pub cuda_version: String,
+    pub sms: u32,
+    pub threads_per_sm: u32,
+    pub memory_bytes: u64,
+    pub l2_bytes: u64,
+    pub copy_engines: u32,
+    /// A display's watchdog ends long kernels.
+    pub watchdog: bool,
+    /// The lowest stream priority, then the highest.
+    pub stream_priorities: [i32; 2],
+    pub timer_step_ns: Nanos,
+    pub nvml: NvmlFacts,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NvmlFacts {
+    pub driver: Option<String>,
+    pub max_sm_clock_mhz: Option<u32>,
+    pub max_memory_clock_mhz: Option<u32>,
+    pub power_limit_mw: Option<u32>,
+    pub persistence: Option<bool>,
+    /// Why each absent field is absent. The key `all` stands for every field.
+    pub unavailable: IndexMap<String, String>,
+}
+
+/// A task as it was really set up.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TaskFacts {
+    /// The GPU by its UUID; absent on the CPU.
+    pub gpu: Option<DeviceId>,
+    /// The operating system's number for the core it was pinned to.
+    pub core: Option<usize>,
+    pub fifo: Option<u8>,
+    pub priority: Option<i32>,
+    pub sms: Option<u32>,
+    pub blocks: Option<[u32; 3]>,
+    pub threads: Option<[u32; 3]>,
+    pub iterations: Option<u64>,
+    /// Present if the task logs its gaps.
+    pub threshold_ns: Option<Nanos>,
+    pub bytes_per_job: Option<u64>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const UUID: &str = "8a2b6c1e-0f3d-4c5b-9a7e-112233445566";
+
+    fn id(text: &str) -> DeviceId {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn devices_read_back_as_they_print() {
+        for text in ["cpu", "3", &format!("GPU-{UUID}"), &format!("MIG-{UUID}")] {
+            assert_eq!(id(text).to_string(), text);
+        }
+        assert_eq!(id(UUID), id(&format!("gpu-{UUID}")));
+        assert!(["-1", "gpu", "GPU-12", ""].iter().all(|text| text.parse::<DeviceId>().is_err()));
+    }
+
+    #[test]
+    fn an_ordinal_may_be_any_uuid_but_no_other_ordinal() {
+        assert!(id("0").may_be(id(UUID)));
+        assert!(!id("0").may_be(id("1")));
+        assert!(!id("0").may_be(id("cpu")));
+    }
+}

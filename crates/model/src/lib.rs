@@ -1,0 +1,10 @@
+//! Plain data that every part of Jostle shares. Nothing here touches a GPU or a file.
+
+pub mod clock;
+pub mod expect;
+pub mod facts;
+pub mod rows;
+pub mod run;
+mod time;
+
+pub use time::{GpuTime, HostTime, Nanos};

@@ -1,0 +1,76 @@
+//! The rows that tasks record. Device stamps are stored raw, and mapped to host time when read.
+
+use crate::{GpuTime, HostTime};
+
+/// One job, finished or not.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct JobRow {
+    pub job: u64,
+    /// The nominal release, from which the response time runs.
+    pub release: HostTime,
+    /// When the host handed it to the device; `None` if it never got that far.
+    pub issue: Option<HostTime>,
+    /// When the host saw it complete or, if it did not, when the point ended.
+    pub done: HostTime,
+    pub finished: bool,
+    /// Released by the clock, rather than by the completion of the job before it.
+    pub scheduled: bool,
+    /// An earlier job of the same task had not completed by its release.
+    pub held_up: bool,
+    pub device_start: Option<GpuTime>,
+    pub device_end: Option<GpuTime>,
+    /// SM cycles of the first thread. They run on through preemption.
+    pub cycles: Option<u64>,
+    /// Iterations that the first thread did.
+    pub work: Option<u64>,
+}
+
+impl JobRow {
+    /// A job that has been released and no more.
+    pub fn released(job: u64, release: HostTime) -> Self {
+        Self {
+            job,
+            release,
+            issue: None,
+            done: release,
+            finished: false,
+            scheduled: true,
+            held_up: false,
+            device_start: None,
+            device_end: None,
+            cycles: None,
+            work: None,
+        }
+    }
+}
+
+/// A stretch in which a task's first thread ran without a break.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct IntervalRow {
+    /// Counts up by one; a jump marks dropped rows.
+    pub index: u64,
+    pub start: GpuTime,
+    pub end: GpuTime,
+    /// It began with its job, not after a gap.
+    pub first: bool,
+    /// It ended with its job, not at a gap.
+    pub last: bool,
+}
+
+/// One block of one kernel. Its stamps run on through preemption.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BlockRow {
+    pub job: u64,
+    pub block: u32,
+    pub sm: u32,
+    pub start: GpuTime,
+    pub end: GpuTime,
+}
+
+/// Rows on their way from a task to a file.
+#[derive(Debug, Default)]
+pub struct Rows {
+    pub jobs: Vec<JobRow>,
+    pub intervals: Vec<IntervalRow>,
+    pub blocks: Vec<BlockRow>,
+}

@@ -1,0 +1,133 @@
+//! The contents of `run.json`.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
+
+use crate::clock::ClockMap;
+use crate::expect::Expectation;
+use crate::facts::{DeviceId, GpuFacts, Machine, TaskFacts};
+use crate::{HostTime, Nanos};
+
+/// The version of the run folder's format.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// Still going, or killed before it could say otherwise.
+    Running,
+    Complete,
+    Interrupted,
+    Failed,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub format: u32,
+    pub status: Status,
+    /// Why it failed.
+    pub error: Option<String>,
+    /// The version of Jostle that made it.
+    pub jostle: String,
+    /// RFC 3339, in UTC.
+    pub started: String,
+    pub experiment: Experiment,
+    pub machine: Machine,
+    pub devices: Vec<GpuFacts>,
+    /// In the order in which they ran.
+    pub trials: Vec<Trial>,
+}
+
+/// The experiment as run.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Experiment {
+    pub name: String,
+    pub description: Option<String>,
+    /// The text of its file.
+    pub source: String,
+    /// Each `--set KEY=VALUE`.
+    pub overrides: Vec<String>,
+    pub points: Vec<Point>,
+    pub expectations: Vec<Expectation>,
+}
+
+/// The swept keys, with their values at one point.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Params(pub IndexMap<String, Value>);
+
+impl fmt::Display for Params {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pairs: Vec<_> = self.0.iter().map(|(key, value)| format!("{key} = {value}")).collect();
+        f.write_str(&pairs.join(", "))
+    }
+}
+
+/// One combination of the sweep's values.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Point {
+    pub params: Params,
+    /// Keys that have no effect at this point.
+    pub inactive: Vec<String>,
+    /// Why it was not measured.
+    pub skipped: Option<String>,
+}
+
+/// One release of a set of tasks: a repeat of a point, or a victim's solo run for that repeat.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    pub point: usize,
+    pub repeat: u32,
+    pub solo: bool,
+    pub start: HostTime,
+    /// It ran to its end, and every task was heard from.
+    pub complete: bool,
+    pub clocks: IndexMap<DeviceId, ClockMap>,
+    pub tasks: Vec<TaskRun>,
+}
+
+impl Trial {
+    /// The mapping for a task's device stamps.
+    pub fn clock(&self, task: &TaskRun) -> Option<&ClockMap> {
+        task.facts.gpu.map_or(Some(&ClockMap::IDENTITY), |gpu| self.clocks.get(&gpu))
+    }
+}
+
+/// One task's part in a trial.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TaskRun {
+    pub name: String,
+    /// The name in the file, which its copies share.
+    pub group: String,
+    pub kind: String,
+    pub victim: bool,
+    /// Tasks with the same number shared a process.
+    pub process: usize,
+    /// One job that runs to the end, so that it has no job metrics.
+    pub endless: bool,
+    pub gated: bool,
+    pub release_ns: Nanos,
+    pub deadline_ns: Option<Nanos>,
+    pub facts: TaskFacts,
+    /// Absent if its process was lost.
+    pub outcome: Option<Outcome>,
+}
+
+/// What a task says of itself once it has stopped.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    /// When its last job completed or, if it had more to do, when the point ended.
+    pub ended: HostTime,
+    pub dropped_records: u64,
+    /// Rows written, by which a reader knows that a file is whole.
+    pub job_rows: u64,
+    pub interval_rows: u64,
+}

@@ -1,0 +1,119 @@
+//! Each row type's Arrow columns, declared once for both writing and reading.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, UInt32Array, UInt64Array,
+};
+use model::rows::{BlockRow, IntervalRow, JobRow};
+use model::{GpuTime, HostTime};
+
+/// A row that has a file of its own for each task.
+pub trait Row: Sized {
+    /// In the file's name.
+    const TABLE: &str;
+
+    fn to_batch(rows: &[Self]) -> Result<RecordBatch>;
+    fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>>;
+}
+
+/// A field of a row.
+trait Cell: Copy {
+    type Raw;
+    type Column: Array + FromIterator<Option<Self::Raw>> + 'static;
+    const NULLABLE: bool = false;
+
+    fn to_raw(self) -> Option<Self::Raw>;
+    fn get(column: &Self::Column, index: usize) -> Self;
+}
+
+macro_rules! cells {
+    ($($type:ty: $column:ty, $raw:ty, $unwrap:expr, $wrap:expr;)+) => {$(
+        impl Cell for $type {
+            type Raw = $raw;
+            type Column = $column;
+
+            fn to_raw(self) -> Option<$raw> {
+                Some($unwrap(self))
+            }
+            fn get(column: &$column, index: usize) -> Self {
+                $wrap(column.value(index))
+            }
+        }
+    )+};
+}
+
+cells! {
+    bool: BooleanArray, bool, bool::from, bool::from;
+    u32: UInt32Array, u32, u32::from, u32::from;
+    u64: UInt64Array, u64, u64::from, u64::from;
+    HostTime: Int64Array, i64, |HostTime(nanos)| nanos, HostTime;
+    GpuTime: UInt64Array, u64, |GpuTime(nanos)| nanos, GpuTime;
+}
+
+impl<T: Cell> Cell for Option<T> {
+    type Raw = T::Raw;
+    type Column = T::Column;
+    const NULLABLE: bool = true;
+
+    fn to_raw(self) -> Option<T::Raw> {
+        self?.to_raw()
+    }
+    fn get(column: &T::Column, index: usize) -> Self {
+        column.is_valid(index).then(|| T::get(column, index))
+    }
+}
+
+fn write<R, T: Cell>(
+    name: &'static str,
+    rows: &[R],
+    field: impl Fn(&R) -> T,
+) -> (&'static str, ArrayRef, bool) {
+    (name, Arc::new(rows.iter().map(|row| field(row).to_raw()).collect::<T::Column>()), T::NULLABLE)
+}
+
+fn read<'a, T: Cell>(
+    batch: &'a RecordBatch,
+    name: &str,
+) -> Result<impl Fn(usize) -> T + use<'a, T>> {
+    let column =
+        batch.column_by_name(name).and_then(|column| column.as_any().downcast_ref::<T::Column>());
+    let column =
+        column.with_context(|| format!("the column `{name}` is missing, or of another type"))?;
+    Ok(move |index| T::get(column, index))
+}
+
+macro_rules! table {
+    ($row:ident in $table:literal { $($field:ident: $name:literal),+ $(,)? }) => {
+        impl Row for $row {
+            const TABLE: &str = $table;
+
+            fn to_batch(rows: &[Self]) -> Result<RecordBatch> {
+                Ok(RecordBatch::try_from_iter_with_nullable([$(write($name, rows, |row| row.$field)),+])?)
+            }
+            fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>> {
+                $(let $field = read(batch, $name)?;)+
+                Ok((0..batch.num_rows()).map(|index| Self { $($field: $field(index)),+ }).collect())
+            }
+        }
+    };
+}
+
+table!(JobRow in "jobs" {
+    job: "job",
+    release: "release_ns",
+    issue: "issue_ns",
+    done: "done_ns",
+    finished: "finished",
+    scheduled: "scheduled",
+    held_up: "held_up",
+    device_start: "device_start_raw",
+    device_end: "device_end_raw",
+    cycles: "cycles",
+    work: "work",
+});
+
+table!(IntervalRow in "intervals" { index: "index", start: "start_raw", end: "end_raw", first: "first", last: "last" });
+
+table!(BlockRow in "blocks" { job: "job", block: "block", sm: "sm", start: "start_raw", end: "end_raw" });

@@ -1,0 +1,151 @@
+//! Where things stand in a run folder.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail, ensure};
+use model::run::{FORMAT, Run};
+use serde::{Deserialize, Serialize};
+
+use crate::{Row, stream};
+
+const RECORDS: &str = "records";
+
+#[derive(Clone, Debug)]
+pub struct RunFolder(PathBuf);
+
+impl RunFolder {
+    /// Starts a run in `path`, which must be new or empty.
+    pub fn create(path: &Path) -> Result<Self> {
+        match Self::claim(path).with_context(|| format!("cannot create {}", path.display()))? {
+            Some(folder) => Ok(folder),
+            None => bail!(
+                "{} is not empty, and a run never overwrites: name another folder",
+                path.display()
+            ),
+        }
+    }
+
+    /// Starts a run in a new folder under `parent`, named after the experiment and the time.
+    pub fn create_under(parent: &Path, experiment: &str) -> Result<Self> {
+        let safe = |c: char| if c.is_alphanumeric() || c == '_' { c } else { '-' };
+        let name: String = experiment.chars().take(48).map(safe).collect();
+        let time = humantime::format_rfc3339_seconds(SystemTime::now())
+            .to_string()
+            .replace(['-', ':'], "");
+        let stem = format!(
+            "{}-{time}",
+            Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("run")
+        );
+        let (mut path, mut attempt) = (parent.join(&stem), 1);
+        loop {
+            if let Some(folder) =
+                Self::claim(&path).with_context(|| format!("cannot create {}", path.display()))?
+            {
+                return Ok(folder);
+            }
+            attempt += 1;
+            path = parent.join(format!("{stem}-{attempt}"));
+        }
+    }
+
+    /// Of two runs that race for one folder, only one can make its `records`.
+    fn claim(path: &Path) -> std::io::Result<Option<Self>> {
+        fs::create_dir_all(path)?;
+        if fs::read_dir(path)?.next().is_some() {
+            return Ok(None);
+        }
+        match fs::create_dir(path.join(RECORDS)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(None),
+            made => made.map(|()| Some(Self::at(path))),
+        }
+    }
+
+    /// A run that exists already.
+    pub fn at(path: &Path) -> Self {
+        Self(path.into())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn trial_path(&self, trial: usize) -> PathBuf {
+        self.0.join(RECORDS).join(trial.to_string())
+    }
+
+    /// Files go by number, so that no name of the user's becomes a path.
+    pub fn table_path<R: Row>(&self, trial: usize, task: usize) -> PathBuf {
+        self.trial_path(trial).join(format!("{task}.{}.arrows", R::TABLE))
+    }
+
+    /// Hands `take` each row of a task's table that can be read, and returns how many there were.
+    pub fn read<R: Row>(&self, trial: usize, task: usize, take: impl FnMut(R)) -> Result<u64> {
+        stream::read(&self.table_path::<R>(trial, task), take)
+    }
+
+    pub fn load_run(&self) -> Result<Run> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let path = self.0.join("run.json");
+        let not_a_run =
+            || format!("{} is not a run folder: cannot read its run.json", self.0.display());
+        let text = fs::read_to_string(&path).with_context(not_a_run)?;
+        let Versioned { format } = serde_json::from_str(&text).with_context(not_a_run)?;
+        ensure!(
+            format <= FORMAT,
+            "{} has format {format}, and this Jostle reads up to {FORMAT}: update it",
+            path.display()
+        );
+        serde_json::from_str(&text).with_context(not_a_run)
+    }
+
+    pub fn save_run(&self, run: &Run) -> Result<()> {
+        self.save("run.json", run)
+    }
+
+    pub fn save_summary(&self, summary: &impl Serialize) -> Result<()> {
+        self.save("summary.json", summary)
+    }
+
+    /// Replaces the file in one step, so that a kill leaves the old or the new.
+    fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let (path, draft) = (self.0.join(name), self.0.join(format!(".{name}.new")));
+        let text = serde_json::to_string_pretty(value)? + "\n";
+        fs::write(&draft, text)
+            .and_then(|()| fs::rename(&draft, &path))
+            .inspect_err(|_| drop(fs::remove_file(&draft)))
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_never_leaves_the_parent_and_no_folder_is_used_twice() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [first, second] =
+            [(); 2].map(|()| RunFolder::create_under(scratch.path(), "../../é t/c").unwrap());
+        assert_ne!(first.path(), second.path());
+        assert_eq!(first.path().parent(), Some(scratch.path()));
+        assert!(first.path().file_name().unwrap().to_str().unwrap().starts_with("é-t-c-2"));
+        assert!(
+            RunFolder::create(first.path()).unwrap_err().to_string().contains("never overwrites")
+        );
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_by_name() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = RunFolder::at(scratch.path());
+        assert!(folder.load_run().unwrap_err().to_string().contains("not a run folder"));
+        fs::write(scratch.path().join("run.json"), r#"{"format": 99}"#).unwrap();
+        assert!(folder.load_run().unwrap_err().to_string().contains("has format 99"));
+    }
+}

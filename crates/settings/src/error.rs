@@ -1,0 +1,53 @@
+//! What is wrong with a setting, and where it stands.
+
+use std::sync::Arc;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    /// A byte offset into the file.
+    File(usize),
+    /// The text of a command-line option.
+    Option(Arc<str>),
+}
+
+impl Origin {
+    pub fn error(&self, message: impl Into<String>) -> Error {
+        Error { at: self.clone(), message: message.into() }
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub at: Origin,
+    pub message: String,
+}
+
+impl Error {
+    /// `FILE:LINE:COLUMN: cause`, where `source` is the text of the file.
+    pub fn locate(&self, file: &str, source: &str) -> String {
+        match &self.at {
+            Origin::Option(option) => format!("{option}: {self}"),
+            Origin::File(offset) => {
+                let before =
+                    source[..source.floor_char_boundary(*offset)].trim_start_matches('\u{feff}');
+                let line = before.matches('\n').count() + 1;
+                let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+                format!("{file}:{line}:{column}: {self}")
+            }
+        }
+    }
+}
+
+/// Words to end a message with, naming the valid name nearest to `wrong`.
+pub fn suggest<S: AsRef<str>>(wrong: &str, valid: impl IntoIterator<Item = S>) -> String {
+    let wrong: String = wrong.to_lowercase().chars().take(100).collect();
+    let distance = |name: &S| strsim::damerau_levenshtein(&wrong, &name.as_ref().to_lowercase());
+    valid
+        .into_iter()
+        .min_by_key(distance)
+        .map(|name| format!("; the nearest is `{}`", name.as_ref()))
+        .unwrap_or_default()
+}

@@ -1,0 +1,72 @@
+//! Reading a table key by key, keeping track of the keys that had no effect.
+
+use std::collections::HashMap;
+
+use crate::{Error, Node, Origin, Result, Setting, Table, suggest};
+
+/// A key that was given, and changes nothing.
+#[derive(Clone, Debug)]
+pub struct Inactive {
+    pub key: String,
+    pub at: Origin,
+    pub reason: String,
+}
+
+pub struct Keys {
+    table: Table,
+    at: Origin,
+    /// For each key that was asked for, why it has no effect, if it has none.
+    asked: HashMap<String, Option<String>>,
+}
+
+impl Keys {
+    /// `at` is where the table begins.
+    pub fn new(table: Table, at: Origin) -> Self {
+        Self { table, at, asked: HashMap::new() }
+    }
+
+    /// Fails on the first key that is not `known`, naming the nearest of `likely`.
+    pub fn reject_unknown(&self, known: &[&str], likely: &[&str]) -> Result<()> {
+        match self.table.iter().find(|(key, _)| !known.contains(&key.as_str())) {
+            Some((key, node)) => {
+                Err(node.key_at.error(format!("unknown key `{key}`{}", suggest(key, likely))))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn node(&mut self, key: &str) -> Option<&Node> {
+        self.asked.insert(key.into(), None);
+        self.table.get(key)
+    }
+
+    pub fn get<T: Setting>(&mut self, key: &str) -> Result<Option<T>> {
+        self.node(key).map(|node| node.read(key)).transpose()
+    }
+
+    pub fn require<T: Setting>(&mut self, key: &str) -> Result<T> {
+        self.get(key)?.ok_or_else(|| self.at.error(format!("`{key}` is missing")))
+    }
+
+    /// Like [`get`](Self::get), unless there is a reason why the key can have no effect. Then its
+    /// value is checked but not returned.
+    pub fn get_unless<T: Setting>(&mut self, key: &str, reason: Option<&str>) -> Result<Option<T>> {
+        let value = self.get(key)?;
+        self.asked.insert(key.into(), reason.map(String::from));
+        Ok(value.filter(|_| reason.is_none()))
+    }
+
+    /// An error that points at `key`'s value, or at the table if it has none.
+    pub fn error(&self, key: &str, message: impl Into<String>) -> Error {
+        self.table.get(key).map_or(&self.at, |node| &node.at).error(message)
+    }
+
+    /// The keys that had no effect. `unasked` is the reason for those that nothing asked for.
+    pub fn inactive(&self, unasked: &str) -> Vec<Inactive> {
+        let inactive = |(key, node): (&String, &Node)| {
+            let reason = self.asked.get(key).cloned().unwrap_or_else(|| Some(unasked.into()))?;
+            Some(Inactive { key: key.clone(), at: node.key_at.clone(), reason })
+        };
+        self.table.iter().filter_map(inactive).collect()
+    }
+}

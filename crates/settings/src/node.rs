@@ -1,0 +1,106 @@
+//! A TOML document as a tree in which every value knows its place.
+
+use indexmap::IndexMap;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::{Origin, Result, Setting};
+
+pub type Table = IndexMap<String, Node>;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub value: Value,
+    pub at: Origin,
+    /// Where its key stands, or the value itself if it has none.
+    pub key_at: Origin,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    Bool(bool),
+    Integer(i128),
+    Float(f64),
+    Text(String),
+    List(Vec<Node>),
+    Table(Table),
+}
+
+impl Node {
+    /// A whole file.
+    pub fn parse(source: &str) -> Result<Self> {
+        let root = DeTable::parse(source).map_err(|error| {
+            Origin::File(error.span().unwrap_or_default().start).error(error.message().trim())
+        })?;
+        Self::convert(&Spanned::new(0..0, DeValue::Table(root.into_inner())), &Origin::File)
+    }
+
+    /// A value from the command line: TOML if it reads as that, and otherwise text.
+    pub fn from_option(text: &str, at: &Origin) -> Result<Self> {
+        match DeValue::parse(text) {
+            Ok(value) => Self::convert(&value, &|_| at.clone()),
+            Err(_) => Ok(Self::new(Value::Text(text.into()), at.clone())),
+        }
+    }
+
+    pub fn new(value: Value, at: Origin) -> Self {
+        Self { value, key_at: at.clone(), at }
+    }
+
+    fn convert(parsed: &Spanned<DeValue>, place: &dyn Fn(usize) -> Origin) -> Result<Self> {
+        let at = place(parsed.span().start);
+        let value = match parsed.get_ref() {
+            DeValue::Boolean(flag) => Value::Bool(*flag),
+            DeValue::Integer(digits) => Value::Integer(
+                i128::from_str_radix(digits.as_str(), digits.radix())
+                    .map_err(|error| at.error(error.to_string()))?,
+            ),
+            DeValue::Float(digits) => {
+                let finite = digits.as_str().parse().ok().filter(|number: &f64| number.is_finite());
+                Value::Float(finite.ok_or_else(|| at.error("this is not a finite number"))?)
+            }
+            DeValue::String(text) => Value::Text(text.to_string()),
+            DeValue::Datetime(date) => Value::Text(date.to_string()),
+            DeValue::Array(items) => Value::List(
+                items.iter().map(|item| Self::convert(item, place)).collect::<Result<_>>()?,
+            ),
+            DeValue::Table(entries) => {
+                let mut table = Table::new();
+                for (key, value) in entries {
+                    let node =
+                        Self { key_at: place(key.span().start), ..Self::convert(value, place)? };
+                    table.insert(key.get_ref().to_string(), node);
+                }
+                Value::Table(table)
+            }
+        };
+        Ok(Self::new(value, at))
+    }
+
+    /// The value as a `T`. `key` names it if it is not one.
+    pub fn read<T: Setting>(&self, key: &str) -> Result<T> {
+        T::read(&self.value).map_err(|cause| self.at.error(format!("`{key}`: {cause}")))
+    }
+}
+
+impl Value {
+    pub fn to_json(&self) -> serde_json::Value {
+        match self {
+            Self::Bool(flag) => (*flag).into(),
+            Self::Integer(number) => {
+                serde_json::to_value(number).unwrap_or_else(|_| number.to_string().into())
+            }
+            Self::Float(number) => (*number).into(),
+            Self::Text(text) => text.as_str().into(),
+            Self::List(items) => items.iter().map(|item| item.value.to_json()).collect(),
+            Self::Table(table) => {
+                table.iter().map(|(key, node)| (key.clone(), node.value.to_json())).collect()
+            }
+        }
+    }
+
+    /// The usual complaint: what was wanted, and what was found.
+    pub fn mismatch<T>(&self, expected: &str) -> Result<T, String> {
+        Err(format!("expected {expected}, found {}", self.to_json()))
+    }
+}

@@ -1,0 +1,161 @@
+//! The types that a setting can be read as.
+
+use indexmap::IndexMap;
+use model::Nanos;
+use model::facts::DeviceId;
+
+use crate::{Node, Table, Value, units};
+
+pub trait Setting: Sized {
+    /// The error is the cause alone; the caller adds the key and its place.
+    fn read(value: &Value) -> Result<Self, String>;
+}
+
+macro_rules! plain {
+    ($($type:ty: $variant:ident, $expected:literal;)*) => {$(
+        impl Setting for $type {
+            fn read(value: &Value) -> Result<Self, String> {
+                match value {
+                    Value::$variant(inner) => Ok(inner.clone()),
+                    _ => value.mismatch($expected),
+                }
+            }
+        }
+    )*};
+}
+plain! {
+    bool: Bool, "true or false";
+    String: Text, "text in quotes";
+    Vec<Node>: List, "a list";
+    Table: Table, "a table";
+}
+
+/// A whole number from `MIN` to `MAX`.
+#[derive(Clone, Copy, Debug)]
+pub struct Within<const MIN: u64, const MAX: u64>(pub u64);
+
+impl<const MIN: u64, const MAX: u64> Setting for Within<MIN, MAX> {
+    fn read(value: &Value) -> Result<Self, String> {
+        match *value {
+            Value::Integer(number) if (MIN.into()..=MAX.into()).contains(&number) => {
+                Ok(Self(number as u64))
+            }
+            _ => value.mismatch(&format!("a whole number from {MIN} to {MAX}")),
+        }
+    }
+}
+
+impl Setting for u64 {
+    fn read(value: &Value) -> Result<Self, String> {
+        Within::<0, { u64::MAX }>::read(value).map(|number| number.0)
+    }
+}
+
+impl Setting for f64 {
+    fn read(value: &Value) -> Result<Self, String> {
+        match *value {
+            Value::Integer(number) => Ok(number as f64),
+            Value::Float(number) => Ok(number),
+            _ => value.mismatch("a number"),
+        }
+    }
+}
+
+/// Text or a number, as the text that the user wrote.
+fn scalar(value: &Value, expected: &str) -> Result<String, String> {
+    match value {
+        Value::Text(text) => Ok(text.clone()),
+        Value::Integer(_) | Value::Float(_) => Ok(value.to_json().to_string()),
+        _ => value.mismatch(expected),
+    }
+}
+
+impl Setting for Nanos {
+    fn read(value: &Value) -> Result<Self, String> {
+        units::duration(&scalar(value, "a duration such as \"250us\"")?)
+    }
+}
+
+/// A size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+pub struct Bytes(pub u64);
+
+impl Setting for Bytes {
+    fn read(value: &Value) -> Result<Self, String> {
+        units::size(&scalar(value, "a size such as \"64MiB\"")?).map(Self)
+    }
+}
+
+impl Setting for DeviceId {
+    fn read(value: &Value) -> Result<Self, String> {
+        scalar(value, "an ordinal, a UUID or \"cpu\"")?.parse()
+    }
+}
+
+/// Environment variables.
+impl Setting for IndexMap<String, String> {
+    fn read(value: &Value) -> Result<Self, String> {
+        let variable = |(name, node): (String, Node)| match scalar(&node.value, "text or a number")?
+        {
+            text if name.is_empty() || name.contains(['=', '\0']) || text.contains('\0') => {
+                Err(format!("{name:?} = {text:?} cannot be an environment variable"))
+            }
+            text => Ok((name, text)),
+        };
+        Table::read(value)?.into_iter().map(variable).collect()
+    }
+}
+
+/// A `T` that is more than zero.
+#[derive(Clone, Copy, Debug)]
+pub struct Positive<T>(pub T);
+
+impl<T: Setting + Default + PartialOrd> Setting for Positive<T> {
+    fn read(value: &Value) -> Result<Self, String> {
+        Some(T::read(value)?)
+            .filter(|read| *read > T::default())
+            .map(Self)
+            .ok_or("it must be more than zero".into())
+    }
+}
+
+/// The option that `value` names, in any letter case.
+pub fn choose<T: Copy>(value: &Value, options: &[(&str, T)]) -> Result<T, String> {
+    let named = |(name, _): &&(&str, T)| matches!(value, Value::Text(text) if text.trim().eq_ignore_ascii_case(name));
+    match options.iter().find(named) {
+        Some(&(_, option)) => Ok(option),
+        None => {
+            let names: Vec<_> = options.iter().map(|(name, _)| format!("{name:?}")).collect();
+            value.mismatch(&format!("one of {}", names.join(", ")))
+        }
+    }
+}
+
+/// Declares an enum that is read from, printed as and stored as one of a few words.
+#[macro_export]
+macro_rules! choice {
+    ($(#[$meta:meta])* $vis:vis enum $name:ident { $($(#[$each:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, ::serde::Serialize, ::serde::Deserialize)]
+        $vis enum $name { $($(#[$each])* #[serde(rename = $word)] $variant),+ }
+
+        impl $crate::Setting for $name {
+            fn read(value: &$crate::Value) -> ::std::result::Result<Self, String> {
+                $crate::choose(value, &[$(($word, Self::$variant)),+])
+            }
+        }
+
+        impl ::std::str::FromStr for $name {
+            type Err = String;
+            fn from_str(text: &str) -> ::std::result::Result<Self, String> {
+                <Self as $crate::Setting>::read(&$crate::Value::Text(text.into()))
+            }
+        }
+
+        impl ::std::fmt::Display for $name {
+            fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
+                f.write_str(match self { $(Self::$variant => $word),+ })
+            }
+        }
+    };
+}

@@ -1,0 +1,107 @@
+//! [`safe!`](crate::safe), and the errors that it makes.
+
+use std::ffi::{CStr, c_char};
+
+use cudarc::driver::sys;
+use nvml_wrapper::error::NvmlError;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Call(#[from] CallError),
+    /// Something this machine cannot do. The text names the cause, and the next step if there is one.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Error {
+    /// Replaces the error of a call that failed with `code` by one that explains it.
+    pub(crate) fn explain(self, code: sys::CUresult, explanation: impl FnOnce() -> String) -> Self {
+        match &self {
+            Self::Call(call) if call.code == code as u32 => {
+                Self::Unavailable(format!("{} ({}, error {})", explanation(), call.name, call.code))
+            }
+            _ => self,
+        }
+    }
+}
+
+/// A driver or NVML call that failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{name} (error {code}): {description}; in `{call}` at {file}:{line}")]
+pub struct CallError {
+    pub code: u32,
+    pub name: String,
+    pub description: String,
+    pub call: &'static str,
+    pub file: &'static str,
+    pub line: u32,
+}
+
+/// What a call that [`safe!`](crate::safe) checks may return.
+pub trait Outcome {
+    type Value;
+
+    fn check(self, call: &'static str, file: &'static str, line: u32) -> Result<Self::Value>;
+}
+
+/// Turns a failed driver or NVML call into an [`Error`] with its code, name and description, and
+/// the call's text, file and line.
+///
+/// ```
+/// use nvml_wrapper::error::NvmlError;
+///
+/// let power_usage = || Err::<u32, _>(NvmlError::NotSupported);
+/// let error = jostle_testbench::safe!(power_usage()).unwrap_err().to_string();
+/// assert!(error.starts_with("NVML NotSupported (error 3): the requested operation is not available"));
+/// assert!(error.contains("in `power_usage()` at ") && error.contains(".rs:"));
+/// ```
+#[macro_export]
+macro_rules! safe {
+    ($call:expr) => {
+        $crate::Outcome::check($call, stringify!($call), file!(), line!())
+    };
+}
+
+impl Outcome for sys::CUresult {
+    type Value = ();
+
+    #[inline]
+    fn check(self, call: &'static str, file: &'static str, line: u32) -> Result<()> {
+        if self == Self::CUDA_SUCCESS {
+            return Ok(());
+        }
+        let name = error_text(self, sys::cuGetErrorName).unwrap_or_else(|| "CUDA error".into());
+        let description =
+            error_text(self, sys::cuGetErrorString).unwrap_or_else(|| "no description".into());
+        Err(CallError { code: self as u32, name, description, call, file, line }.into())
+    }
+}
+
+impl<T> Outcome for Result<T, NvmlError> {
+    type Value = T;
+
+    fn check(self, call: &'static str, file: &'static str, line: u32) -> Result<T> {
+        self.map_err(|error| {
+            let variant: String =
+                format!("{error:?}").chars().take_while(|c| c.is_alphanumeric()).collect();
+            let (name, description) = (format!("NVML {variant}"), error.to_string());
+            CallError { code: error.into(), name, description, call, file, line }.into()
+        })
+    }
+}
+
+type Lookup = unsafe fn(sys::CUresult, *mut *const c_char) -> sys::CUresult;
+
+/// `None` from a toolkit's stub library, which answers no call at all.
+#[cold]
+fn error_text(code: sys::CUresult, lookup: Lookup) -> Option<String> {
+    let mut text = std::ptr::null();
+    // SAFETY: the driver leaves `text` null, or points it at a static C string.
+    unsafe {
+        lookup(code, &mut text);
+        (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+    }
+}

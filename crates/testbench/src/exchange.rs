@@ -1,0 +1,90 @@
+//! Measuring a GPU's clock against the host's.
+
+use model::clock::{Anchor, Exchange};
+use model::{GpuTime, Nanos};
+
+use crate::time::now;
+use crate::{Args, Context, Error, Geometry, Kernel, Pinned, Result, Stream};
+
+const ROUNDS: usize = 400;
+/// Far longer than a burst takes, even in turns with dozens of other contexts.
+const PATIENCE: Nanos = Nanos::secs(2);
+/// The ping's index in the mailbox: a cache line or two away from every answer.
+const PING: usize = ROUNDS + 32;
+
+/// The usual step of the GPU's clock, as a kernel sees it.
+pub(crate) fn timer_step(context: &Context) -> Result<Nanos> {
+    const COUNT: usize = 63;
+    let kernel = context.kernel(kernels::CLOCK, "timer_steps")?;
+    let (seen, stream) = (Pinned::<u32>::new(context, COUNT)?, Stream::null(context)?);
+    stream.launch(
+        &kernel,
+        &Geometry::ONE_THREAD,
+        &Args::default().with(seen.address()).with(COUNT as u32),
+    )?;
+    stream.synchronize()?;
+    let mut steps: [u32; COUNT] = std::array::from_fn(|index| seen.read(index));
+    Ok(Nanos((*steps.select_nth_unstable(COUNT / 2).1).into()))
+}
+
+/// Exchanges stamps with a GPU. It runs a kernel, so it is for use before and after a measurement.
+pub struct ClockLink {
+    stream: Stream,
+    context: Context,
+    kernel: Kernel,
+    mailbox: Pinned<u64>,
+    step: Nanos,
+}
+
+impl ClockLink {
+    pub fn new(context: &Context) -> Result<Self> {
+        context.require_asynchronous_launches()?;
+        Ok(Self {
+            step: context.facts()?.timer_step_ns,
+            kernel: context.kernel(kernels::CLOCK, "exchange")?,
+            mailbox: Pinned::new(context, PING + 1)?,
+            // A stream of its own would take one of the context's few hardware channels.
+            stream: Stream::null(context)?,
+            context: context.clone(),
+        })
+    }
+
+    /// Ties the two clocks together at this moment. Takes about a millisecond on an idle GPU.
+    pub fn anchor(&self) -> Result<Anchor> {
+        self.context.bind()?;
+        self.mailbox.clear()?;
+        let answers = self.mailbox.address();
+        let ping = answers + (PING * size_of::<u64>()) as u64;
+        let args =
+            Args::default().with(ping).with(answers).with(ROUNDS as u64).with(PATIENCE.unsigned());
+        self.stream.launch(&self.kernel, &Geometry::ONE_THREAD, &args)?;
+        let exchanges: Result<Vec<_>> = (0..ROUNDS).map(|round| self.exchange(round)).collect();
+        self.mailbox.store(PING, u64::MAX);
+        let exchanges = exchanges?;
+        self.stream.synchronize()?;
+        Anchor::bracket(&exchanges, self.step).ok_or_else(|| {
+            Error::Unavailable("the GPU's clock jumped while it was being read".into())
+        })
+    }
+
+    fn exchange(&self, round: usize) -> Result<Exchange> {
+        // The kernel polls at a steady beat. Uneven pauses let some ping land just before a poll.
+        let pause = now() + Nanos(round as i64 * 617 % 1500);
+        while now() < pause {}
+
+        let before = now();
+        self.mailbox.store(PING, round as u64 + 1);
+        loop {
+            for _ in 0..100_000 {
+                if let stamp @ 1.. = self.mailbox.read(round) {
+                    return Ok(Exchange { before, stamp: GpuTime(stamp), after: now() });
+                }
+            }
+            if now() - before > PATIENCE {
+                return Err(Error::Unavailable(format!(
+                    "the GPU did not answer a clock exchange within {PATIENCE}"
+                )));
+            }
+        }
+    }
+}

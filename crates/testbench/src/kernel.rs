@@ -1,0 +1,149 @@
+//! A loaded kernel, with the geometry and arguments of a launch.
+
+use std::ffi::{CString, c_void};
+use std::ptr;
+
+use bytemuck::Pod;
+use cudarc::driver::sys::{
+    self, CUdevice_attribute as Attribute, CUfunction_attribute as Property,
+};
+
+use crate::context::Handle;
+use crate::{Context, Error, Result, safe};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Geometry {
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    /// Bytes of dynamic shared memory for each block.
+    pub shared: u32,
+}
+
+impl Geometry {
+    pub const ONE_THREAD: Self = Self { blocks: [1; 3], threads: [1; 3], shared: 0 };
+
+    pub fn block_count(&self) -> u64 {
+        product(self.blocks)
+    }
+
+    pub fn threads_per_block(&self) -> u64 {
+        product(self.threads)
+    }
+}
+
+fn product(sides: [u32; 3]) -> u64 {
+    sides.into_iter().map(u64::from).fold(1, u64::saturating_mul)
+}
+
+/// A kernel's arguments, laid out once so that a launch allocates nothing.
+#[derive(Default)]
+pub struct Args {
+    values: Vec<Box<[u8]>>,
+    pointers: Vec<Handle<*mut c_void>>,
+}
+
+impl Args {
+    /// Appends an argument. A pointer is its `u64` address.
+    pub fn with(mut self, value: impl Pod) -> Self {
+        self.values.push(bytemuck::bytes_of(&value).into());
+        self.pointers =
+            self.values.iter_mut().map(|bytes| Handle(bytes.as_mut_ptr().cast())).collect();
+        self
+    }
+
+    /// Replaces an argument with another of the same size.
+    pub fn set(&mut self, index: usize, value: impl Pod) {
+        let bytes = &mut self.values[index];
+        bytes.copy_from_slice(bytemuck::bytes_of(&value));
+        self.pointers[index] = Handle(bytes.as_mut_ptr().cast());
+    }
+
+    pub(crate) fn as_raw(&self) -> *mut *mut c_void {
+        self.pointers.as_ptr().cast_mut().cast()
+    }
+}
+
+#[derive(Clone)]
+pub struct Kernel {
+    pub(crate) raw: Handle<sys::CUfunction>,
+    context: Context,
+}
+
+impl Kernel {
+    pub(crate) fn find(context: &Context, module: sys::CUmodule, entry: &str) -> Result<Self> {
+        let name = CString::new(entry)
+            .map_err(|_| Error::Unavailable(format!("{entry:?} is no kernel's name")))?;
+        let mut raw = ptr::null_mut();
+        // SAFETY: the module is loaded in this context, and the name is a C string.
+        unsafe { safe!(sys::cuModuleGetFunction(&mut raw, module, name.as_ptr())) }?;
+        Ok(Self { raw: Handle(raw), context: context.clone() })
+    }
+
+    fn property(&self, property: Property) -> Result<u32> {
+        let mut value = 0;
+        // SAFETY: the pointer is to a live integer.
+        unsafe { safe!(sys::cuFuncGetAttribute(&mut value, property, self.raw.0)) }?;
+        Ok(value as u32)
+    }
+
+    /// Checks `geometry` against the limits of the device and of this kernel, and opts in to the
+    /// shared memory that it needs.
+    pub fn fit(&self, geometry: &Geometry) -> Result<()> {
+        let device = self.context.device();
+        let within = |what: &str, asked: u64, most: u32| match asked <= most.into() {
+            true => Ok(()),
+            false => Err(Error::Unavailable(format!(
+                "{asked} {what} is more than the {most} allowed here"
+            ))),
+        };
+        let axes = [
+            (
+                "x",
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X,
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X,
+            ),
+            (
+                "y",
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y,
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y,
+            ),
+            (
+                "z",
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z,
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z,
+            ),
+        ];
+        let most_threads = self.property(Property::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
+        within("threads in a block", geometry.threads_per_block(), most_threads)?;
+        within("blocks", geometry.block_count(), u32::MAX)?;
+        for (axis, (name, blocks, threads)) in axes.into_iter().enumerate() {
+            within(
+                &format!("blocks along {name}"),
+                geometry.blocks[axis].into(),
+                device.attribute(blocks)?,
+            )?;
+            within(
+                &format!("threads along {name}"),
+                geometry.threads[axis].into(),
+                device.attribute(threads)?,
+            )?;
+        }
+
+        let allowance = Property::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        if geometry.shared > self.property(allowance)? {
+            let per_block = device
+                .attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+            let fixed = self.property(Property::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+            within(
+                "bytes of shared memory",
+                geometry.shared.into(),
+                per_block.saturating_sub(fixed),
+            )?;
+            // SAFETY: takes no pointer.
+            unsafe {
+                safe!(sys::cuFuncSetAttribute(self.raw.0, allowance, geometry.shared as i32))
+            }?;
+        }
+        Ok(())
+    }
+}

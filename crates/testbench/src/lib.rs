@@ -1,0 +1,28 @@
+//! What every instrument stands on: clocks, devices, and the CUDA driver behind owning types.
+//!
+//! The driver and NVML are loaded at run time, so this builds and starts on a machine with neither.
+
+mod context;
+mod device;
+mod driver;
+mod error;
+mod exchange;
+pub mod host;
+mod kernel;
+mod memory;
+pub mod nvml;
+mod ring;
+pub mod signals;
+mod stop;
+mod stream;
+pub mod time;
+
+pub use context::Context;
+pub use device::Device;
+pub use error::{CallError, Error, Outcome, Result};
+pub use exchange::ClockLink;
+pub use kernel::{Args, Geometry, Kernel};
+pub use memory::{Buffer, Location, Pinned};
+pub use ring::DeviceRing;
+pub use stop::StopFlag;
+pub use stream::{CopyBatch, Event, Stream};

@@ -1,0 +1,146 @@
+//! Memory that kernels and copy engines use.
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use bytemuck::Pod;
+use cudarc::driver::sys::{self, CUresult};
+
+use crate::{Context, Error, Result, safe};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    Device,
+    /// Page-locked host memory, which kernels can reach too.
+    Pinned,
+    /// Ordinary host memory, which only copies can reach.
+    Pageable,
+}
+
+/// Zeroed bytes, whose address is the same for the host and for every device.
+pub struct Buffer {
+    address: u64,
+    len: usize,
+    location: Location,
+    context: Context,
+    _pageable: Vec<u8>,
+}
+
+impl Buffer {
+    pub fn new(context: &Context, location: Location, len: usize) -> Result<Self> {
+        context.bind()?;
+        let too_large =
+            || format!("there is no room for {len} bytes of {location:?} memory").to_lowercase();
+        let explain = |error: Error| error.explain(CUresult::CUDA_ERROR_OUT_OF_MEMORY, too_large);
+        let (mut address, mut pageable) = (0, Vec::new());
+        match location {
+            // SAFETY: the pointer is to a live integer.
+            Location::Device => {
+                unsafe { safe!(sys::cuMemAlloc_v2(&mut address, len)) }.map_err(explain)?
+            }
+            Location::Pinned => {
+                let (mut host, flags) = (
+                    ptr::null_mut(),
+                    sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP,
+                );
+                // SAFETY: the pointer is to a live pointer.
+                unsafe { safe!(sys::cuMemHostAlloc(&mut host, len, flags)) }.map_err(explain)?;
+                address = host as u64;
+            }
+            Location::Pageable => {
+                pageable.try_reserve_exact(len).map_err(|_| Error::Unavailable(too_large()))?;
+                address = pageable.as_mut_ptr() as u64;
+            }
+        }
+        let buffer = Self { address, len, location, context: context.clone(), _pageable: pageable };
+        buffer.fill(0)?;
+        Ok(buffer)
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    /// Sets every byte, and waits until that is done. Nothing else may be using the buffer.
+    pub fn fill(&self, byte: u8) -> Result<()> {
+        // SAFETY: the range is this buffer's own, and no Rust reference points into it.
+        unsafe {
+            if self.location != Location::Device {
+                ptr::write_bytes(self.address as *mut u8, byte, self.len);
+                return Ok(());
+            }
+            self.context.bind()?;
+            safe!(sys::cuMemsetD8_v2(self.address, byte, self.len))?;
+            safe!(sys::cuStreamSynchronize(ptr::null_mut()))
+        }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let _ = self.context.bind();
+        // SAFETY: the address came from the matching allocator. Freeing waits for the device.
+        unsafe {
+            match self.location {
+                Location::Device => sys::cuMemFree_v2(self.address),
+                Location::Pinned => sys::cuMemFreeHost(self.address as *mut _),
+                Location::Pageable => return,
+            }
+        };
+    }
+}
+
+/// An array in pinned memory, which the host reads and writes while a kernel does.
+pub struct Pinned<T> {
+    buffer: Buffer,
+    len: usize,
+    item: PhantomData<T>,
+}
+
+impl<T: Pod> Pinned<T> {
+    pub fn new(context: &Context, len: usize) -> Result<Self> {
+        Ok(Self {
+            buffer: Buffer::new(context, Location::Pinned, len * size_of::<T>())?,
+            len,
+            item: PhantomData,
+        })
+    }
+
+    pub fn address(&self) -> u64 {
+        self.buffer.address
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        self.buffer.fill(0)
+    }
+
+    fn item(&self, index: usize) -> *mut T {
+        assert!(index < self.len);
+        (self.buffer.address as *mut T).wrapping_add(index)
+    }
+
+    /// An item that is wider than a word may be caught half written.
+    pub fn read(&self, index: usize) -> T {
+        // SAFETY: in bounds and aligned, and any bytes are a valid `T`.
+        unsafe { self.item(index).read_volatile() }
+    }
+}
+
+impl Pinned<u32> {
+    pub fn word(&self, index: usize) -> &AtomicU32 {
+        // SAFETY: in bounds and aligned, and it lives as long as `self`.
+        unsafe { AtomicU32::from_ptr(self.item(index)) }
+    }
+}
+
+impl Pinned<u64> {
+    pub fn store(&self, index: usize, value: u64) {
+        // SAFETY: in bounds and aligned.
+        unsafe { AtomicU64::from_ptr(self.item(index)) }.store(value, Ordering::Release);
+    }
+}

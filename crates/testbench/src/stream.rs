@@ -1,0 +1,180 @@
+//! Streams, the work that goes into them, and events.
+
+use std::ptr;
+
+use cudarc::driver::sys::{self, CUevent_flags, CUresult};
+
+use crate::context::Handle;
+use crate::{Args, Buffer, Context, Error, Geometry, Kernel, Result, safe};
+
+/// Dropping a stream waits for its work. Declare it before the memory that the work uses.
+pub struct Stream {
+    raw: Handle<sys::CUstream>,
+    context: Context,
+}
+
+impl Stream {
+    /// A stream of the given priority, which the null stream blocks as it does any ordinary stream.
+    pub fn new(context: &Context, priority: i32) -> Result<Self> {
+        let (mut raw, mut granted) = (ptr::null_mut(), 0);
+        context.bind()?;
+        // SAFETY: the pointer is to a live handle.
+        unsafe { safe!(sys::cuStreamCreateWithPriority(&mut raw, 0, priority)) }?;
+        let stream = Self { raw: Handle(raw), context: context.clone() };
+        // SAFETY: the pointer is to a live integer.
+        unsafe { safe!(sys::cuStreamGetPriority(raw, &mut granted)) }?;
+        if granted != priority {
+            return Err(Error::Unavailable(format!(
+                "this GPU has no stream priority {priority}; the nearest is {granted}"
+            )));
+        }
+        Ok(stream)
+    }
+
+    /// The context's default stream.
+    pub fn null(context: &Context) -> Result<Self> {
+        context.bind()?;
+        Ok(Self { raw: Handle(ptr::null_mut()), context: context.clone() })
+    }
+
+    /// Queues a kernel. `args` must match its parameters, and the memory that they point to must
+    /// outlive it; the driver checks neither.
+    #[inline]
+    pub fn launch(&self, kernel: &Kernel, geometry: &Geometry, args: &Args) -> Result<()> {
+        let Geometry { blocks: [bx, by, bz], threads: [tx, ty, tz], shared } = *geometry;
+        let (function, stream, args, extra) =
+            (kernel.raw.0, self.raw.0, args.as_raw(), ptr::null_mut());
+        // SAFETY: the driver copies the arguments before it returns.
+        unsafe {
+            safe!(sys::cuLaunchKernel(
+                function, bx, by, bz, tx, ty, tz, shared, stream, args, extra
+            ))
+        }
+    }
+
+    /// Queues a copy of the whole of `from`.
+    #[inline]
+    pub fn copy(&self, to: &Buffer, from: &Buffer) -> Result<()> {
+        assert!(from.size() <= to.size());
+        // SAFETY: both ranges are in bounds, and freeing either waits for the device.
+        unsafe { safe!(sys::cuMemcpyAsync(to.address(), from.address(), from.size(), self.raw.0)) }
+    }
+
+    /// Queues all of a batch's copies in one call.
+    pub fn copy_batch(&self, batch: &mut CopyBatch) -> Result<()> {
+        let anywhere = sys::CUmemLocation {
+            type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_INVALID,
+            id: 0,
+        };
+        let mut order = sys::CUmemcpyAttributes {
+            srcAccessOrder: sys::CUmemcpySrcAccessOrder::CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
+            srcLocHint: anywhere,
+            dstLocHint: anywhere,
+            flags: 0,
+        };
+        let (count, mut first, mut failed) = (batch.sizes.len(), 0, 0);
+        let (to, from, sizes) =
+            (batch.to.as_mut_ptr(), batch.from.as_mut_ptr(), batch.sizes.as_mut_ptr());
+        // SAFETY: the arrays hold `count` items each, and `CopyBatch::new` kept every range in bounds.
+        unsafe {
+            safe!(sys::cuMemcpyBatchAsync(
+                to,
+                from,
+                sizes,
+                count,
+                &mut order,
+                &mut first,
+                1,
+                &mut failed,
+                self.raw.0
+            ))
+        }
+    }
+
+    #[inline]
+    pub fn record(&self, event: &Event) -> Result<()> {
+        // SAFETY: both handles are alive.
+        unsafe { safe!(sys::cuEventRecord(event.raw.0, self.raw.0)) }
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the handle is alive.
+        unsafe { safe!(sys::cuStreamSynchronize(self.raw.0)) }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        let _ = self.context.bind().and_then(|()| self.synchronize());
+        if !self.raw.0.is_null() {
+            // SAFETY: the stream is ours, and idle.
+            unsafe { sys::cuStreamDestroy_v2(self.raw.0) };
+        }
+    }
+}
+
+/// Many copies of one size between two buffers, which must outlive it.
+pub struct CopyBatch {
+    to: Vec<u64>,
+    from: Vec<u64>,
+    sizes: Vec<usize>,
+}
+
+impl CopyBatch {
+    /// A copy of `size` bytes at each offset.
+    pub fn new(to: &Buffer, from: &Buffer, size: usize, offsets: &[usize]) -> Self {
+        assert!(offsets.iter().all(|offset| offset + size <= to.size().min(from.size())));
+        let within = |buffer: &Buffer| {
+            offsets.iter().map(|&offset| buffer.address() + offset as u64).collect()
+        };
+        Self { to: within(to), from: within(from), sizes: vec![size; offsets.len()] }
+    }
+}
+
+/// A mark in a stream, which tells the host when the work before it is done.
+pub struct Event {
+    raw: Handle<sys::CUevent>,
+    _context: Context,
+}
+
+impl Event {
+    /// With `sleeps`, [`wait`](Self::wait) gives up the core; without, it spins.
+    pub fn new(context: &Context, sleeps: bool) -> Result<Self> {
+        let waiting = if sleeps {
+            CUevent_flags::CU_EVENT_BLOCKING_SYNC
+        } else {
+            CUevent_flags::CU_EVENT_DEFAULT
+        };
+        let mut raw = ptr::null_mut();
+        context.bind()?;
+        // SAFETY: the pointer is to a live handle.
+        unsafe {
+            safe!(sys::cuEventCreate(
+                &mut raw,
+                waiting as u32 | CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
+            ))
+        }?;
+        Ok(Self { raw: Handle(raw), _context: context.clone() })
+    }
+
+    #[inline]
+    pub fn is_done(&self) -> Result<bool> {
+        // SAFETY: the handle is alive.
+        match unsafe { sys::cuEventQuery(self.raw.0) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            event_query => safe!(event_query).map(|()| true),
+        }
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: the handle is alive.
+        unsafe { safe!(sys::cuEventSynchronize(self.raw.0)) }
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the event is ours.
+        unsafe { sys::cuEventDestroy_v2(self.raw.0) };
+    }
+}

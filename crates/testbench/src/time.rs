@@ -1,0 +1,52 @@
+//! The one time base: `CLOCK_MONOTONIC_RAW`, which no time service speeds up or slows down.
+
+use model::{HostTime, Nanos};
+use nix::time::{ClockId, clock_gettime};
+
+use crate::StopFlag;
+
+#[inline]
+pub fn now() -> HostTime {
+    let time =
+        clock_gettime(ClockId::CLOCK_MONOTONIC_RAW).expect("Linux has a raw monotonic clock");
+    HostTime(0) + Nanos::secs(time.tv_sec()) + Nanos(time.tv_nsec())
+}
+
+/// Waits until `until` or until `stop` is raised, and returns the time then.
+///
+/// No sleep runs on the raw clock, and a sleeper wakes late. So this sleeps in short naps, and
+/// spins through the last `spin`.
+#[inline]
+pub fn wait_until(until: HostTime, spin: Nanos, stop: &StopFlag) -> HostTime {
+    const NAP: Nanos = Nanos::millis(10);
+    loop {
+        let time = now();
+        if time >= until || stop.is_raised() {
+            return time;
+        }
+        let spare = until - time - spin;
+        if spare > Nanos::ZERO {
+            std::thread::sleep(spare.min(NAP).to_duration());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_never_ends_early() {
+        for spin in [Nanos::ZERO, Nanos::millis(1)] {
+            let until = now() + Nanos::millis(3);
+            assert!(wait_until(until, spin, &StopFlag::on_host()) >= until);
+        }
+    }
+
+    #[test]
+    fn a_raised_flag_ends_an_endless_wait() {
+        let stop = StopFlag::on_host();
+        stop.raise();
+        assert!(wait_until(HostTime::NEVER, Nanos::ZERO, &stop) < HostTime::NEVER);
+    }
+}

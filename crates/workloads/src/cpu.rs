@@ -1,0 +1,122 @@
+//! Running a kind on a CPU core, under the real scheduler.
+
+use anyhow::Result;
+use kernels::abi::Report;
+use model::rows::IntervalRow;
+use model::{GpuTime, HostTime, Nanos};
+use testbench::StopFlag;
+use testbench::time::now;
+
+use crate::recorder::Recorder;
+use crate::workload::{Bench, Done, Workload};
+
+/// Above the cost of an interrupt, even in a virtual machine, and far below a scheduler's slice.
+pub(crate) const DEFAULT_THRESHOLD: Nanos = Nanos::micros(100);
+
+/// A kind's job on the CPU.
+pub(crate) trait CpuWork {
+    /// Does one job, calling [`Watch::tick`] often and leaving when that says so. Returns the
+    /// work done if the job was completed.
+    fn run(&mut self, watch: &mut Watch) -> Option<u64>;
+
+    fn set_iterations(&mut self, _iterations: u64) {}
+}
+
+/// A running job's view of the clock: it logs the gaps, and knows when to stop.
+pub(crate) struct Watch {
+    threshold: Nanos,
+    recorder: Recorder<IntervalRow>,
+    stop: StopFlag,
+    index: u64,
+    start: HostTime,
+    end: HostTime,
+    interval_start: HostTime,
+    last: HostTime,
+}
+
+impl Watch {
+    /// Reads the clock. Returns the time since the job began, or `None` if it must stop.
+    #[inline]
+    pub(crate) fn tick(&mut self) -> Option<Nanos> {
+        let time = now();
+        if time - self.last > self.threshold {
+            self.log(false);
+            self.interval_start = time;
+        }
+        self.last = time;
+        (time < self.end && !self.stop.is_raised()).then_some(time - self.start)
+    }
+
+    fn log(&mut self, last: bool) {
+        let (start, end) = (self.interval_start.as_cpu_stamp(), self.last.as_cpu_stamp());
+        let first = self.interval_start == self.start;
+        self.recorder.record(IntervalRow { index: self.index, start, end, first, last });
+        self.index += 1;
+    }
+}
+
+struct OnCpu<W> {
+    work: W,
+    watch: Watch,
+}
+
+/// Makes `work` a workload whose gaps above `threshold` are logged.
+pub(crate) fn workload(
+    bench: &mut Bench,
+    threshold: Nanos,
+    work: impl CpuWork + 'static,
+) -> Box<dyn Workload> {
+    let filler =
+        IntervalRow { index: 0, start: GpuTime(0), end: GpuTime(0), first: false, last: false };
+    let (recorder, tap) = Recorder::new(filler, |rows| &mut rows.intervals);
+    bench.taps.push(tap);
+    bench.facts.threshold_ns = Some(threshold);
+    let (stop, zero) = (bench.stop.clone(), HostTime(0));
+    let watch = Watch {
+        threshold,
+        recorder,
+        stop,
+        index: 0,
+        start: zero,
+        end: zero,
+        interval_start: zero,
+        last: zero,
+    };
+    Box::new(OnCpu { work, watch })
+}
+
+impl<W: CpuWork> Workload for OnCpu<W> {
+    fn submit(&mut self, _gate: Option<GpuTime>) -> Result<()> {
+        Ok(())
+    }
+
+    fn poll(&mut self, end: HostTime) -> Result<Option<Done>> {
+        let (watch, start) = (&mut self.watch, now());
+        (watch.start, watch.interval_start, watch.last, watch.end) = (start, start, start, end);
+        let work = self.work.run(watch);
+        watch.tick();
+        watch.log(true);
+        let report = Report {
+            start: start.as_cpu_stamp().0,
+            end: watch.last.as_cpu_stamp().0,
+            work: work.unwrap_or(0),
+            stopped: work.is_none().into(),
+            cycles: 0,
+            value: 0,
+        };
+        Ok(Some(Done { seen: watch.last, report: Some(report) }))
+    }
+
+    fn warm_up(&mut self) -> Result<()> {
+        self.poll(now() + Nanos::micros(100)).map(drop)
+    }
+
+    fn reset(&mut self) -> Result<()> {
+        self.watch.index = 0;
+        Ok(())
+    }
+
+    fn set_iterations(&mut self, iterations: u64) {
+        self.work.set_iterations(iterations);
+    }
+}

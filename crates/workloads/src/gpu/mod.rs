@@ -1,0 +1,11 @@
+//! What the GPU kinds share: a stream of jobs, launch geometry, and stamped kernels.
+
+mod options;
+mod queue;
+mod shape;
+mod stamped;
+
+pub use options::{Launch, Options, Priority, Wait};
+pub(crate) use queue::{GATE_LEAD, GpuWork, MAX_IN_FLIGHT, workload};
+pub use shape::{Blocks, Shape};
+pub(crate) use stamped::Stamped;

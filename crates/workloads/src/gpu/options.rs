@@ -1,0 +1,74 @@
+//! How a task's jobs reach the GPU, whatever their kind.
+
+use model::facts::DeviceId;
+use serde::{Deserialize, Serialize};
+use settings::{Keys, Setting, Value, choice, choose};
+
+use crate::Kind;
+
+choice! {
+    /// How the host awaits a release and a job.
+    #[derive(Default)]
+    pub enum Wait { #[default] Spin = "spin", Block = "block" }
+}
+
+choice! {
+    #[derive(Default)]
+    pub enum Launch {
+        #[default]
+        Direct = "direct",
+        /// Queued early, behind a kernel that waits for the GPU's clock.
+        Gated = "gated",
+    }
+}
+
+choice! {
+    enum StreamName { Own = "own", Null = "null" }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Priority {
+    #[default]
+    Low,
+    High,
+    /// As CUDA counts: lower is more urgent.
+    Number(i32),
+}
+
+impl Setting for Priority {
+    fn read(value: &Value) -> Result<Self, String> {
+        match *value {
+            Value::Integer(number @ -100..=100) => Ok(Self::Number(number as i32)),
+            _ => choose(value, &[("high", Self::High), ("low", Self::Low)]).or_else(|_| {
+                value.mismatch("\"high\", \"low\" or one of CUDA's stream priorities")
+            }),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Options {
+    pub wait: Wait,
+    pub launch: Launch,
+    pub priority: Priority,
+    pub null_stream: bool,
+}
+
+impl Options {
+    pub(crate) const KEYS: &[&str] = &["wait", "launch", "priority", "stream"];
+
+    pub(crate) fn read(keys: &mut Keys, device: DeviceId, kind: &Kind) -> settings::Result<Self> {
+        let on_cpu = (!device.is_gpu()).then_some("this task runs on the CPU");
+        let no_jobs = kind.is_endless().then_some("this task runs to the end, so it awaits no job");
+        let options = Self {
+            wait: keys.get_unless("wait", on_cpu.or(no_jobs))?.unwrap_or_default(),
+            launch: keys.get_unless("launch", on_cpu)?.unwrap_or_default(),
+            priority: keys.get("priority")?.unwrap_or_default(),
+            null_stream: keys.get_unless("stream", on_cpu)? == Some(StreamName::Null),
+        };
+        if options.null_stream && !matches!(options.priority, Priority::Low | Priority::Number(0)) {
+            return Err(keys.error("priority", "the null stream always has the lowest priority"));
+        }
+        Ok(options)
+    }
+}

@@ -1,0 +1,138 @@
+//! A task's stream, with the events and the gate around each job.
+
+use anyhow::Result;
+use kernels::abi::{REPORT_SLOTS, Report};
+use model::{GpuTime, HostTime, Nanos};
+use testbench::time::now;
+use testbench::{Args, Context, Event, Geometry, Kernel, Stream};
+
+use super::{Priority, Wait};
+use crate::workload::{Bench, Done, Workload};
+
+pub(crate) const MAX_IN_FLIGHT: usize = REPORT_SLOTS;
+/// How early a gated job is queued. It is also the longest that a gate outlives a stop.
+pub(crate) const GATE_LEAD: Nanos = Nanos::millis(10);
+
+/// A kind's job on the GPU.
+pub(crate) trait GpuWork {
+    fn enqueue(&mut self, stream: &Stream) -> Result<()>;
+
+    /// Queues the same work as a job does, cut short if it could be long.
+    fn rehearse(&mut self, stream: &Stream) -> Result<()> {
+        self.enqueue(stream)
+    }
+
+    /// The device's account of the `job`th since the last reset, which has completed.
+    fn report(&self, _job: u64) -> Result<Option<Report>> {
+        Ok(None)
+    }
+
+    fn reset(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn set_iterations(&mut self, _iterations: u64) {}
+}
+
+struct Queue<W> {
+    stream: Stream,
+    work: W,
+    events: Vec<Event>,
+    gate: Option<(Kernel, Args)>,
+    sleeps: bool,
+    submitted: u64,
+    completed: u64,
+}
+
+/// Makes `work` a workload on a stream of `context`.
+pub(crate) fn workload(
+    bench: &mut Bench,
+    context: &Context,
+    work: impl GpuWork + 'static,
+) -> Result<Box<dyn Workload>> {
+    let options = bench.spec.gpu;
+    let [lowest, highest] = context.facts()?.stream_priorities;
+    let priority = match options.priority {
+        Priority::Low => lowest,
+        Priority::High => highest,
+        Priority::Number(number) => number,
+    };
+    bench.facts.priority = Some(priority);
+    let gate = bench.spec.is_gated().then(|| context.kernel(kernels::CLOCK, "gate")).transpose()?;
+    // Nobody times the end of an endless job, so it need not cost a core or hold the driver's locks.
+    let sleeps = options.wait == Wait::Block || bench.spec.kind.is_endless();
+    Ok(Box::new(Queue {
+        stream: if options.null_stream {
+            Stream::null(context)?
+        } else {
+            Stream::new(context, priority)?
+        },
+        work,
+        events: (0..MAX_IN_FLIGHT)
+            .map(|_| Event::new(context, sleeps))
+            .collect::<Result<_, _>>()?,
+        gate: gate
+            .map(|kernel| (kernel, Args::default().with(0u64).with((GATE_LEAD * 10).unsigned()))),
+        sleeps,
+        submitted: 0,
+        completed: 0,
+    }))
+}
+
+impl<W> Queue<W> {
+    fn event(&self, job: u64) -> &Event {
+        &self.events[job as usize % MAX_IN_FLIGHT]
+    }
+
+    fn hold_until(&mut self, until: GpuTime) -> Result<()> {
+        if let Some((kernel, args)) = &mut self.gate {
+            args.set(0, until.0);
+            self.stream.launch(kernel, &Geometry::ONE_THREAD, args)?;
+        }
+        Ok(())
+    }
+}
+
+impl<W: GpuWork> Workload for Queue<W> {
+    fn submit(&mut self, gate: Option<GpuTime>) -> Result<()> {
+        if let Some(until) = gate {
+            self.hold_until(until)?;
+        }
+        self.work.enqueue(&self.stream)?;
+        self.stream.record(self.event(self.submitted))?;
+        self.submitted += 1;
+        Ok(())
+    }
+
+    fn poll(&mut self, _end: HostTime) -> Result<Option<Done>> {
+        let event = self.event(self.completed);
+        if self.sleeps {
+            event.wait()?;
+        } else if !event.is_done()? {
+            return Ok(None);
+        }
+        let seen = now();
+        let report = self.work.report(self.completed)?;
+        self.completed += 1;
+        Ok(Some(Done { seen, report }))
+    }
+
+    fn warm_up(&mut self) -> Result<()> {
+        self.hold_until(GpuTime(0))?;
+        self.work.rehearse(&self.stream)?;
+        for event in &self.events {
+            self.stream.record(event)?;
+            event.is_done()?;
+        }
+        Ok(self.event(MAX_IN_FLIGHT as u64 - 1).wait()?)
+    }
+
+    fn reset(&mut self) -> Result<()> {
+        (self.submitted, self.completed) = (0, 0);
+        self.work.reset()
+    }
+
+    fn set_iterations(&mut self, iterations: u64) {
+        self.work.set_iterations(iterations);
+    }
+}

@@ -1,0 +1,90 @@
+//! A kernel's launch geometry as the user gives it, before the device is known.
+
+use serde::{Deserialize, Serialize};
+use settings::{Bytes, Keys, Setting, Value, Within};
+use testbench::Geometry;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Blocks {
+    Exactly([u32; 3]),
+    /// This many for each SM that the task has.
+    PerSm(f64),
+}
+
+/// A number, or `[x, y, z]`.
+struct Sides([u32; 3]);
+
+impl Setting for Sides {
+    fn read(value: &Value) -> Result<Self, String> {
+        let side = |value| Within::<1, { i32::MAX as u64 }>::read(value).map(|side| side.0 as u32);
+        match value {
+            Value::List(items) if (1..=3).contains(&items.len()) => {
+                let side_at = |axis: usize| items.get(axis).map_or(Ok(1), |item| side(&item.value));
+                Ok(Self([side_at(0)?, side_at(1)?, side_at(2)?]))
+            }
+            Value::Integer(_) => Ok(Self([side(value)?, 1, 1])),
+            _ => value.mismatch("a number or [x, y, z]"),
+        }
+    }
+}
+
+impl Setting for Blocks {
+    fn read(value: &Value) -> Result<Self, String> {
+        let Value::Text(text) = value else {
+            return Sides::read(value).map(|sides| Self::Exactly(sides.0));
+        };
+        match text
+            .trim()
+            .strip_suffix(['x', 'X'])
+            .and_then(|factor| factor.trim().parse::<f64>().ok())
+        {
+            Some(factor) if factor > 0.0 && factor <= 1e6 => Ok(Self::PerSm(factor)),
+            _ => value.mismatch("a number, [x, y, z], or a multiple of the SMs such as \"2x\""),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub blocks: Option<Blocks>,
+    pub threads: Option<[u32; 3]>,
+    pub shared: u32,
+    /// Record each block's start, end and SM.
+    pub record_blocks: bool,
+}
+
+impl Shape {
+    pub(crate) const KEYS: &[&str] = &["blocks", "threads", "shared", "record_blocks"];
+
+    pub(crate) fn read(keys: &mut Keys, on_gpu: bool) -> settings::Result<Self> {
+        const MOST_THREADS: u64 = 1024;
+        let on_cpu = (!on_gpu).then_some("this task runs on the CPU");
+        let threads = keys.get_unless("threads", on_cpu)?.map(|Sides(sides)| sides);
+        let count = threads
+            .map_or(0, |threads| Geometry { threads, ..Geometry::ONE_THREAD }.threads_per_block());
+        if count > MOST_THREADS {
+            return Err(keys.error(
+                "threads",
+                format!("a block holds {MOST_THREADS} threads at most, not {count}"),
+            ));
+        }
+        let Bytes(shared) = keys.get_unless("shared", on_cpu)?.unwrap_or_default();
+        Ok(Self {
+            blocks: keys.get_unless("blocks", on_cpu)?,
+            threads,
+            shared: shared
+                .try_into()
+                .map_err(|_| keys.error("shared", "no GPU has this much shared memory"))?,
+            record_blocks: keys.get_unless("record_blocks", on_cpu)?.unwrap_or(false),
+        })
+    }
+
+    /// The geometry on `sms` SMs, with `default`'s blocks and threads where none were given.
+    pub(crate) fn resolve(&self, sms: u32, default: Geometry) -> Geometry {
+        let blocks = self.blocks.map_or(default.blocks, |blocks| match blocks {
+            Blocks::Exactly(sides) => sides,
+            Blocks::PerSm(factor) => [(factor * f64::from(sms)).ceil() as u32, 1, 1],
+        });
+        Geometry { blocks, threads: self.threads.unwrap_or(default.threads), shared: self.shared }
+    }
+}

@@ -1,0 +1,150 @@
+//! The timed path: release each job, see it complete, record it.
+
+use std::collections::VecDeque;
+
+use anyhow::Result;
+use model::clock::ClockMap;
+use model::rows::JobRow;
+use model::{GpuTime, HostTime, Nanos};
+use serde::{Deserialize, Serialize};
+use testbench::StopFlag;
+use testbench::time::{now, wait_until};
+
+use crate::gpu::{GATE_LEAD, MAX_IN_FLIGHT, Wait};
+use crate::recorder::Recorder;
+use crate::timing::Release;
+use crate::workload::{Done, Workload};
+use crate::{Arrivals, TaskSpec};
+
+/// How long before a release a spinning task stops sleeping: more than a late wake-up takes.
+const SPIN_BEFORE_RELEASE: Nanos = Nanos::millis(3);
+
+/// When a task runs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Window {
+    pub start: HostTime,
+    pub end: HostTime,
+    /// For gated launches.
+    pub clock: ClockMap,
+}
+
+pub(crate) struct JobLoop<'a> {
+    spec: &'a TaskSpec,
+    stop: &'a StopFlag,
+    recorder: Recorder<JobRow>,
+    in_flight: VecDeque<JobRow>,
+    /// How many of those the device has still to complete.
+    on_device: usize,
+    last_done: HostTime,
+}
+
+impl<'a> JobLoop<'a> {
+    pub(crate) fn new(spec: &'a TaskSpec, stop: &'a StopFlag, recorder: Recorder<JobRow>) -> Self {
+        let in_flight = VecDeque::with_capacity(MAX_IN_FLIGHT);
+        Self { spec, stop, recorder, in_flight, on_device: 0, last_done: HostTime(0) }
+    }
+
+    fn depth(&self) -> usize {
+        let contends = !self.spec.victim && self.spec.timing.arrivals == Arrivals::BackToBack;
+        match self.spec.device.is_gpu() && !self.spec.kind.is_endless() {
+            true if contends => 2,
+            true if self.spec.is_gated() && self.spec.timing.arrivals != Arrivals::BackToBack => {
+                MAX_IN_FLIGHT
+            }
+            _ => 1,
+        }
+    }
+
+    /// Runs until the jobs are done, the window ends or the flag is raised, and returns that time.
+    pub(crate) fn run(mut self, work: &mut dyn Workload, window: Window) -> Result<HostTime> {
+        let Window { start, end, clock } = window;
+        let (spec, depth, gated) = (self.spec, self.depth(), self.spec.is_gated());
+        let lead = if gated { GATE_LEAD } else { Nanos::ZERO };
+        // A CPU task that spun before its release would load the very core under study.
+        let spins = spec.device.is_gpu() && spec.gpu.wait == Wait::Spin;
+        let spin = if spins { SPIN_BEFORE_RELEASE } else { Nanos::ZERO };
+
+        let row = |(release, job)| match release {
+            Release::At(offset) => JobRow::released(job, start + offset),
+            Release::AfterPrevious => {
+                JobRow { scheduled: false, ..JobRow::released(job, HostTime(0)) }
+            }
+        };
+        let jobs = if spec.kind.is_endless() { 1 } else { usize::MAX };
+        let mut upcoming = spec.timing.releases(spec.seed).zip(0..).take(jobs).map(row).peekable();
+
+        let ended = loop {
+            let next = upcoming.peek().copied();
+            if next.is_none() && self.in_flight.is_empty() {
+                return Ok(self.last_done);
+            }
+            let next = next.filter(|job| job.release < end);
+            let due = next.map_or(end, |job| job.release - lead);
+            let time =
+                if self.in_flight.is_empty() { wait_until(due, spin, self.stop) } else { now() };
+            if time >= end || self.stop.is_raised() {
+                break time.min(end);
+            }
+            if let Some(job) = next.filter(|_| time >= due && self.in_flight.len() < depth) {
+                work.submit((gated && job.scheduled).then(|| clock.to_gpu(job.release)))?;
+                self.in_flight.push_back(JobRow { issue: Some(time), ..job });
+                self.on_device += 1;
+                upcoming.next();
+            } else if let Some(done) = work.poll(end)? {
+                self.on_device -= 1;
+                let cut_short = done.report.is_some_and(|report| report.stopped != 0);
+                if cut_short || done.seen > end || self.stop.is_raised() {
+                    break done.seen.min(end);
+                }
+                self.complete(done);
+            }
+        };
+
+        self.stop.raise();
+        while self.on_device > 0 {
+            self.on_device -= usize::from(work.poll(end)?.is_some());
+        }
+        self.abandon(upcoming, ended);
+        Ok(ended)
+    }
+
+    /// Fills in what depends on the job before.
+    fn follow(&self, job: JobRow) -> JobRow {
+        match job.scheduled {
+            true => JobRow { held_up: self.last_done > job.release, ..job },
+            false => JobRow { release: self.last_done, ..job },
+        }
+    }
+
+    fn complete(&mut self, Done { seen, report }: Done) {
+        let job = self.in_flight.pop_front().expect("a job was in flight");
+        self.recorder.record(JobRow {
+            done: seen,
+            finished: true,
+            device_start: report.map(|report| GpuTime(report.start)),
+            device_end: report.map(|report| GpuTime(report.end)),
+            cycles: report.map(|report| report.cycles).filter(|&cycles| cycles > 0),
+            work: report.map(|report| report.work).filter(|&work| work > 0),
+            ..self.follow(job)
+        });
+        self.last_done = seen;
+    }
+
+    /// Records every job that had been released by `ended`, and had not completed.
+    fn abandon(&mut self, upcoming: impl Iterator<Item = JobRow>, ended: HostTime) {
+        let submitted = std::mem::take(&mut self.in_flight);
+        for (job, place) in submitted.into_iter().chain(upcoming).zip(0u64..) {
+            let released =
+                if job.scheduled { job.release < ended } else { place == 0 && job.issue.is_some() };
+            if !released {
+                return;
+            }
+            let job = self.follow(job);
+            self.recorder.record_patiently(JobRow {
+                done: ended,
+                held_up: job.held_up || place > 0,
+                ..job
+            });
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! `monitor`: reads the device's clock in a tight loop, and logs the intervals in which it ran.
+
+use anyhow::{Result, ensure};
+use kernels::abi::MONITOR_THREADS;
+use model::Nanos;
+use serde::{Deserialize, Serialize};
+use settings::{Keys, Positive};
+use testbench::{Context, Geometry};
+
+use super::{Params, Site};
+use crate::cpu::{self, CpuWork, Watch};
+use crate::gpu::{self, Shape, Stamped};
+use crate::workload::{Bench, Workload};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Monitor {
+    /// A jump of the clock above this is a gap.
+    pub threshold: Option<Nanos>,
+    pub shape: Shape,
+    /// A known flaw, which shows what the monitor sees and what it does not. No key sets it.
+    pub flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Flaw {
+    /// The clock steps by 1,024 ns.
+    CoarseClock,
+    /// The watching thread is held up for `length`, once every `period`.
+    Stall { period: Nanos, length: Nanos },
+}
+
+/// One step of the clock, and room for a pass of the loop or for a second step, whichever is more.
+pub fn default_threshold(timer_step: Nanos) -> Nanos {
+    const LOOP_ALLOWANCE: Nanos = Nanos(96);
+    timer_step + timer_step.max(LOOP_ALLOWANCE)
+}
+
+impl Params for Monitor {
+    fn keys() -> Vec<&'static str> {
+        [&["threshold"], Shape::KEYS].concat()
+    }
+
+    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
+        let threshold = keys.get("threshold")?.map(|Positive(threshold)| threshold);
+        Ok(Self { threshold, shape: Shape::read(keys, site.on_gpu)?, flaw: None })
+    }
+
+    fn on_gpu(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn Workload>> {
+        context.admit_kernel(bench.spec.horizon)?;
+        let facts = context.facts()?;
+        let step =
+            if self.flaw == Some(Flaw::CoarseClock) { Nanos(1024) } else { facts.timer_step_ns };
+        let threshold = self.threshold.unwrap_or(default_threshold(step));
+        ensure!(
+            threshold >= step * 2,
+            "a `threshold` of {threshold} would take this GPU's timer steps of {step} for gaps: give at least {}",
+            step * 2
+        );
+        bench.facts.threshold_ns = Some(threshold);
+
+        let mut geometry = self.shape.resolve(facts.sms, Geometry::ONE_THREAD);
+        if geometry.threads_per_block() < MONITOR_THREADS.into() {
+            geometry.threads = [MONITOR_THREADS, 1, 1];
+        }
+        let kernel = match self.flaw {
+            None => context.kernel(kernels::MONITOR, "monitor")?,
+            Some(Flaw::CoarseClock) => context.kernel(kernels::PROBES, "coarse_monitor")?,
+            Some(Flaw::Stall { .. }) => context.kernel(kernels::PROBES, "stalling_monitor")?,
+        };
+        let mut kernel = Stamped::new(bench, context, kernel, geometry, self.shape.record_blocks)?
+            .with(threshold.unsigned());
+        if let Some(Flaw::Stall { period, length }) = self.flaw {
+            kernel = kernel.with(period.unsigned()).with(length.unsigned());
+        }
+        gpu::workload(bench, context, kernel)
+    }
+
+    fn on_cpu(&self, bench: &mut Bench) -> Result<Box<dyn Workload>> {
+        Ok(cpu::workload(bench, self.threshold.unwrap_or(cpu::DEFAULT_THRESHOLD), CpuMonitor))
+    }
+
+    fn describe(&self) -> String {
+        "monitor".into()
+    }
+
+    fn is_endless(&self) -> bool {
+        true
+    }
+}
+
+struct CpuMonitor;
+
+impl CpuWork for CpuMonitor {
+    fn run(&mut self, watch: &mut Watch) -> Option<u64> {
+        loop {
+            watch.tick()?;
+        }
+    }
+}

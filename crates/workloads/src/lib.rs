@@ -1,0 +1,21 @@
+//! The kinds of task that Jostle runs, and the loop that releases their jobs.
+//!
+//! A [`TaskSpec`] says what to run. [`Task`] sets it up on a thread of its own, runs it, and hands
+//! its records to whoever drains them. The small binaries and the orchestrator's workers both do so.
+
+mod calibrate;
+mod cpu;
+pub mod gpu;
+mod jobs;
+pub mod kinds;
+mod recorder;
+mod spec;
+mod task;
+mod timing;
+mod workload;
+
+pub use jobs::Window;
+pub use kinds::Kind;
+pub use spec::TaskSpec;
+pub use task::Task;
+pub use timing::{Arrivals, Timing};

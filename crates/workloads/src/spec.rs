@@ -1,0 +1,81 @@
+//! Everything that a task needs to be set up.
+
+use std::path::Path;
+
+use model::Nanos;
+use model::facts::DeviceId;
+use serde::{Deserialize, Serialize};
+use settings::{Keys, Within};
+
+use crate::gpu::{Launch, Options};
+use crate::{Kind, Timing};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskSpec {
+    pub name: String,
+    pub device: DeviceId,
+    pub kind: Kind,
+    pub timing: Timing,
+    pub gpu: Options,
+    /// The core to pin to, counted within those that the process may use.
+    pub cpu: Option<usize>,
+    pub fifo: Option<u8>,
+    /// Its latency is what matters, so it never queues a job ahead.
+    pub victim: bool,
+    pub seed: [u64; 4],
+    /// The longest it will run. Kernels end by themselves soon after, whatever the host does.
+    pub horizon: Option<Nanos>,
+    /// The iterations that its `work` comes to, once that is known.
+    pub calibrated: Option<u64>,
+}
+
+impl TaskSpec {
+    /// A task with every default: back-to-back jobs, for as long as it is left running.
+    pub fn new(name: &str, device: DeviceId, kind: Kind) -> Self {
+        Self {
+            name: name.into(),
+            device,
+            kind,
+            timing: Timing::default(),
+            gpu: Options::default(),
+            cpu: None,
+            fifo: None,
+            victim: false,
+            seed: [0; 4],
+            horizon: None,
+            calibrated: None,
+        }
+    }
+
+    /// Reads a `[[task]]` table, whose paths are relative to `folder`. `others` are the keys that
+    /// the caller reads itself.
+    pub fn read(
+        keys: &mut Keys,
+        name: &str,
+        device: DeviceId,
+        folder: &Path,
+        others: &[&str],
+    ) -> settings::Result<Self> {
+        let common =
+            [others, &["kind", "device", "cpu", "fifo", "victim"], Timing::KEYS, Options::KEYS]
+                .concat();
+        let known = [common.as_slice(), &Kind::all_keys()].concat();
+        let own = keys.get("kind")?.map_or(Kind::all_keys(), Kind::keys_of);
+        keys.reject_unknown(&known, &[common, own].concat())?;
+
+        let device = keys.get("device")?.unwrap_or(device);
+        let kind = Kind::read(keys, device)?;
+        Ok(Self {
+            timing: Timing::read(keys, kind.is_endless(), folder)?,
+            gpu: Options::read(keys, device, &kind)?,
+            cpu: keys.get("cpu")?.map(|Within::<0, 1023>(core)| core as usize),
+            fifo: keys.get("fifo")?.map(|Within::<1, 99>(priority)| priority as u8),
+            victim: keys.get("victim")?.unwrap_or(false),
+            ..Self::new(name, device, kind)
+        })
+    }
+
+    pub fn is_gated(&self) -> bool {
+        self.gpu.launch == Launch::Gated
+    }
+}

@@ -1,0 +1,169 @@
+//! A task on a thread of its own, as seen from the thread that drains its records.
+
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::JoinHandle;
+
+use anyhow::{Context as _, Result};
+use model::facts::TaskFacts;
+use model::rows::{JobRow, Rows};
+use model::{HostTime, Nanos};
+use testbench::time::now;
+use testbench::{Context, StopFlag, host};
+
+use crate::calibrate::calibrate;
+use crate::jobs::JobLoop;
+use crate::recorder::{Recorder, Tap};
+use crate::workload::{Bench, Workload};
+use crate::{TaskSpec, Window};
+
+type OnFinish = Box<dyn FnOnce(Result<HostTime>) + Send>;
+
+enum Order {
+    Calibrate(Nanos, Sender<Result<u64>>),
+    Run(Window, OnFinish),
+}
+
+struct Ready {
+    facts: TaskFacts,
+    stop: StopFlag,
+    taps: Vec<Box<dyn Tap>>,
+    warm_up: Nanos,
+}
+
+/// A task that is set up and warm. It runs once. Dropping it stops it and frees what it holds,
+/// which disturbs whatever else is running.
+pub struct Task {
+    ready: Ready,
+    work: Option<Nanos>,
+    orders: Option<Sender<Order>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Task {
+    /// Sets the task up: in `context` if it has one, and otherwise on the CPU.
+    pub fn prepare(spec: &TaskSpec, context: Option<Context>) -> Result<Self> {
+        let (orders, inbox) = channel();
+        let (reply, readiness) = channel();
+        let own_spec = spec.clone();
+        let thread = std::thread::Builder::new().name("task".into()).spawn(move || {
+            if let Err(error) = serve(&own_spec, context, &reply, &inbox) {
+                let _ = reply.send(Err(error));
+            }
+        })?;
+        let ready = readiness.recv().context("its thread panicked")??;
+        let mut task =
+            Self { ready, work: spec.kind.work(), orders: Some(orders), thread: Some(thread) };
+        task.drain(&mut Rows::default());
+        Ok(task)
+    }
+
+    pub fn facts(&self) -> &TaskFacts {
+        &self.ready.facts
+    }
+
+    /// About how long the jobs in flight could take to end once it is stopped.
+    pub fn stopping_time(&self) -> Nanos {
+        self.ready.warm_up * 2
+    }
+
+    /// Finds, and from then on uses, the iterations that its `work` comes to.
+    pub fn calibrate(&mut self) -> Result<u64> {
+        let (reply, answer) = channel();
+        self.order(Order::Calibrate(self.work.context("it has no `work` to calibrate")?, reply))?;
+        let iterations = answer.recv().context("its thread panicked")??;
+        self.drain(&mut Rows::default());
+        Ok(iterations)
+    }
+
+    /// Starts it. When it has stopped and all its rows can be drained, its thread calls
+    /// `on_finish` with the time at which it ended.
+    ///
+    /// A task that sleeps while it awaits a job cannot watch the clock: call [`stop`](Self::stop)
+    /// at the window's end.
+    pub fn start(
+        &self,
+        window: Window,
+        on_finish: impl FnOnce(Result<HostTime>) + Send + 'static,
+    ) -> Result<()> {
+        self.order(Order::Run(window, Box::new(on_finish)))
+    }
+
+    pub fn stop(&self) {
+        self.ready.stop.raise();
+    }
+
+    /// Appends the rows recorded since the last call. Call it every few tens of milliseconds.
+    pub fn drain(&mut self, rows: &mut Rows) {
+        self.ready.taps.iter_mut().for_each(|tap| tap.drain(rows));
+    }
+
+    pub fn dropped_records(&self) -> u64 {
+        self.ready.taps.iter().map(|tap| tap.dropped()).sum()
+    }
+
+    fn order(&self, order: Order) -> Result<()> {
+        self.orders
+            .as_ref()
+            .and_then(|orders| orders.send(order).ok())
+            .context("its thread has ended")
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.stop();
+        self.orders = None;
+        self.ready.taps.clear();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// The task's thread. It is placed first, so that its memory is allocated near its core.
+fn serve(
+    spec: &TaskSpec,
+    context: Option<Context>,
+    reply: &Sender<Result<Ready>>,
+    inbox: &Receiver<Order>,
+) -> Result<()> {
+    host::sharpen_timers()?;
+    let core = spec.cpu.map(host::pin).transpose()?;
+    spec.fifo.map(host::set_fifo).transpose()?;
+
+    let stop = context.as_ref().map_or(Ok(StopFlag::on_host()), StopFlag::pinned)?;
+    let (recorder, jobs_tap) =
+        Recorder::new(JobRow::released(0, HostTime(0)), |rows| &mut rows.jobs);
+    let gpu = context.as_ref().map(|context| context.device().id);
+    let facts = TaskFacts {
+        gpu,
+        core,
+        fifo: spec.fifo,
+        iterations: spec.calibrated,
+        ..TaskFacts::default()
+    };
+    let mut bench = Bench { spec, stop: stop.clone(), facts, taps: vec![jobs_tap] };
+    let mut work: Box<dyn Workload> = spec.kind.build(&mut bench, context.as_ref())?;
+
+    let began = now();
+    work.warm_up()?;
+    let warm_up = now() - began;
+    spec.calibrated.inspect(|&iterations| work.set_iterations(iterations));
+    work.reset()?;
+    let job_loop = JobLoop::new(spec, &stop, recorder);
+    let _ =
+        reply.send(Ok(Ready { facts: bench.facts, stop: stop.clone(), taps: bench.taps, warm_up }));
+
+    for order in inbox {
+        match order {
+            Order::Calibrate(wanted, reply) => drop(reply.send(calibrate(&mut *work, wanted))),
+            Order::Run(window, on_finish) => {
+                let ended = job_loop.run(&mut *work, window);
+                stop.raise();
+                on_finish(ended);
+                break;
+            }
+        }
+    }
+    // Hold on to everything until the handle is dropped: others may still be running.
+    inbox.iter().for_each(drop);
+    Ok(())
+}

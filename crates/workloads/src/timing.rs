@@ -1,0 +1,192 @@
+//! When a task's jobs are released.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use model::Nanos;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+use settings::{Keys, Positive, units};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Arrivals {
+    /// Each job is released as the last completes.
+    #[default]
+    BackToBack,
+    Periodic(Nanos),
+    /// With this mean gap.
+    Poisson(Nanos),
+    /// At these times after the task's `release`.
+    Traced(Arc<[Nanos]>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    /// From the start of the point to the first job.
+    pub release: Nanos,
+    pub arrivals: Arrivals,
+    pub jitter: Nanos,
+    pub deadline: Option<Nanos>,
+    /// How many jobs; `None` for as many as the point has time for.
+    pub jobs: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Release {
+    /// This long after the start of the point.
+    At(Nanos),
+    AfterPrevious,
+}
+
+impl Timing {
+    pub(crate) const KEYS: &[&str] =
+        &["release", "period", "deadline", "jobs", "arrivals", "jitter"];
+
+    /// A trace's path is relative to `folder`.
+    pub(crate) fn read(keys: &mut Keys, endless: bool, folder: &Path) -> settings::Result<Self> {
+        let no_jobs = endless.then_some("this task runs to the end, so it has no jobs");
+        let release = keys.get("release")?.unwrap_or_default();
+        let named: Option<String> = keys.get_unless("arrivals", no_jobs)?;
+        let word = named.as_deref().map(|name| name.trim().to_lowercase());
+        let trace = named.filter(|_| !matches!(word.as_deref(), Some("periodic" | "poisson")));
+        let no_period =
+            no_jobs.or(trace.as_ref().map(|_| "the file of release times takes its place"));
+        let period = keys.get_unless("period", no_period)?.map(|Positive(period)| period);
+
+        let arrivals = match (trace, word.as_deref(), period) {
+            (Some(file), ..) => Arrivals::Traced(
+                read_trace(&folder.join(file))
+                    .map_err(|cause| keys.error("arrivals", format!("`arrivals`: {cause}")))?,
+            ),
+            (None, Some("poisson"), Some(period)) => Arrivals::Poisson(period),
+            (None, _, Some(period)) => Arrivals::Periodic(period),
+            (None, Some(word), None) => {
+                return Err(keys.error("arrivals", format!("{word} arrivals need a `period`")));
+            }
+            (None, None, None) => Arrivals::BackToBack,
+        };
+        let unscheduled = (arrivals == Arrivals::BackToBack)
+            .then_some("it needs a `period` or a file of release times");
+        let jitter = keys.get_unless("jitter", no_jobs.or(unscheduled))?.unwrap_or_default();
+        if matches!(arrivals, Arrivals::Periodic(period) if jitter > period) {
+            return Err(keys.error(
+                "jitter",
+                "`jitter` is longer than `period`, which would reorder the jobs",
+            ));
+        }
+        let deadline =
+            keys.get_unless("deadline", no_jobs)?.map(|Positive(deadline)| deadline).or(period);
+        let mut jobs = keys.get_unless("jobs", no_jobs)?.map(|Positive(jobs)| jobs);
+        if let Arrivals::Traced(times) = &arrivals {
+            if jobs.is_some_and(|jobs| jobs > times.len() as u64) {
+                return Err(keys.error(
+                    "jobs",
+                    format!("`jobs` is more than the {} release times given", times.len()),
+                ));
+            }
+            jobs = jobs.or(Some(times.len() as u64));
+        }
+        Ok(Self { release, arrivals, jitter, deadline, jobs })
+    }
+
+    /// About when the last job is released, if there is a last.
+    pub fn last_release(&self) -> Option<Nanos> {
+        let before_it = self.jobs? - 1;
+        let offset = match &self.arrivals {
+            Arrivals::BackToBack => Nanos::ZERO,
+            Arrivals::Periodic(period) | Arrivals::Poisson(period) => *period * before_it,
+            Arrivals::Traced(times) => times[before_it as usize],
+        };
+        Some(self.release + offset)
+    }
+
+    /// Every release, in order. None depends on how the jobs before it fared.
+    pub(crate) fn releases(&self, seed: [u64; 4]) -> impl Iterator<Item = Release> {
+        let mut random = ChaCha8Rng::from_seed(bytemuck::cast(seed.map(u64::to_le_bytes)));
+        let (mut arrival, mut latest) = (Nanos::ZERO, Nanos::ZERO);
+        (0..self.jobs.unwrap_or(u64::MAX)).map(move |job| {
+            arrival = match &self.arrivals {
+                Arrivals::Traced(times) => times[job as usize],
+                _ if job == 0 => Nanos::ZERO,
+                Arrivals::BackToBack => return Release::AfterPrevious,
+                Arrivals::Periodic(period) => *period * job,
+                Arrivals::Poisson(mean) => {
+                    arrival
+                        + Nanos((mean.0 as f64 * random.sample::<f64, _>(rand_distr::Exp1)).ceil()
+                            as i64)
+                }
+            };
+            let delay =
+                if self.jitter > Nanos::ZERO { random.random_range(0..self.jitter.0) } else { 0 };
+            latest = latest.max(arrival + Nanos(delay));
+            Release::At(self.release + latest)
+        })
+    }
+}
+
+/// A release time on each line, in order. `#` starts a comment.
+fn read_trace(path: &Path) -> Result<Arc<[Nanos]>, String> {
+    let file = path.display();
+    let text = std::fs::read_to_string(path).map_err(|error| {
+        format!("expected \"periodic\", \"poisson\" or a file, and cannot read {file}: {error}")
+    })?;
+    let mut times = Vec::new();
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        let entry = line.split('#').next().unwrap_or_default().trim();
+        if entry.is_empty() {
+            continue;
+        }
+        let time = units::duration(entry).map_err(|cause| format!("{file}:{number}: {cause}"))?;
+        if times.last().is_some_and(|&last| time < last) {
+            return Err(format!("{file}:{number}: {entry} is earlier than the release before it"));
+        }
+        times.push(time);
+    }
+    if times.is_empty() { Err(format!("{file} holds no release times")) } else { Ok(times.into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: Nanos = Nanos::millis(1);
+
+    fn times(arrivals: Arrivals, jitter: Nanos, seed: u64, count: usize) -> Vec<Nanos> {
+        let timing = Timing { release: MS * 7, arrivals, jitter, ..Timing::default() };
+        let offset = |release| match release {
+            Release::At(time) => time - MS * 7,
+            Release::AfterPrevious => panic!("unscheduled"),
+        };
+        timing.releases([seed, 0, 0, 0]).take(count).map(offset).collect()
+    }
+
+    #[test]
+    fn periodic_releases_are_exact_after_an_hour() {
+        let period = Nanos(3_600_001);
+        assert_eq!(
+            times(Arrivals::Periodic(period), Nanos::ZERO, 0, 1_000_001)[1_000_000],
+            Nanos(3_600_001_000_000)
+        );
+    }
+
+    #[test]
+    fn jitter_delays_each_release_without_adding_up() {
+        let jittered = times(Arrivals::Periodic(MS), MS / 2, 1, 10_000);
+        let delays: Vec<_> =
+            jittered.iter().zip(0..).map(|(&time, job)| (time - MS * job).0).collect();
+        assert!(delays.iter().all(|delay| (0..500_000).contains(delay)));
+        assert!((delays.iter().sum::<i64>() / 10_000 - 250_000).abs() < 5_000);
+    }
+
+    #[test]
+    fn poisson_gaps_are_exponential_and_follow_the_seed() {
+        let poisson = |seed| times(Arrivals::Poisson(MS), Nanos::ZERO, seed, 20_001);
+        let drawn = poisson(1);
+        assert!((drawn[20_000].as_millis() / 20_000.0 - 1.0).abs() < 0.03);
+        let above_the_mean = drawn.windows(2).filter(|pair| pair[1] - pair[0] > MS).count();
+        assert!((above_the_mean as f64 / 20_000.0 - (-1f64).exp()).abs() < 0.015);
+        assert_eq!(drawn, poisson(1));
+        assert_ne!(drawn, poisson(2));
+    }
+}

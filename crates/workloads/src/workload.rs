@@ -1,0 +1,46 @@
+//! What the job loop asks of a workload, and what a workload is built with.
+
+use anyhow::Result;
+use kernels::abi::Report;
+use model::facts::TaskFacts;
+use model::{GpuTime, HostTime};
+use testbench::StopFlag;
+
+use crate::TaskSpec;
+use crate::recorder::Tap;
+
+/// A job's end.
+pub(crate) struct Done {
+    /// When the host saw it.
+    pub(crate) seen: HostTime,
+    /// The device's own account, where the kind gives one.
+    pub(crate) report: Option<Report>,
+}
+
+/// Work that is ready to run as jobs. `submit` and `poll` are the timed path.
+pub(crate) trait Workload {
+    /// Queues one job, to start no sooner than `gate` if there is one.
+    fn submit(&mut self, gate: Option<GpuTime>) -> Result<()>;
+
+    /// The oldest job's end, or `None` if it has not come. This may wait, but not long past `end`
+    /// or the raising of the stop flag.
+    fn poll(&mut self, end: HostTime) -> Result<Option<Done>>;
+
+    /// Goes once through everything that a job does, so that the first real one pays for no
+    /// loading, paging or symbol look-up.
+    fn warm_up(&mut self) -> Result<()>;
+
+    /// Forgets the jobs so far. None may be in flight.
+    fn reset(&mut self) -> Result<()>;
+
+    /// Sets a job's length, for the kinds that have `work`.
+    fn set_iterations(&mut self, _iterations: u64) {}
+}
+
+/// What a kind is given to build its workload, and where it notes what it set up.
+pub(crate) struct Bench<'a> {
+    pub(crate) spec: &'a TaskSpec,
+    pub(crate) stop: StopFlag,
+    pub(crate) facts: TaskFacts,
+    pub(crate) taps: Vec<Box<dyn Tap>>,
+}

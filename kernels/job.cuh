@@ -1,0 +1,107 @@
+// How a kernel runs as a job: it is stamped, it can be stopped, and it streams records to the host.
+// src/abi.rs declares the same structures for the host.
+//
+//    host memory                     device memory
+//    stop ---- one warp at a time --> state.stop ---- every other warp
+//    reports, rings <---------------- each block's first thread
+#pragma once
+#include "device.cuh"
+
+constexpr u32 REPORT_SLOTS = 8;
+constexpr u32 FIRST_INTERVAL = 1, LAST_INTERVAL = 2;
+
+// A stretch of time. `check` lets the host tell a whole entry from one that is half written, so the
+// writer needs no fence, which would stall it for microseconds.
+struct alignas(16) Entry {
+  u64 start, end, sequence;
+  u32 tag, check;
+};
+
+struct Ring {
+  Entry *entries;  // null when nothing is recorded
+  u64 mask;
+
+  DEVICE void put(u64 sequence, u64 start, u64 end, u32 tag) const {
+    u64 mixed = start + 3 * end + 5 * sequence + tag;
+    entries[sequence & mask] = {start, end, sequence, tag, ~u32(mixed ^ mixed >> 32)};
+  }
+};
+
+// Kept from one launch to the next, so that every launch takes the same arguments.
+struct State {
+  u64 launches, intervals;
+  u32 stop, finished_blocks;
+};
+
+struct Report {
+  u64 start, cycles, work, value;  // from the first block
+  u64 end, stopped;                // from the last block to finish
+};
+
+struct Job {
+  const volatile u32 *stop;
+  State *state;
+  Report *reports;
+  Ring intervals, blocks;
+  u64 limit;  // ns after which a block gives up, whatever the host does
+};
+static_assert(sizeof(Job) == 64 && sizeof(Entry) == 32 && sizeof(State) == 24 && sizeof(Report) == 48);
+
+// One block's part in a job. Every thread makes one, and every thread calls finish().
+struct Block {
+  const Job &job;
+  const u64 start = Timer::now();
+  u32 stopping = *relay();
+
+  DEVICE Block(const Job &job) : job(job) {}
+
+  // Starts a read of the stop flag. The caller looks at `stopping` only after its next stretch of
+  // work, so it never waits for the read. The host's flag is across the bus, so blocks take turns
+  // at it, a millisecond each, through the threads that say they relay.
+  DEVICE void poll(u64 now, bool relays) {
+    constexpr u32 TURNS = 128;
+    u32 turn = u32(now - start) >> 20, turn_mask = block_count() == 1 ? 0 : TURNS - 1;
+    bool mine = relays && ((block_index() + turn) & turn_mask) == 0;
+    stopping = *(mine ? job.stop : relay());
+  }
+
+  DEVICE bool must_stop(u64 now) {
+    if (!stopping && now - start < job.limit) return false;
+    *relay() = 1;
+    return true;
+  }
+
+  DEVICE void finish(u64 cycles, u64 work, u64 value) const {
+    __syncthreads();
+    if (thread_index() != 0) return;
+    u64 end = Timer::now(), launch = job.state->launches;
+    u32 stopped = *relay(), index = block_index(), blocks = block_count();
+    Report &report = job.reports[launch % REPORT_SLOTS];
+    if (job.blocks.entries) job.blocks.put(launch * blocks + index, start, end, sm_id());
+    if (index == 0) report.start = start, report.cycles = cycles, report.work = work, report.value = value;
+    if (blocks > 1 && __nvvm_atom_inc_gen_ui(&job.state->finished_blocks, blocks - 1) != blocks - 1) return;
+    report.end = end, report.stopped = stopped;
+    job.state->launches = launch + 1;
+  }
+
+ private:
+  DEVICE volatile u32 *relay() const { return &job.state->stop; }
+};
+
+// The intervals in which the job's first thread ran without a break.
+struct Intervals {
+  const Block &block;
+  u64 begin = block.start;
+
+  DEVICE Intervals(const Block &block) : block(block) {}
+
+  DEVICE void gap(u64 from, u64 to) { log(from, 0), begin = to; }
+  DEVICE void close(u64 end) { log(end, LAST_INTERVAL); }
+
+ private:
+  DEVICE void log(u64 end, u32 tag) {
+    if (thread_index() != 0 || block_index() != 0) return;
+    if (begin == block.start) tag |= FIRST_INTERVAL;
+    block.job.intervals.put(block.job.state->intervals++, begin, end, tag);
+  }
+};

@@ -1,0 +1,27 @@
+//! Jostle's GPU kernels as PTX, and the layout of their arguments.
+//!
+//! `make kernels` regenerates the PTX from the CUDA C++ beside this crate.
+
+pub mod abi;
+
+/// One family of kernels, which the driver loads as one module.
+#[derive(Clone, Copy, Debug)]
+pub struct Family {
+    pub name: &'static str,
+    pub ptx: &'static str,
+}
+
+macro_rules! family {
+    ($name:literal) => {
+        Family { name: $name, ptx: include_str!(concat!("../ptx/", $name, ".ptx")) }
+    };
+}
+
+/// `timer_steps`, `exchange` and `gate`.
+pub const CLOCK: Family = family!("clock");
+/// `monitor`.
+pub const MONITOR: Family = family!("monitor");
+/// `coarse_monitor` and `stalling_monitor`, which test the monitor's loop.
+pub const PROBES: Family = family!("probes");
+/// `spin`.
+pub const SPIN: Family = family!("spin");
