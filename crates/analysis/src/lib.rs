@@ -1,1 +1,45 @@
+//! From a run folder's records to its summary and verdicts. Nothing here touches a GPU.
 
+mod distribution;
+mod expectations;
+mod jobs;
+mod point;
+mod summary;
+mod task;
+mod turns;
+mod warnings;
+
+use anyhow::Result;
+use itertools::Itertools;
+use model::run::{FORMAT, Run};
+use records::RunFolder;
+
+pub use distribution::{Distribution, Statistic};
+pub use summary::{
+    JobSummary, Measured, PointSummary, Slowdown, Summary, TaskSummary, TurnSummary, Verdict,
+    Warning,
+};
+
+/// Summarises whatever the folder holds, even if its run was killed.
+pub fn summarise(run: &Run, folder: &RunFolder) -> Result<Summary> {
+    let mut trials = run.trials.iter().enumerate().into_group_map_by(|(_, trial)| trial.point);
+    let points = run.experiment.points.iter().enumerate();
+    let points: Vec<_> = points
+        .map(|(index, point)| {
+            point::summarise(folder, point, &trials.remove(&index).unwrap_or_default())
+        })
+        .try_collect()?;
+    Ok(Summary {
+        format: FORMAT,
+        status: run.status,
+        error: run.error.clone(),
+        warnings: warnings::find(run, &points),
+        expectations: run
+            .experiment
+            .expectations
+            .iter()
+            .map(|expected| expectations::judge(expected, &points))
+            .collect(),
+        points,
+    })
+}

@@ -1,1 +1,12 @@
+//! From an experiment file to a [`Plan`], and from a plan through worker processes to a run folder.
+//!
+//! The orchestrator holds no CUDA context. It starts each worker as `PROGRAM worker FOLDER`, which
+//! must lead to [`worker::serve`].
 
+pub mod plan;
+mod protocol;
+mod run;
+pub mod worker;
+
+pub use plan::{Plan, PlanError, Source};
+pub use run::{Ending, Progress, Runner};

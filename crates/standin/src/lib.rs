@@ -1,1 +1,52 @@
+//! Stand-ins for `libcuda` and NVML, which tests load in their place to inject faults. It is never
+//! shipped, and no figure comes from it.
+//!
+//! It poses as two GPUs and a MIG instance, behind a CUDA 12.2 driver. Each stream is a thread.
+//! `STANDIN_FAULT` picks a fault, and `STANDIN_LOG` names a file that gets a line for each launch.
 
+#![allow(non_snake_case, reason = "the symbols have the driver's names")]
+#![allow(
+    unreachable_pub,
+    clippy::missing_safety_doc,
+    clippy::undocumented_unsafe_blocks,
+    reason = "the driver's contract holds"
+)]
+
+mod cuda;
+mod kernels;
+mod machine;
+mod nvml;
+mod streams;
+
+pub use machine::{CHIPS, Chip, MIG_UUID};
+
+fn fault(name: &str) -> bool {
+    std::env::var("STANDIN_FAULT").is_ok_and(|fault| fault == name)
+}
+
+/// Writes a result through a pointer, and returns success.
+unsafe fn give<T>(out: *mut T, value: T) -> u32 {
+    unsafe { out.write(value) };
+    0
+}
+
+unsafe fn give_text(out: *mut u8, text: &str) -> u32 {
+    unsafe { out.copy_from(format!("{text}\0").as_ptr(), text.len() + 1) };
+    0
+}
+
+unsafe fn text<'a>(pointer: *const std::ffi::c_char) -> &'a str {
+    unsafe { std::ffi::CStr::from_ptr(pointer) }.to_str().unwrap()
+}
+
+/// Exports each function under its own name, with a status as its result.
+macro_rules! export {
+    ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe)]
+        pub unsafe extern "C" fn $name($($arg: $type),*) -> u32 {
+            unsafe { $body }
+        }
+    )*};
+}
+use export;

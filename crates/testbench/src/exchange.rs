@@ -7,6 +7,8 @@ use crate::time::now;
 use crate::{Args, Context, Error, Geometry, Kernel, Pinned, Result, Stream};
 
 const ROUNDS: usize = 400;
+/// A burst that is slowed this much makes do with fewer rounds.
+const LONGEST_BURST: Nanos = Nanos::millis(20);
 /// Far longer than a burst takes, even in turns with dozens of other contexts.
 const PATIENCE: Nanos = Nanos::secs(2);
 /// The ping's index in the mailbox: a cache line or two away from every answer.
@@ -58,13 +60,23 @@ impl ClockLink {
         let args =
             Args::default().with(ping).with(answers).with(ROUNDS as u64).with(PATIENCE.unsigned());
         self.stream.launch(&self.kernel, &Geometry::ONE_THREAD, &args)?;
-        let exchanges: Result<Vec<_>> = (0..ROUNDS).map(|round| self.exchange(round)).collect();
+        let exchanges = self.burst();
         self.mailbox.store(PING, u64::MAX);
         let exchanges = exchanges?;
         self.stream.synchronize()?;
         Anchor::bracket(&exchanges, self.step).ok_or_else(|| {
             Error::Unavailable("the GPU's clock jumped while it was being read".into())
         })
+    }
+
+    fn burst(&self) -> Result<Vec<Exchange>> {
+        let mut exchanges: Vec<Exchange> = Vec::with_capacity(ROUNDS);
+        while exchanges.len() < ROUNDS
+            && exchanges.first().is_none_or(|first| now() - first.after < LONGEST_BURST)
+        {
+            exchanges.push(self.exchange(exchanges.len())?);
+        }
+        Ok(exchanges)
     }
 
     fn exchange(&self, round: usize) -> Result<Exchange> {

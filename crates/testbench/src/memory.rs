@@ -35,8 +35,8 @@ impl Buffer {
         let explain = |error: Error| error.explain(CUresult::CUDA_ERROR_OUT_OF_MEMORY, too_large);
         let (mut address, mut pageable) = (0, Vec::new());
         match location {
-            // SAFETY: the pointer is to a live integer.
             Location::Device => {
+                // SAFETY: the pointer is to a live integer.
                 unsafe { safe!(sys::cuMemAlloc_v2(&mut address, len)) }.map_err(explain)?
             }
             Location::Pinned => {

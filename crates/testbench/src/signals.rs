@@ -29,6 +29,12 @@ impl Signals {
     }
 }
 
+/// Ends the process with no clean-up: the driver's exit handlers are slow, and can wait on a thread
+/// that is stuck. The system frees the GPU either way.
+pub fn exit_at_once(code: u8) -> ! {
+    signal_hook::low_level::exit(code.into())
+}
+
 fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only reads.
     unsafe {

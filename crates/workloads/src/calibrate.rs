@@ -28,7 +28,7 @@ fn time(work: &mut dyn Workload, iterations: u64) -> Result<f64> {
     Ok(best.max(1) as f64)
 }
 
-/// Leaves `work` set to the count that it returns. Nothing else should be running.
+/// Nothing else should be running.
 pub(crate) fn calibrate(work: &mut dyn Workload, wanted: Nanos) -> Result<u64> {
     let fixed = time(work, 0)?;
     let (mut iterations, mut took) = (64, time(work, 64)?);
@@ -45,10 +45,8 @@ pub(crate) fn calibrate(work: &mut dyn Workload, wanted: Nanos) -> Result<u64> {
         }
         (iterations, took) = (next, time(work, next)?);
     }
-    let iterations = (scale(iterations, took, wanted).round() as u64).max(1);
-    work.set_iterations(iterations);
     work.reset()?;
-    Ok(iterations)
+    Ok((scale(iterations, took, wanted).round() as u64).max(1))
 }
 
 #[cfg(test)]
@@ -99,7 +97,6 @@ mod tests {
                 calibrate(&mut work, Nanos(700 + 17 * iterations as i64)).unwrap(),
                 iterations
             );
-            assert_eq!(work.iterations, iterations);
         }
     }
 }

@@ -25,8 +25,6 @@ pub struct TaskSpec {
     pub seed: [u64; 4],
     /// The longest it will run. Kernels end by themselves soon after, whatever the host does.
     pub horizon: Option<Nanos>,
-    /// The iterations that its `work` comes to, once that is known.
-    pub calibrated: Option<u64>,
 }
 
 impl TaskSpec {
@@ -43,7 +41,6 @@ impl TaskSpec {
             victim: false,
             seed: [0; 4],
             horizon: None,
-            calibrated: None,
         }
     }
 

@@ -19,7 +19,7 @@ use crate::{TaskSpec, Window};
 type OnFinish = Box<dyn FnOnce(Result<HostTime>) + Send>;
 
 enum Order {
-    Calibrate(Nanos, Sender<Result<u64>>),
+    Calibrate(Nanos, Option<u64>, Sender<Result<u64>>),
     Run(Window, OnFinish),
 }
 
@@ -66,10 +66,14 @@ impl Task {
         self.ready.warm_up * 2
     }
 
-    /// Finds, and from then on uses, the iterations that its `work` comes to.
-    pub fn calibrate(&mut self) -> Result<u64> {
+    /// Sets the iterations that its `work` comes to: those `known`, or else by measuring.
+    pub fn calibrate(&mut self, known: Option<u64>) -> Result<u64> {
         let (reply, answer) = channel();
-        self.order(Order::Calibrate(self.work.context("it has no `work` to calibrate")?, reply))?;
+        self.order(Order::Calibrate(
+            self.work.context("it has no `work` to calibrate")?,
+            known,
+            reply,
+        ))?;
         let iterations = answer.recv().context("its thread panicked")??;
         self.drain(&mut Rows::default());
         Ok(iterations)
@@ -133,20 +137,13 @@ fn serve(
     let (recorder, jobs_tap) =
         Recorder::new(JobRow::released(0, HostTime(0)), |rows| &mut rows.jobs);
     let gpu = context.as_ref().map(|context| context.device().id);
-    let facts = TaskFacts {
-        gpu,
-        core,
-        fifo: spec.fifo,
-        iterations: spec.calibrated,
-        ..TaskFacts::default()
-    };
+    let facts = TaskFacts { gpu, core, fifo: spec.fifo, ..TaskFacts::default() };
     let mut bench = Bench { spec, stop: stop.clone(), facts, taps: vec![jobs_tap] };
     let mut work: Box<dyn Workload> = spec.kind.build(&mut bench, context.as_ref())?;
 
     let began = now();
     work.warm_up()?;
     let warm_up = now() - began;
-    spec.calibrated.inspect(|&iterations| work.set_iterations(iterations));
     work.reset()?;
     let job_loop = JobLoop::new(spec, &stop, recorder);
     let _ =
@@ -154,7 +151,11 @@ fn serve(
 
     for order in inbox {
         match order {
-            Order::Calibrate(wanted, reply) => drop(reply.send(calibrate(&mut *work, wanted))),
+            Order::Calibrate(wanted, known, reply) => {
+                let iterations = known.map_or_else(|| calibrate(&mut *work, wanted), Ok);
+                let _ =
+                    reply.send(iterations.inspect(|&iterations| work.set_iterations(iterations)));
+            }
             Order::Run(window, on_finish) => {
                 let ended = job_loop.run(&mut *work, window);
                 stop.raise();

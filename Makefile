@@ -1,0 +1,42 @@
+CARGO ?= cargo
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
+
+# Builds the binaries named, and puts them in bin/.
+define build
+	$(CARGO) build --locked --release --package jostle $(addprefix --bin ,$(1))
+	install -D -t bin $(addprefix $(RELEASE)/,$(1))
+endef
+
+BINARIES := $(basename $(notdir $(wildcard crates/jostle/src/bin/*.rs)))
+
+.PHONY: all constant_cycles_kernel copy_experiments kernels run test bundle clean
+
+all:
+	$(call build,$(BINARIES))
+
+constant_cycles_kernel:
+	$(call build,constant_cycles_kernel)
+
+copy_experiments:
+	$(call build,$(filter copy_%,$(BINARIES)))
+
+kernels:
+	kernels/build-ptx.sh kernels/ptx
+
+run: all
+	@if why=$$(bin/jostle info --require-gpu 2>&1); then \
+		bin/jostle run timeslice; \
+	else \
+		printf 'No GPU can be used here, so this is the CPU experiment.\n(%s)\n\n' "$${why#error: }"; \
+		bin/jostle run cpu-timeslice; \
+	fi
+
+test:
+	$(CARGO) test --locked --workspace
+
+bundle: all
+	CARGO='$(CARGO)' scripts/bundle/make.sh
+
+clean:
+	$(CARGO) clean
+	rm -rf bin bundle

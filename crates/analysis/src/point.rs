@@ -1,0 +1,102 @@
+//! One point: its repeats, pooled and one by one.
+
+use anyhow::Result;
+use model::rows::{IntervalRow, JobRow};
+use model::run::{Point, Trial};
+use model::{GpuTime, Nanos};
+use records::RunFolder;
+
+use crate::distribution::Samples;
+use crate::task::Tally;
+use crate::{Measured, PointSummary, turns};
+
+/// `trials` are the point's own, with their numbers in the run.
+pub(crate) fn summarise(
+    folder: &RunFolder,
+    point: &Point,
+    trials: &[(usize, &Trial)],
+) -> Result<PointSummary> {
+    let (solos, shared): (Vec<_>, Vec<_>) =
+        trials.iter().copied().partition(|(_, trial)| trial.solo);
+    let (mut pooled, mut repeats, mut all_switches) =
+        (Measured::default(), Vec::new(), Samples::default());
+    for &(number, trial) in &shared {
+        let of_repeat = trials.iter().filter(|(_, other)| other.repeat == trial.repeat);
+        let clock_error_ns =
+            of_repeat.filter_map(|&(number, trial)| clock_error(folder, number, trial).transpose());
+        let clock_error_ns = clock_error_ns.collect::<Result<Vec<_>>>()?.into_iter().max();
+        let switches = switches(folder, number, trial)?;
+        pooled.clock_error_ns = pooled.clock_error_ns.max(clock_error_ns);
+        all_switches.merge(&switches);
+        repeats.push(Measured {
+            clock_error_ns,
+            switch_ns: switches.if_any(),
+            ..Measured::default()
+        });
+    }
+    pooled.switch_ns = all_switches.if_any();
+
+    // Task by task, so that memory does not grow with their number.
+    for (index, task) in shared.first().iter().flat_map(|(_, trial)| trial.tasks.iter().enumerate())
+    {
+        let (mut beside, mut alone) = (Tally::default(), None);
+        for (&(number, trial), repeat) in shared.iter().zip(&mut repeats) {
+            let tally = Tally::read(folder, number, trial, index)?;
+            let solo = solos
+                .iter()
+                .find(|(_, solo)| solo.repeat == trial.repeat && solo.tasks[0].group == task.group);
+            let baseline =
+                solo.map(|&(number, solo)| Tally::read(folder, number, solo, 0)).transpose()?;
+            if shared.len() > 1 {
+                repeat.tasks.insert(task.name.clone(), tally.summary(task, baseline.as_ref()));
+            }
+            beside.merge(&tally);
+            baseline.inspect(|baseline| alone.get_or_insert_with(Tally::default).merge(baseline));
+        }
+        pooled.tasks.insert(task.name.clone(), beside.summary(task, alone.as_ref()));
+    }
+
+    let unreached = shared.is_empty().then(|| "the run ended before it".into());
+    Ok(PointSummary {
+        params: point.params.clone(),
+        inactive: point.inactive.clone(),
+        skipped: point.skipped.clone().or(unreached),
+        pooled,
+        repeats: if shared.len() > 1 { repeats } else { Vec::new() },
+    })
+}
+
+/// The bound on every GPU stamp of a trial. In one that was cut short, it grows up to the last record.
+fn clock_error(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Option<Nanos>> {
+    let mut until = trial.start;
+    for (index, task) in trial.tasks.iter().enumerate() {
+        match (task.outcome, trial.clock(task)) {
+            (Some(outcome), _) => until = until.max(outcome.ended),
+            (None, Some(clock)) => {
+                folder.read(number, index, |row: JobRow| until = until.max(row.done))?;
+                folder.read(number, index, |row: IntervalRow| {
+                    until = until.max(clock.to_host(row.end))
+                })?;
+            }
+            (None, None) => {}
+        }
+    }
+    Ok(trial.clocks.values().map(|clock| clock.error_until(until)).max())
+}
+
+fn switches(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Samples> {
+    let (mut monitors, mut end) = (Vec::new(), GpuTime(u64::MAX));
+    for index in turns::switching_monitors(trial).unwrap_or_default() {
+        let (task, mut rows) = (&trial.tasks[index], Vec::new());
+        folder.read(number, index, |row: IntervalRow| rows.push(row))?;
+        // A missing interval would pass for part of a switch, so stop at the first.
+        let whole = rows.iter().zip(0..).take_while(|(row, place)| row.index == *place).count();
+        rows.truncate(whole);
+        end = end.min(rows.last().map_or(GpuTime(0), |row| row.end));
+        if let Some((outcome, clock)) = task.outcome.zip(trial.clock(task)) {
+            end = end.min(clock.to_gpu(outcome.ended));
+        }
+        monitors.push(rows);
+    }
+    Ok(turns::switches(&monitors, end))
+}

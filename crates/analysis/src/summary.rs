@@ -1,0 +1,136 @@
+//! The contents of `summary.json`. `docs/run-folder.md` defines each figure.
+
+use indexmap::IndexMap;
+use model::Nanos;
+use model::run::{Params, Status};
+use serde::Serialize;
+use serde_with::skip_serializing_none;
+
+use crate::{Distribution, Statistic};
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
+pub struct Summary {
+    pub format: u32,
+    pub status: Status,
+    pub error: Option<String>,
+    pub warnings: Vec<Warning>,
+    pub expectations: Vec<Verdict>,
+    pub points: Vec<PointSummary>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Warning {
+    pub code: &'static str,
+    pub message: String,
+}
+
+/// How an expectation fared, at the point and task where it fared worst.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
+pub struct Verdict {
+    pub metric: String,
+    #[serialize_always]
+    pub value: Option<f64>,
+    pub passed: bool,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    /// The true value may be higher.
+    pub lower_bound: bool,
+    pub point: Option<usize>,
+    pub task: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
+pub struct PointSummary {
+    pub params: Params,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inactive: Vec<String>,
+    pub skipped: Option<String>,
+    /// All the repeats together.
+    #[serde(flatten)]
+    pub pooled: Measured,
+    /// Each repeat by itself, if there is more than one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repeats: Vec<Measured>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Measured {
+    pub clock_error_ns: Option<Nanos>,
+    pub switch_ns: Option<Distribution>,
+    pub tasks: IndexMap<String, TaskSummary>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
+pub struct TaskSummary {
+    /// The name in the file, which its copies share.
+    #[serde(skip)]
+    pub group: String,
+    pub kind: String,
+    #[serde(skip)]
+    pub on_gpu: bool,
+    pub dropped_records: u64,
+    /// Its records are all there: none was dropped, and its process was not lost.
+    #[serde(skip)]
+    pub whole: bool,
+    pub sms: Option<u32>,
+    pub iterations: Option<u64>,
+    #[serde(flatten)]
+    pub jobs: Option<JobSummary>,
+    #[serde(flatten)]
+    pub turns: Option<TurnSummary>,
+    pub slowdown: Option<Slowdown>,
+    /// A victim's solo run.
+    pub alone: Option<Box<TaskSummary>>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
+pub struct JobSummary {
+    /// Released, whether finished or not.
+    pub jobs: u64,
+    pub unfinished_jobs: u64,
+    pub held_up_jobs: u64,
+    pub deadline_ns: Option<Nanos>,
+    pub deadline_misses: Option<u64>,
+    pub longest_miss_run: Option<u64>,
+    pub release_error_ns: Option<Distribution>,
+    pub start_delay_ns: Option<Distribution>,
+    pub response_ns: Option<Distribution>,
+    pub jobs_per_s: Option<f64>,
+    pub bytes_per_s: Option<f64>,
+    /// More was left unfinished than the end of a point explains.
+    #[serde(skip)]
+    pub starved: bool,
+}
+
+/// How a task that logs its gaps took turns with others.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
+pub struct TurnSummary {
+    pub threshold_ns: Nanos,
+    pub running_ns: Nanos,
+    pub waiting_ns: Nanos,
+    /// The share of its time in the point for which it ran.
+    pub running_share: Option<f64>,
+    pub slice_ns: Option<Distribution>,
+    pub gap_ns: Distribution,
+}
+
+/// Beside the others, over alone. Above 1 is worse.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Slowdown {
+    pub p50: Option<f64>,
+    pub p99: Option<f64>,
+    pub max: Option<f64>,
+    pub throughput: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub too_few: Vec<Statistic>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lower_bound: Vec<Statistic>,
+}

@@ -1,0 +1,119 @@
+//! One task's records in one or more trials, and how it compares with its solo run.
+
+use anyhow::{Context, Result};
+use model::rows::{IntervalRow, JobRow};
+use model::run::{TaskRun, Trial};
+use model::{GpuTime, HostTime, Nanos};
+use records::RunFolder;
+
+use crate::jobs::JobTally;
+use crate::turns::TurnTally;
+use crate::{Slowdown, Statistic, TaskSummary};
+
+#[derive(Clone, Default)]
+pub(crate) struct Tally {
+    jobs: JobTally,
+    turns: TurnTally,
+    /// From its first release to its end.
+    window: Nanos,
+    dropped: u64,
+    lost: bool,
+}
+
+impl Tally {
+    pub(crate) fn read(
+        folder: &RunFolder,
+        number: usize,
+        trial: &Trial,
+        index: usize,
+    ) -> Result<Self> {
+        let task = &trial.tasks[index];
+        let clock = trial
+            .clock(task)
+            .with_context(|| format!("run.json has no clock for `{}`", task.name))?;
+        let end = task.outcome.map_or(GpuTime(u64::MAX), |outcome| clock.to_gpu(outcome.ended));
+        let (mut tally, mut last_seen) = (Self::default(), HostTime(0));
+        let job_rows = folder.read(number, index, |row: JobRow| {
+            tally.jobs.add(&row, task, clock);
+            last_seen = last_seen.max(row.done);
+        })?;
+        tally.jobs.close();
+        let interval_rows = folder.read(number, index, |row: IntervalRow| {
+            tally.turns.add(row, end);
+            last_seen = last_seen.max(clock.to_host(row.end));
+        })?;
+
+        let written = task.outcome.map_or(0, |outcome| outcome.job_rows + outcome.interval_rows);
+        let unreadable = written.saturating_sub(job_rows + interval_rows);
+        // Rates are taken over the time that the surviving records cover.
+        let ended =
+            task.outcome.filter(|_| unreadable == 0).map_or(last_seen, |outcome| outcome.ended);
+        tally.window = (ended - (trial.start + task.release_ns)).max(Nanos::ZERO);
+        tally.dropped = task.outcome.map_or(0, |outcome| outcome.dropped_records) + unreadable;
+        tally.lost = task.outcome.is_none();
+        Ok(tally)
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.jobs.merge(&other.jobs);
+        self.turns.merge(&other.turns);
+        self.window += other.window;
+        self.dropped += other.dropped;
+        self.lost |= other.lost;
+    }
+
+    pub(crate) fn summary(&self, task: &TaskRun, alone: Option<&Self>) -> TaskSummary {
+        let mut summary = TaskSummary {
+            group: task.group.clone(),
+            kind: task.kind.clone(),
+            on_gpu: task.facts.gpu.is_some(),
+            dropped_records: self.dropped,
+            whole: self.dropped == 0 && !self.lost,
+            sms: task.facts.sms,
+            iterations: task.facts.iterations,
+            jobs: (!task.endless).then(|| self.jobs.summary(task, self.window)),
+            turns: task
+                .facts
+                .threshold_ns
+                .map(|threshold| self.turns.summary(threshold, self.window)),
+            slowdown: None,
+            alone: alone.map(|alone| Box::new(alone.summary(task, None))),
+        };
+        summary.slowdown = summary.alone.as_deref().map(|alone| slowdown(&summary, alone));
+        summary
+    }
+}
+
+fn ratio(over: f64, under: f64) -> Option<f64> {
+    Some(over / under).filter(|ratio| ratio.is_finite())
+}
+
+fn slowdown(beside: &TaskSummary, alone: &TaskSummary) -> Slowdown {
+    let rate = |task: &TaskSummary| match &task.jobs {
+        Some(jobs) => jobs.jobs_per_s,
+        None => task.turns.as_ref()?.running_share,
+    };
+    let throughput = rate(alone).zip(rate(beside)).and_then(|(alone, beside)| ratio(alone, beside));
+    let mut slowdown = Slowdown { throughput, ..Slowdown::default() };
+
+    let [Some(beside), Some(alone)] =
+        [beside, alone].map(|task| task.jobs.as_ref()?.response_ns.as_ref())
+    else {
+        return slowdown;
+    };
+    [slowdown.p50, slowdown.p99, slowdown.max] = [Statistic::P50, Statistic::P99, Statistic::Max]
+        .map(|statistic| {
+            // Over a lower bound, the ratio would bound nothing.
+            if alone.lower_bound.contains(&statistic) {
+                return None;
+            }
+            if beside.lower_bound.contains(&statistic) {
+                slowdown.lower_bound.push(statistic);
+            }
+            if beside.too_few.contains(&statistic) || alone.too_few.contains(&statistic) {
+                slowdown.too_few.push(statistic);
+            }
+            ratio(beside.get(statistic)?.as_secs(), alone.get(statistic)?.as_secs())
+        });
+    slowdown
+}

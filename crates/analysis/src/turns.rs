@@ -1,0 +1,164 @@
+//! Tallying the intervals in which tasks held a device: slices, gaps and switches.
+
+use itertools::Itertools;
+use model::rows::IntervalRow;
+use model::run::{TaskRun, Trial};
+use model::{GpuTime, Nanos};
+
+use crate::TurnSummary;
+use crate::distribution::Samples;
+
+/// Lengths are differences of the device's own stamps, so the clock mapping's error is not in them.
+#[derive(Clone, Default)]
+pub(crate) struct TurnTally {
+    running: Nanos,
+    waiting: Nanos,
+    slices: Samples,
+    gaps: Samples,
+    previous: Option<IntervalRow>,
+}
+
+impl TurnTally {
+    /// `end` is the end of the point. What follows it shows tasks stopping, not contending.
+    pub(crate) fn add(&mut self, row: IntervalRow, end: GpuTime) {
+        let within = |from: GpuTime, to: GpuTime| to.min(end) - from.min(end);
+        self.running += within(row.start, row.end);
+        if !row.first && !row.last && row.end <= end {
+            self.slices.add(row.end - row.start);
+        }
+        let before =
+            self.previous.replace(row).filter(|before| !row.first && before.index + 1 == row.index);
+        if let Some(before) = before.filter(|before| before.end < end) {
+            self.waiting += within(before.end, row.start);
+            // A gap that the end cut short still counts if it is the longest: starvation must show.
+            if row.start <= end || self.gaps.max() < Some(end - before.end) {
+                self.gaps.add(within(before.end, row.start));
+            }
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.running += other.running;
+        self.waiting += other.waiting;
+        self.slices.merge(&other.slices);
+        self.gaps.merge(&other.gaps);
+    }
+
+    pub(crate) fn summary(&self, threshold_ns: Nanos, window: Nanos) -> TurnSummary {
+        TurnSummary {
+            threshold_ns,
+            running_ns: self.running,
+            waiting_ns: self.waiting,
+            running_share: (window > Nanos::ZERO)
+                .then(|| (self.running.as_secs() / window.as_secs()).min(1.0)),
+            slice_ns: self.slices.if_any(),
+            gap_ns: self.gaps.distribution(),
+        }
+    }
+}
+
+/// The monitors whose hand-overs are context switches and nothing else, by their number in the trial.
+///
+/// They are all the compute tasks on their GPU, each in a process of its own; or all the tasks that
+/// may run on their core. If two devices have such monitors, neither's figure is the point's.
+pub(crate) fn switching_monitors(trial: &Trial) -> Option<Vec<usize>> {
+    let place =
+        |task: &TaskRun| (task.facts.gpu, task.facts.core.filter(|_| task.facts.gpu.is_none()));
+    let roaming = trial.tasks.iter().any(|task| place(task) == (None, None));
+    let computing = trial.tasks.iter().enumerate().filter(|(_, task)| task.kind != "copy");
+    let places = computing.into_group_map_by(|(_, task)| place(task));
+    let fit = places.into_iter().filter(|((gpu, _), tasks)| {
+        let apart = if gpu.is_some() {
+            tasks.iter().map(|(_, task)| task.process).all_unique()
+        } else {
+            !roaming
+        };
+        tasks.len() > 1 && apart && tasks.iter().all(|(_, task)| task.kind == "monitor")
+    });
+    Some(fit.exactly_one().ok()?.1.into_iter().map(|(index, _)| index).collect())
+}
+
+/// From each monitor's last stamp to the next monitor's first. Negative if their intervals overlap.
+pub(crate) fn switches(monitors: &[Vec<IntervalRow>], end: GpuTime) -> Samples {
+    let labelled = monitors
+        .iter()
+        .enumerate()
+        .map(|(monitor, rows)| rows.iter().map(move |row| (monitor, row)));
+    let mut samples = Samples::default();
+    for ((from, before), (to, after)) in
+        labelled.kmerge_by(|a, b| a.1.start < b.1.start).tuple_windows()
+    {
+        let switch = after.start - before.end;
+        // A launch or an exit is no switch, but an overlap is always worth knowing of.
+        if from != to
+            && after.start <= end
+            && (switch < Nanos::ZERO || !(before.last || after.first))
+        {
+            samples.add(switch);
+        }
+    }
+    samples
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Statistic::*;
+
+    fn job(intervals: &[(u64, u64)]) -> Vec<IntervalRow> {
+        let row = |(index, &(start, end)): (usize, &(u64, u64))| IntervalRow {
+            index: index as u64,
+            start: GpuTime(start),
+            end: GpuTime(end),
+            first: index == 0,
+            last: index + 1 == intervals.len(),
+        };
+        intervals.iter().enumerate().map(row).collect()
+    }
+
+    fn summary(rows: Vec<IntervalRow>, end: u64) -> TurnSummary {
+        let mut tally = TurnTally::default();
+        rows.into_iter().for_each(|row| tally.add(row, GpuTime(end)));
+        tally.summary(Nanos(1), Nanos(end as i64))
+    }
+
+    #[test]
+    fn slices_leave_out_the_first_and_last_interval_and_all_after_the_end() {
+        let turns = summary(job(&[(0, 30), (100, 200), (300, 400), (450, 460), (470, 480)]), 420);
+        assert_eq!(
+            turns.slice_ns.map(|slices| (slices.count, slices.get(Min))),
+            Some((2, Some(Nanos(100))))
+        );
+        assert_eq!((turns.gap_ns.count, turns.gap_ns.get(Min)), (2, Some(Nanos(70))));
+        assert_eq!((turns.running_ns, turns.waiting_ns), (Nanos(230), Nanos(190)));
+    }
+
+    #[test]
+    fn a_gap_that_lasts_to_the_end_is_not_hidden() {
+        assert_eq!(
+            summary(job(&[(0, 10), (1_010, 1_020)]), 1_000).gap_ns.get(Max),
+            Some(Nanos(990))
+        );
+    }
+
+    #[test]
+    fn neither_dropped_rows_nor_the_time_between_jobs_make_a_gap() {
+        let mut rows = job(&[(0, 10), (20, 30), (40, 50)]);
+        rows.remove(1);
+        rows.push(IntervalRow { index: 3, ..job(&[(80, 90)])[0] });
+        assert_eq!(summary(rows, 100).gap_ns.count, 0);
+    }
+
+    #[test]
+    fn a_switch_runs_from_one_monitor_to_the_next() {
+        let turns =
+            [job(&[(0, 100), (240, 340), (454, 500)]), job(&[(130, 233), (347, 447), (520, 530)])];
+        let found = switches(&turns, GpuTime(600)).distribution();
+        assert_eq!(
+            (found.count, found.get(Min), found.get(Max)),
+            (3, Some(Nanos(7)), Some(Nanos(7)))
+        );
+        let overlapping = [job(&[(0, 100)]), job(&[(60, 90)])];
+        assert_eq!(switches(&overlapping, GpuTime(600)).distribution().get(Min), Some(Nanos(-40)));
+    }
+}

@@ -1,0 +1,45 @@
+//! Measures the figures in `docs/performance.md`, through the binaries that users call.
+//!
+//! Name the benchmarks to run, or none for all. It needs a GPU to itself.
+
+mod precision;
+mod pressure;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use support::Lab;
+
+type Benchmark = (&'static str, fn(&mut Lab));
+
+const BENCHMARKS: &[Benchmark] = &[
+    ("slices", precision::slices),
+    ("gaps", precision::gaps),
+    ("clock", precision::clock),
+    ("wall", pressure::wall_time),
+    ("release", precision::release),
+    ("spin", precision::spinner),
+    ("spin-long", precision::long_spinner),
+    ("copy", pressure::copies),
+];
+
+fn main() {
+    // Cargo passes `--bench`.
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|name| !name.starts_with("--")).collect();
+    for name in &wanted {
+        assert!(BENCHMARKS.iter().any(|(known, _)| known == name), "there is no benchmark {name}");
+    }
+    let mut lab = Lab::new();
+    for (name, benchmark) in BENCHMARKS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    {
+        println!("== {name}");
+        benchmark(&mut lab);
+    }
+}
+
+/// By nearest rank.
+fn percentile(mut values: Vec<f64>, share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() as f64 * share).ceil() as usize).max(1) - 1]
+}

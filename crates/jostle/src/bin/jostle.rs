@@ -1,0 +1,10 @@
+//! The orchestrator's command line.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use jostle::commands::Cli;
+
+fn main() -> ExitCode {
+    jostle::exit::finish(Cli::parse().run())
+}

@@ -1,0 +1,94 @@
+//! `jostle check`: a plan as text.
+
+use anyhow::Result;
+use model::Nanos;
+use orchestrator::Plan;
+use orchestrator::plan::{PlannedTask, PointPlan};
+use report::{printable, table};
+use workloads::{Arrivals, TaskSpec};
+
+use crate::exit::print;
+
+pub(super) fn show(plan: &Plan) -> Result<()> {
+    let experiment = &plan.experiment;
+    let description =
+        experiment.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+    let mut text = printable(&format!("{}{description}", experiment.name)) + "\n";
+    for ((point, tasks), number) in experiment.points.iter().zip(&plan.points).zip(1..) {
+        let params = if point.params.0.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", printable(&point.params.to_string()))
+        };
+        text += &format!("\nPoint {number}{params}: ");
+        text += &point
+            .skipped
+            .as_ref()
+            .map_or_else(|| describe(tasks), |reason| format!("skipped, since {reason}\n"));
+        if !point.inactive.is_empty() {
+            text += &format!("  No effect here: {}\n", printable(&point.inactive.join(", ")));
+        }
+    }
+    let (trials, solos) = plan
+        .trials()
+        .fold((0, 0), |(all, solos), trial| (all + 1, solos + usize::from(trial.solo.is_some())));
+    let baselines =
+        if solos > 0 { format!(", {solos} of them a victim alone") } else { String::new() };
+    let about =
+        if plan.points.iter().all(|point| point.duration.is_some()) { "" } else { "at least " };
+    text += &format!(
+        "\nTrials: {trials}{baselines}. Expectations: {}.\n",
+        experiment.expectations.len()
+    );
+    text +=
+        &format!("Expected length: {about}{}, and the time to set up.\n", plan.expected_length());
+    Ok(print(&text)?)
+}
+
+fn describe(point: &PointPlan) -> String {
+    let length = point
+        .duration
+        .map_or("until the jobs are done".into(), |duration| format!("for {duration}"));
+    let repeats =
+        if point.repeat > 1 { format!(", {} times", point.repeat) } else { String::new() };
+    let on_gpu = point.tasks.iter().any(|task| task.spec.device.is_gpu());
+    let sharing = if on_gpu { format!(", sharing by {}", point.sharing) } else { String::new() };
+    let row = |PlannedTask { spec, process, .. }: &PlannedTask| {
+        vec![
+            printable(&spec.name),
+            spec.device.to_string(),
+            process.to_string(),
+            printable(&spec.kind.describe()),
+            schedule(spec),
+        ]
+    };
+    let tasks = table(
+        &["task", "device", "process", "does", "when"],
+        5,
+        point.tasks.iter().map(row).collect(),
+    );
+    format!("{length}{repeats}{sharing}\n{tasks}")
+}
+
+fn schedule(spec: &TaskSpec) -> String {
+    let timing = &spec.timing;
+    let arrivals = match &timing.arrivals {
+        _ if spec.kind.is_endless() => "to the end".into(),
+        Arrivals::BackToBack => "back to back".into(),
+        Arrivals::Periodic(period) => format!("every {period}"),
+        Arrivals::Poisson(mean) => format!("Poisson, {mean} apart on average"),
+        Arrivals::Traced(_) => "as traced".into(),
+    };
+    let parts = [
+        (timing.release > Nanos::ZERO).then(|| format!("from {}", timing.release)),
+        Some(arrivals),
+        (timing.jitter > Nanos::ZERO).then(|| format!("jitter {}", timing.jitter)),
+        timing.jobs.map(|jobs| format!("{jobs} in all")),
+        timing.deadline.map(|deadline| format!("deadline {deadline}")),
+        spec.is_gated().then(|| "gated".into()),
+        spec.cpu.map(|core| format!("on cpu {core}")),
+        spec.fifo.map(|priority| format!("SCHED_FIFO {priority}")),
+        spec.victim.then(|| "victim".into()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}

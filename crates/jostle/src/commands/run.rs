@@ -1,0 +1,94 @@
+//! `jostle run` and `jostle report`.
+
+use std::path::{Path, PathBuf};
+
+use analysis::Summary;
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use model::run::Run;
+use orchestrator::{Ending, Plan, Progress, Runner};
+use records::RunFolder;
+use report::{printable, terminal};
+use testbench::signals::Signals;
+
+use crate::exit::{Exit, UsageError, print};
+
+const STEPS_PER_TRIAL: f64 = 1000.0;
+
+fn usage(error: anyhow::Error) -> UsageError {
+    UsageError(format!("{error:#}"))
+}
+
+/// Rebuilds `summary.json` from the rest of the folder.
+fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
+    let summary = analysis::summarise(run, folder)?;
+    folder.save_summary(&summary)?;
+    Ok(summary)
+}
+
+pub(super) fn run(plan: &Plan, out: Option<&Path>) -> Result<Exit> {
+    let signals = Signals::catch()?;
+    let program =
+        std::env::current_exe().context("cannot find this program, to start its workers")?;
+    let folder = match out {
+        Some(out) => RunFolder::create(out).map_err(usage)?,
+        None => RunFolder::create_under(Path::new("results"), &plan.experiment.name)?,
+    };
+
+    let bar = ProgressBar::new((plan.trials().count() as f64 * STEPS_PER_TRIAL) as u64)
+        .with_style(
+            ProgressStyle::with_template("{elapsed:>3} [{bar:30}] {percent:>3}% {wide_msg}")?
+                .progress_chars("=> "),
+        )
+        .with_finish(ProgressFinish::AndClear);
+    let mut show = |progress: Progress| {
+        let doing = match progress {
+            Progress { setting_up: true, .. } => "setting up",
+            Progress { solo: true, .. } => "measuring a victim alone",
+            Progress { .. } => "measuring",
+        };
+        bar.set_message(printable(&format!(
+            "{doing}  {}",
+            plan.experiment.points[progress.point].params
+        )));
+        bar.set_position((progress.trials_done * STEPS_PER_TRIAL) as u64);
+    };
+    let mut runner = Runner::new(plan, &folder, &program, signals, &mut show)?;
+    summarise(&folder, runner.record())?;
+    let ending = runner.run();
+    bar.finish_and_clear();
+
+    // The run's own fault comes before any that it caused here.
+    let run = runner.record();
+    let shown = summarise(&folder, run).and_then(|summary| {
+        if !run.trials.is_empty() {
+            print(&format!(
+                "{}\nResults are in {}\n",
+                terminal::render(run, &summary),
+                folder.path().display()
+            ))?;
+        }
+        Ok(summary)
+    });
+    match ending {
+        Err(Ending::Failed(error)) => Err(error),
+        Err(Ending::Signal(signal)) => Ok(Exit::Signal(signal)),
+        Ok(()) if shown?.expectations.iter().all(|verdict| verdict.passed) => Ok(Exit::Done),
+        Ok(()) => Ok(Exit::ExpectationFailed),
+    }
+}
+
+pub(super) fn report(folders: &[PathBuf]) -> Result<()> {
+    for (index, path) in folders.iter().enumerate() {
+        let folder = RunFolder::at(path);
+        let run = folder.load_run().map_err(usage)?;
+        let summary = analysis::summarise(&run, &folder)?;
+        print(&format!(
+            "{}{}",
+            if index > 0 { "\n" } else { "" },
+            terminal::render(&run, &summary)
+        ))?;
+        folder.save_summary(&summary)?;
+    }
+    Ok(())
+}

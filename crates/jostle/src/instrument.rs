@@ -1,0 +1,100 @@
+//! Running one task in this process, as the small binaries do.
+
+use std::ops::ControlFlow;
+use std::str::FromStr;
+use std::sync::mpsc::channel;
+
+use anyhow::{Result, ensure};
+use model::clock::ClockMap;
+use model::facts::DeviceId;
+use model::rows::Rows;
+use model::{HostTime, Nanos};
+use testbench::signals::Signals;
+use testbench::time::now;
+use testbench::{ClockLink, Context, Device};
+use workloads::{Task, TaskSpec, Window};
+
+use crate::exit::Exit;
+
+const DRAIN_EVERY: Nanos = Nanos::millis(10);
+/// Between the two anchors that give the drift. A longer one would delay the start.
+const DRIFT_BASELINE: Nanos = Nanos::millis(200);
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct DeviceOption {
+    /// An ordinal, a GPU's UUID, a MIG instance's UUID, or `cpu` if the work can run there
+    #[arg(long, default_value = "0")]
+    pub device: DeviceId,
+}
+
+/// A count from the command line, where `-1` is for ever.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Count(pub Option<u64>);
+
+impl FromStr for Count {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "-1" => Ok(Self(None)),
+            _ => text
+                .parse()
+                .map(|count| Self(Some(count)))
+                .map_err(|error| format!("{error}; give a whole number, or -1 for no end")),
+        }
+    }
+}
+
+/// A context on `device`, or `None` for the CPU. Call it before starting any thread.
+pub fn open(device: DeviceId) -> Result<Option<Context>> {
+    if let Some((name, value)) = device.visibility() {
+        // SAFETY: there is no other thread yet to read the environment.
+        unsafe { std::env::set_var(name, value) };
+    }
+    Ok(device.is_gpu().then(|| Device::find(device).and_then(Context::new)).transpose()?)
+}
+
+/// The mapping for stamps that are printed as they come, before any closing exchange.
+pub fn provisional_clock(context: &Context) -> Result<ClockMap> {
+    let link = ClockLink::new(context)?;
+    let first = link.anchor()?;
+    std::thread::sleep(DRIFT_BASELINE.to_duration());
+    Ok(ClockMap { first, last: link.anchor()? })
+}
+
+/// Runs a prepared task until it is done, its horizon comes, a signal arrives or `take` breaks.
+/// `take` gets the rows as they come, to the last.
+pub fn run(
+    mut task: Task,
+    spec: &TaskSpec,
+    signals: &Signals,
+    mut take: impl FnMut(Rows) -> Result<ControlFlow<()>>,
+) -> Result<Exit> {
+    let (sender, finished) = channel();
+    let start = now();
+    let end = spec.horizon.map_or(HostTime::NEVER, |horizon| start + horizon);
+    task.start(Window { start, end, clock: ClockMap::IDENTITY }, move |ended| {
+        drop(sender.send(ended))
+    })?;
+    loop {
+        let ended = finished
+            .recv_timeout(DRAIN_EVERY.min(end - now()).max(Nanos::micros(100)).to_duration());
+        if signals.caught().is_some() || now() >= end {
+            task.stop();
+        }
+        let mut rows = Rows::default();
+        task.drain(&mut rows);
+        if take(rows)?.is_break() {
+            task.stop();
+        }
+        if !matches!(ended, Err(std::sync::mpsc::RecvTimeoutError::Timeout)) {
+            ended??;
+            let dropped = task.dropped_records();
+            ensure!(
+                dropped == 0,
+                "{dropped} records were dropped: they came faster than they could be printed"
+            );
+            return Ok(signals.caught().map_or(Exit::Done, Exit::Signal));
+        }
+    }
+}

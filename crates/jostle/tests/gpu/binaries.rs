@@ -1,0 +1,62 @@
+use nix::sys::signal::Signal;
+use testbench::time::now;
+
+use crate::support::{Lab, are_disjoint, interval};
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_logger_sees_the_spinner_and_the_spinner_is_slowed_by_it() {
+    let lab = Lab::new();
+    let alone = lab.call("constant_cycles_kernel 10").expect(0).elapsed_ns();
+    let endless = lab.spawn("constant_cycles_kernel -1");
+    endless.await_handlers();
+
+    let before = now().0;
+    let intervals: Vec<_> =
+        lab.call("preemption_logger 50").expect(0).stdout.lines().map(interval).collect();
+    assert_eq!(intervals.len(), 50);
+    assert!(before < intervals[0].0 && intervals[49].1 < now().0, "they are on the host's clock");
+    assert!(are_disjoint(intervals));
+    assert!(lab.call("constant_cycles_kernel 10").expect(0).elapsed_ns() > 1.5 * alone);
+
+    endless.signal(Signal::SIGTERM);
+    assert!(endless.wait().expect(143).elapsed_ns() > alone);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_lone_logger_prints_its_one_interval_on_ctrl_c() {
+    let lab = Lab::new();
+    let logger = lab.spawn("preemption_logger 10 -r");
+    logger.await_handlers();
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    logger.signal(Signal::SIGINT);
+    assert_eq!(logger.wait().expect(130).stdout.lines().map(interval).count(), 1);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_contender_makes_exactly_the_copies_asked_for() {
+    let copies = Lab::new().call("copy_contender 16 5001 from").expect(0).stdout;
+    assert_eq!(copies.lines().count(), 5001);
+    assert!(copies.lines().last().unwrap().starts_with("from/5001: "));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn cuda_and_nvml_describe_the_same_card() {
+    let mut lab = Lab::new();
+    let info: serde_json::Value =
+        serde_json::from_str(&lab.call("jostle info --json").expect(0).stdout).unwrap();
+    let gpu = &info["devices"][0];
+    assert!(
+        gpu["timer_step_ns"].as_u64() > Some(0)
+            && gpu["nvml"]["max_sm_clock_mhz"].as_u64() > Some(0),
+        "{info}"
+    );
+    let by_uuid = format!(
+        "device = {}\ntask = [{{ name = 'a', kind = 'spin', iterations = 1, jobs = 1 }}]",
+        gpu["id"]
+    );
+    assert_eq!(lab.run(&by_uuid, "").record().devices[0].pci_id, gpu["pci_id"]);
+}

@@ -1,0 +1,6 @@
+//! Tests that need an NVIDIA GPU to themselves, and fail without one. `make bundle` packs them.
+
+mod binaries;
+mod experiments;
+#[path = "../support/mod.rs"]
+mod support;

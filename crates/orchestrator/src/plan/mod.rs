@@ -1,0 +1,137 @@
+//! Reading an experiment file into everything that a run will do. No device is touched.
+
+mod document;
+mod expect;
+mod point;
+mod processes;
+mod source;
+mod sweep;
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use model::Nanos;
+use model::run::{Experiment, Point};
+use settings::{Inactive, Origin};
+
+use document::Document;
+pub use point::{PlannedTask, PointPlan};
+pub use processes::{Environment, Sharing};
+pub use source::Source;
+use sweep::Sweep;
+
+/// Tasks, summed over the points of a sweep.
+const MOST_TASKS: usize = 200_000;
+
+/// A fault in an experiment file or an option, with its place.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct PlanError(pub String);
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// What `run.json` keeps of it.
+    pub experiment: Experiment,
+    /// One for each of the experiment's points.
+    pub points: Vec<PointPlan>,
+}
+
+/// One release of a set of tasks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TrialPlan {
+    pub point: usize,
+    pub repeat: u32,
+    /// The victim that runs alone, if this is its baseline.
+    pub solo: Option<usize>,
+}
+
+impl Plan {
+    /// `overrides` are the `KEY=VALUE` of each `--set`.
+    pub fn new(source: &Source, overrides: &[String]) -> Result<Self, PlanError> {
+        Self::read(source, overrides)
+            .map_err(|error| PlanError(error.locate(&source.label, &source.text)))
+    }
+
+    fn read(source: &Source, overrides: &[String]) -> settings::Result<Self> {
+        let mut document = Document::parse(&source.text)?;
+        let mut sweep = Sweep::read(&document)?;
+        for option in overrides {
+            sweep.remove(&document.set_option(option)?);
+        }
+
+        let (mut points, mut plans, mut tasks) = (Vec::new(), Vec::new(), 0);
+        let mut always_inactive: Option<IndexMap<String, Inactive>> = None;
+        for (params, document) in sweep.expand(&document)? {
+            let (plan, inactive) =
+                PointPlan::read(&document, &source.folder).map_err(|mut error| {
+                    if !params.0.is_empty() {
+                        error.message += &format!(" (where {params})");
+                    }
+                    error
+                })?;
+            tasks += plan.tasks.len().max(document.tasks.len());
+            if tasks > MOST_TASKS {
+                return Err(sweep
+                    .at
+                    .error(format!("the points hold more than {MOST_TASKS} tasks in all")));
+            }
+            let skipped = plan.tasks.is_empty().then(|| "every task's count is 0".into());
+            points.push(Point { params, inactive: inactive.keys().cloned().collect(), skipped });
+            plans.push(plan);
+            always_inactive
+                .get_or_insert_with(|| inactive.clone())
+                .retain(|key, _| inactive.contains_key(key));
+        }
+        if let Some(Inactive { key, at, reason }) =
+            always_inactive.unwrap_or_default().into_values().next()
+        {
+            return Err(at.error(format!("`{key}` has no effect: {reason}")));
+        }
+        if plans.iter().all(|plan| plan.tasks.is_empty()) {
+            return Err(Origin::File(0)
+                .error("there is no task to run: add a [[task]] whose count is not 0"));
+        }
+
+        let experiment = Experiment {
+            name: document.name.clone().unwrap_or_else(|| source.name.clone()),
+            description: document.description.clone(),
+            source: source.text.clone(),
+            overrides: overrides.to_vec(),
+            expectations: expect::read(&document, &points, &plans)?,
+            points,
+        };
+        Ok(Self { experiment, points: plans })
+    }
+
+    /// Every trial, in order. Repeats are interleaved across the sweep, so that a slow change in
+    /// the machine does not pass for the effect of a swept key.
+    pub fn trials(&self) -> impl Iterator<Item = TrialPlan> {
+        let repeats = self.points.iter().map(|point| point.repeat).max().unwrap_or(0);
+        (0..repeats).flat_map(move |repeat| {
+            let points = self.points.iter().enumerate();
+            points.filter(move |(_, plan)| repeat < plan.repeat && !plan.tasks.is_empty()).flat_map(
+                move |(point, plan)| {
+                    // Copies of a victim share one baseline.
+                    let mut groups = HashSet::new();
+                    let victims = plan.tasks.iter().enumerate();
+                    let solos = victims
+                        .filter(move |(_, task)| task.spec.victim && groups.insert(&task.group));
+                    [None]
+                        .into_iter()
+                        .chain(solos.map(|(index, _)| Some(index)))
+                        .map(move |solo| TrialPlan { point, repeat, solo })
+                },
+            )
+        })
+    }
+
+    /// The time spent measuring, without set-up. Contention lengthens points that have no `duration`.
+    pub fn expected_length(&self) -> Nanos {
+        let lengths: Vec<_> = self.points.iter().map(PointPlan::expected_length).collect();
+        self.trials().fold(Nanos::ZERO, |sum, trial| sum + lengths[trial.point])
+    }
+
+    pub fn uses_gpu(&self) -> bool {
+        self.points.iter().flat_map(|point| &point.tasks).any(|task| task.spec.device.is_gpu())
+    }
+}

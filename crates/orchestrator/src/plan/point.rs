@@ -1,0 +1,153 @@
+//! One point of the sweep: its tasks, and how long it lasts.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use indexmap::IndexMap;
+use model::Nanos;
+use model::facts::DeviceId;
+use settings::{Inactive, Keys, Origin, Positive, Result, Within};
+use workloads::{Arrivals, TaskSpec};
+
+use super::document::Document;
+use super::processes::{Environment, Processes, Sharing};
+
+pub(super) const POINT_KEYS: &[&str] =
+    &["duration", "repeat", "seed", "device", "sharing", "setup_timeout"];
+/// The keys of a task that are the orchestrator's business and not the task's.
+const TASK_KEYS: &[&str] = &["name", "count", "process", "env"];
+const MOST_TASKS: u64 = 1024;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PointPlan {
+    pub duration: Option<Nanos>,
+    pub repeat: u32,
+    pub sharing: Sharing,
+    /// How long a worker may take to become ready.
+    pub setup_timeout: Nanos,
+    /// The variables of each process.
+    pub processes: Vec<Environment>,
+    pub tasks: Vec<PlannedTask>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedTask {
+    pub spec: TaskSpec,
+    /// The name in the file, which its copies share.
+    pub group: String,
+    pub process: usize,
+}
+
+impl PointPlan {
+    /// Also returns the keys that have no effect here, by their full names.
+    pub(super) fn read(
+        document: &Document,
+        folder: &Path,
+    ) -> Result<(Self, IndexMap<String, Inactive>)> {
+        let mut top = Keys::new(document.top.clone(), Origin::File(0));
+        let duration = top.get("duration")?.map(|Positive(duration)| duration);
+        let seed = top.get("seed")?.unwrap_or(0);
+        let device = top.get("device")?.unwrap_or(DeviceId::Ordinal(0));
+        let sharing = top.get("sharing")?.unwrap_or_default();
+
+        let (mut tasks, mut names, mut inactive) = (Vec::new(), HashSet::new(), IndexMap::new());
+        let (mut processes, mut places) = (Processes::new(sharing), Vec::new());
+        for ((name, (table, at)), position) in document.tasks.iter().zip(0..) {
+            let mut keys = Keys::new(table.clone(), at.clone());
+            keys.node("name");
+            let spec = TaskSpec::read(&mut keys, name, device, folder, TASK_KEYS)?;
+            let request = processes.request(&mut keys, &spec)?;
+            let count = keys.get("count")?.map(|Within::<0, MOST_TASKS>(count)| count);
+            if duration.is_some_and(|duration| spec.timing.release >= duration) {
+                return Err(keys.error(
+                    "release",
+                    "`release` is not before the end of `duration`, so the task would never run",
+                ));
+            }
+            for copy in 0..count.unwrap_or(1) {
+                let own_name =
+                    if count.is_some() { format!("{name}-{copy}") } else { name.clone() };
+                if !names.insert(own_name.clone()) {
+                    return Err(keys.error(
+                        "name",
+                        format!("two tasks are named {own_name:?} once copies are numbered"),
+                    ));
+                }
+                if names.len() as u64 > MOST_TASKS {
+                    return Err(at.error(format!("a point holds {MOST_TASKS} tasks at most")));
+                }
+                let spec = TaskSpec {
+                    name: own_name,
+                    seed: [seed, position, copy, 0],
+                    horizon: duration,
+                    ..spec.clone()
+                };
+                tasks.push(PlannedTask {
+                    spec,
+                    group: name.clone(),
+                    process: processes.place(&request, &keys)?,
+                });
+                places.push(table.get("launch").map_or(at, |launch| &launch.at));
+            }
+            let unasked = format!("it is not a key of the kind `{}`", spec.kind.name());
+            inactive.extend(
+                keys.inactive(&unasked).into_iter().map(|key| (format!("{name}.{}", key.key), key)),
+            );
+        }
+
+        let on_cpu =
+            sharing != Sharing::default() && !tasks.iter().any(|task| task.spec.device.is_gpu());
+        top.get_unless::<Sharing>("sharing", on_cpu.then_some("no task runs on a GPU"))?;
+        let plan = Self {
+            duration,
+            repeat: top.get("repeat")?.map_or(1, |Within::<1, 10_000>(repeat)| repeat as u32),
+            sharing,
+            setup_timeout: top
+                .get("setup_timeout")?
+                .map_or(Nanos::secs(60), |Positive(timeout)| timeout),
+            processes: processes.into_environments(),
+            tasks,
+        };
+        inactive.extend(top.inactive("").into_iter().map(|key| (key.key.clone(), key)));
+
+        if duration.is_none()
+            && !plan.tasks.is_empty()
+            && plan.tasks.iter().all(|task| task.spec.timing.jobs.is_none())
+        {
+            return Err(places[0].error(
+                "nothing would end this experiment: give it a `duration`, or give a task `jobs`",
+            ));
+        }
+        for (task, at) in plan.tasks.iter().zip(places) {
+            plan.check_gate(task).map_err(|message| at.error(message))?;
+        }
+        Ok((plan, inactive))
+    }
+
+    /// A gate is a kernel, so it would take turns with other contexts and change what is measured.
+    fn check_gate(&self, task: &PlannedTask) -> Result<(), String> {
+        let rival = |other: &&PlannedTask| {
+            other.process != task.process && other.spec.device.may_be(task.spec.device)
+        };
+        match task.spec.is_gated().then(|| self.tasks.iter().find(rival)).flatten() {
+            Some(other) => Err(format!(
+                "a gated launch holds the GPU while it waits, so it cannot time-slice with `{}`: \
+                 give both one `process`, or launch directly",
+                other.spec.name
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Its `duration`, or about how long its jobs take alone.
+    pub fn expected_length(&self) -> Nanos {
+        let end = |PlannedTask { spec, .. }: &PlannedTask| {
+            let in_a_row =
+                if spec.timing.arrivals == Arrivals::BackToBack { spec.timing.jobs? } else { 1 };
+            Some(
+                spec.timing.last_release()? + spec.kind.job_length().unwrap_or_default() * in_a_row,
+            )
+        };
+        self.duration.or_else(|| self.tasks.iter().filter_map(end).max()).unwrap_or_default()
+    }
+}

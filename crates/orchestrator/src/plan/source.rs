@@ -1,0 +1,43 @@
+//! The text of an experiment, and where it came from.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::PlanError;
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// How errors refer to it.
+    pub label: String,
+    /// The experiment's name, unless it gives its own.
+    pub name: String,
+    pub text: String,
+    /// Its paths are relative to this.
+    pub folder: PathBuf,
+}
+
+impl Source {
+    pub fn from_file(path: &Path) -> Result<Self, PlanError> {
+        let label = path.display().to_string();
+        let mut text = String::new();
+        let read =
+            File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
+        if read.map_err(|error| PlanError(format!("cannot read {label}: {error}")))? as u64
+            > LARGEST_FILE
+        {
+            return Err(PlanError(format!(
+                "{label} is larger than 1 MiB, the most for an experiment file"
+            )));
+        }
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { label, name, text, folder: path.parent().unwrap_or(Path::new("")).into() })
+    }
+
+    /// An experiment with no file, whose paths are relative to the working directory.
+    pub fn from_text(name: &str, text: &str) -> Self {
+        Self { label: name.into(), name: name.into(), text: text.into(), folder: PathBuf::new() }
+    }
+}

@@ -1,0 +1,137 @@
+//! Carrying out a plan, trial by trial.
+
+mod pool;
+mod process;
+mod trial;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::SystemTime;
+
+use itertools::Itertools;
+use model::clock::Anchor;
+use model::facts::DeviceId;
+use model::run::{FORMAT, Run, Status};
+use model::{HostTime, Nanos};
+use records::RunFolder;
+use testbench::signals::Signals;
+use testbench::time::now;
+
+use crate::Plan;
+use pool::Pool;
+
+/// `run.json` is rewritten no more often than this while trials run.
+const SAVE_EVERY: Nanos = Nanos::millis(200);
+
+/// Why a run did not reach its end.
+#[derive(Debug)]
+pub enum Ending {
+    Signal(u8),
+    Failed(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Ending {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// How far a run has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub point: usize,
+    pub solo: bool,
+    /// Trials done, with the present one's fraction.
+    pub trials_done: f64,
+    pub setting_up: bool,
+}
+
+pub(crate) fn process_name<'a>(tasks: impl IntoIterator<Item = &'a String>) -> String {
+    match tasks.into_iter().map(|name| format!("`{name}`")).join(", ") {
+        names if names.is_empty() => "an idle process".into(),
+        names => format!("the process of {names}"),
+    }
+}
+
+/// A run in progress. Dropping it waits until every worker has gone.
+pub struct Runner<'a> {
+    plan: &'a Plan,
+    folder: &'a RunFolder,
+    pool: Pool,
+    run: Run,
+    /// When `run` was saved, and whether it has changed since.
+    saved: HostTime,
+    changed: bool,
+    /// So that the same work is the same count at every point, in every repeat, and alone.
+    calibrations: HashMap<String, u64>,
+    /// Each GPU's anchor from the trial before, which gives the drift a long baseline.
+    anchors: HashMap<DeviceId, Anchor>,
+    progress: &'a mut dyn FnMut(Progress),
+}
+
+impl<'a> Runner<'a> {
+    /// Writes `run.json`, and starts nothing yet. `program` is the one that serves as a worker.
+    pub fn new(
+        plan: &'a Plan,
+        folder: &'a RunFolder,
+        program: &Path,
+        signals: Signals,
+        progress: &'a mut dyn FnMut(Progress),
+    ) -> anyhow::Result<Self> {
+        let run = Run {
+            format: FORMAT,
+            status: Status::Running,
+            error: None,
+            jostle: env!("CARGO_PKG_VERSION").into(),
+            started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            experiment: plan.experiment.clone(),
+            machine: testbench::host::machine()?,
+            devices: Vec::new(),
+            trials: Vec::new(),
+        };
+        folder.save_run(&run)?;
+        let pool = Pool::new(program, folder.path(), signals);
+        let (calibrations, anchors) = Default::default();
+        Ok(Self {
+            plan,
+            folder,
+            pool,
+            run,
+            saved: HostTime(0),
+            changed: false,
+            calibrations,
+            anchors,
+            progress,
+        })
+    }
+
+    /// Runs every trial, dismisses the workers, and saves the final status. The records are
+    /// complete when it returns, though workers may still be exiting.
+    pub fn run(&mut self) -> Result<(), Ending> {
+        if self.plan.uses_gpu() {
+            std::thread::spawn(|| drop(testbench::nvml::start()));
+        }
+        let result = self.plan.trials().try_for_each(|trial| self.run_trial(trial));
+        self.pool.dismiss_all();
+        (self.run.status, self.run.error) = match &result {
+            Ok(()) => (Status::Complete, None),
+            Err(Ending::Signal(_)) => (Status::Interrupted, None),
+            Err(Ending::Failed(error)) => (Status::Failed, Some(format!("{error:#}"))),
+        };
+        let saved = self.folder.save_run(&self.run);
+        result.and(saved.map_err(Ending::Failed))
+    }
+
+    /// The run so far, as `run.json` has it.
+    pub fn record(&self) -> &Run {
+        &self.run
+    }
+
+    fn save_if_due(&mut self) -> anyhow::Result<()> {
+        if self.changed && now() - self.saved >= SAVE_EVERY {
+            self.folder.save_run(&self.run)?;
+            (self.saved, self.changed) = (now(), false);
+        }
+        Ok(())
+    }
+}

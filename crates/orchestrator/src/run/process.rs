@@ -1,0 +1,92 @@
+//! One worker process, from the outside.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Sender, channel};
+use std::thread;
+
+use anyhow::{Context, Result};
+use model::{HostTime, Nanos};
+use testbench::time::now;
+
+use crate::plan::Environment;
+use crate::protocol::{self, Order, Reply};
+
+/// A worker's number and what it said, or `None` once its pipe has closed.
+pub(super) type Heard = (usize, Option<Reply>);
+
+/// Dropping it waits for the process to end, and kills it if it overstays.
+pub(super) struct Process {
+    child: Child,
+    orders: Option<Sender<Order>>,
+    kill_at: HostTime,
+}
+
+impl Process {
+    pub(super) fn spawn(
+        number: usize,
+        program: &Path,
+        folder: &Path,
+        env: &Environment,
+        heard: Sender<Heard>,
+    ) -> Result<Self> {
+        // In a group of its own, so that Ctrl-C reaches only the orchestrator, which stops all in order.
+        let mut child = Command::new(program)
+            .arg("worker")
+            .arg(folder)
+            .envs(env)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .process_group(0)
+            .spawn()
+            .with_context(|| format!("cannot start a worker from {}", program.display()))?;
+        let (mut stdin, stdout) =
+            child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+
+        // A thread for each pipe, so that a worker that has hung cannot block the orchestrator.
+        let (orders, outbox) = channel::<Order>();
+        thread::spawn(move || {
+            outbox.iter().try_for_each(|order| protocol::send(&mut stdin, &order))
+        });
+        thread::spawn(move || {
+            for line in BufReader::new(stdout).split(b'\n').map_while(Result::ok) {
+                match serde_json::from_slice(&line) {
+                    Ok(reply) => drop(heard.send((number, Some(reply)))),
+                    // A profiler or a preloaded library may print there too.
+                    Err(_) => eprintln!("{}", String::from_utf8_lossy(&line)),
+                }
+            }
+            let _ = heard.send((number, None));
+        });
+        Ok(Self { child, orders: Some(orders), kill_at: HostTime::NEVER })
+    }
+
+    pub(super) fn send(&self, order: Order) {
+        // If it has died, its other pipe says so.
+        let _ = self.orders.as_ref().map(|orders| orders.send(order));
+    }
+
+    /// Closes its pipe, which tells it to exit, and gives it `grace` to do so.
+    pub(super) fn dismiss(&mut self, grace: Nanos) {
+        self.orders = None;
+        self.kill_at = self.kill_at.min(now() + grace);
+    }
+
+    /// Kills it if it has not ended, and says how it did end.
+    pub(super) fn kill(&mut self) -> String {
+        let _ = self.child.kill();
+        self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.dismiss(Nanos::secs(1));
+        while now() < self.kill_at && matches!(self.child.try_wait(), Ok(None)) {
+            thread::sleep(Nanos::millis(1).to_duration());
+        }
+        self.kill();
+    }
+}

@@ -1,0 +1,131 @@
+//! What happened, in sentences.
+
+use analysis::{JobSummary, Measured, Statistic, TaskSummary, Verdict};
+use itertools::Itertools;
+use model::Nanos;
+use model::expect::is_duration;
+use model::run::Run;
+
+use crate::format::{number, percent, statistic};
+
+fn device(task: &TaskSummary) -> &'static str {
+    if task.on_gpu { "GPU" } else { "CPU" }
+}
+
+pub(crate) fn of_point(point: &Measured) -> Vec<String> {
+    let mut findings = Vec::new();
+    let switch =
+        point.switch_ns.as_ref().filter(|switch| switch.get(Statistic::Min) >= Some(Nanos::ZERO));
+    for (name, task) in &point.tasks {
+        let others =
+            point.tasks.values().map(|other| &other.group).filter(|&group| *group != task.group);
+        findings.extend(slowdown(name, task, &others.unique().collect_vec()));
+        findings.extend(
+            task.jobs.as_ref().and_then(|jobs| deadlines(name, jobs, task.alone.as_deref())),
+        );
+    }
+    // Copies of a monitor tell the same story, and the table has each one's figures.
+    for (name, task) in point
+        .tasks
+        .iter()
+        .filter(|(_, task)| task.kind == "monitor")
+        .unique_by(|(_, task)| &task.group)
+    {
+        findings.extend(turns(name, task));
+    }
+    if switch.is_some() {
+        findings.push(format!(
+            "A switch from one monitor to the next took {} (median).",
+            statistic(switch, Statistic::P50)
+        ));
+    }
+    findings
+}
+
+fn slowdown(name: &str, task: &TaskSummary, others: &[&String]) -> Option<String> {
+    let (slowdown, alone) = (task.slowdown.as_ref()?, task.alone.as_ref()?);
+    let beside = match others {
+        [] => String::new(),
+        [first @ .., last] if !first.is_empty() => {
+            format!(" beside {} and {last}", first.iter().join(", "))
+        }
+        [.., only] => format!(" beside {only}"),
+    };
+    let Some(ratio) = slowdown.p50 else {
+        return Some(format!(
+            "{name} got{beside} {} of the throughput that it has alone.",
+            percent(1.0 / slowdown.throughput?)
+        ));
+    };
+    let at_least = if slowdown.lower_bound.contains(&Statistic::P50) { "at least " } else { "" };
+    let median = |task: &TaskSummary| {
+        statistic(task.jobs.as_ref().and_then(|jobs| jobs.response_ns.as_ref()), Statistic::P50)
+    };
+    let (shared, solo) = (median(task), median(alone));
+    Some(format!(
+        "{name} took {at_least}{} times as long{beside} as alone: a median of {shared} against {solo}.",
+        number(ratio)
+    ))
+}
+
+fn deadlines(name: &str, jobs: &JobSummary, alone: Option<&TaskSummary>) -> Option<String> {
+    let count = |misses| if misses == 0 { "none".into() } else { format!("{misses}") };
+    let (misses, deadline) = (jobs.deadline_misses?, jobs.deadline_ns?);
+    let in_a_row =
+        jobs.longest_miss_run.filter(|&run| run > 1).map(|run| format!(", up to {run} in a row"));
+    let alone = alone.and_then(|alone| alone.jobs.as_ref()?.deadline_misses);
+    let alone = alone.map(|misses| format!("; alone it missed {}", count(misses)));
+    let (in_a_row, alone) = (in_a_row.unwrap_or_default(), alone.unwrap_or_default());
+    Some(format!(
+        "{name} missed {} of its {} deadlines of {deadline}{in_a_row}{alone}.",
+        count(misses),
+        jobs.jobs
+    ))
+}
+
+fn turns(name: &str, task: &TaskSummary) -> Option<String> {
+    let turns = task.turns.as_ref()?;
+    let (device, gap) = (device(task), statistic(Some(&turns.gap_ns), Statistic::P50));
+    Some(match &turns.slice_ns {
+        _ if turns.running_ns == Nanos::ZERO => format!("{name} has no record of running."),
+        _ if turns.gap_ns.count == 0 => format!(
+            "{name} saw no gap longer than {} once it had the {device}.",
+            turns.threshold_ns
+        ),
+        None => format!("{name} lost the {device} for {}.", turns.waiting_ns),
+        slices => format!(
+            "{name} held the {device} for {} at a time, then waited {gap} (medians).",
+            statistic(slices.as_ref(), Statistic::P50)
+        ),
+    })
+}
+
+pub(crate) fn of_verdict(verdict: &Verdict, path: &str, run: &Run) -> String {
+    let show = |value: f64| match value {
+        _ if is_duration(path) => Nanos(value as i64).to_string(),
+        _ if value.fract() == 0.0 => value.to_string(),
+        _ => number(value),
+    };
+    let limits = [("at least", verdict.min), ("at most", verdict.max)];
+    let wanted = limits
+        .iter()
+        .filter_map(|(words, limit)| Some(format!("{words} {}", show((*limit)?))))
+        .join(" and ");
+    let found = match verdict.value {
+        None => "was not measured".into(),
+        Some(value) if verdict.lower_bound => {
+            format!("is {} or more, being only a lower bound", show(value))
+        }
+        Some(value) => format!("is {}", show(value)),
+    };
+    let subject = verdict.task.as_ref().map_or(path.into(), |task| format!("{task}.{path}"));
+    let params = verdict
+        .point
+        .map(|point| &run.experiment.points[point].params)
+        .filter(|params| !params.0.is_empty());
+    let place = params.map(|params| format!(" where {params}")).unwrap_or_default();
+    format!(
+        "{}: {subject} {found}{place}; expected {wanted}.",
+        if verdict.passed { "Passed" } else { "FAILED" }
+    )
+}

@@ -1,0 +1,53 @@
+//! How numbers, text and tables are written.
+
+use analysis::{Distribution, Statistic};
+use comfy_table::{CellAlignment, Table, presets};
+
+pub(crate) const LOWER_BOUND: &str = ">=";
+pub(crate) const TOO_FEW: &str = "*";
+pub(crate) const ABSENT: &str = "-";
+
+/// Users' text with nothing in it that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    text.trim().replace(char::is_control, " ")
+}
+
+/// At least three significant digits.
+pub(crate) fn number(value: f64) -> String {
+    if value == 0.0 {
+        return "0".into();
+    }
+    let decimals = (2 - value.abs().log10().floor() as i32).clamp(0, 9) as usize;
+    format!("{value:.decimals$}")
+}
+
+pub(crate) fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+/// In decimal units, as link speeds are.
+pub(crate) fn bandwidth(bytes_per_s: f64) -> String {
+    let (scale, unit) = if bytes_per_s >= 1e8 { (1e9, "GB/s") } else { (1e6, "MB/s") };
+    format!("{} {unit}", number(bytes_per_s / scale))
+}
+
+/// A statistic with its marks.
+pub(crate) fn statistic(distribution: Option<&Distribution>, statistic: Statistic) -> String {
+    let Some((value, of)) = distribution.and_then(|of| Some((of.get(statistic)?, of))) else {
+        return ABSENT.into();
+    };
+    let before = if of.lower_bound.contains(&statistic) { LOWER_BOUND } else { "" };
+    let after = if of.too_few.contains(&statistic) { TOO_FEW } else { "" };
+    format!("{before}{value}{after}")
+}
+
+/// Indented, with the first `text_columns` set left and the rest right.
+pub fn table(header: &[&str], text_columns: usize, rows: Vec<Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    table
+        .column_iter_mut()
+        .skip(text_columns)
+        .for_each(|column| column.set_cell_alignment(CellAlignment::Right));
+    table.lines().map(|line| format!(" {}\n", line.trim_end())).collect()
+}

@@ -1,0 +1,129 @@
+//! What the host sees of each built-in kernel. Nothing ever preempts them.
+
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::SeqCst;
+
+use ::kernels::abi::{
+    Entry, FIRST_INTERVAL, Job, LAST_INTERVAL, REPORT_SLOTS, Report, Ring, SPIN_STEPS, State,
+};
+
+use crate::fault;
+use crate::machine::{SMS, timer, timer_step};
+use crate::streams::{STICKY_ERROR, Work, nap};
+
+unsafe fn read<T>(address: u64) -> T {
+    unsafe { (address as *const T).read_volatile() }
+}
+
+unsafe fn write<T>(base: u64, index: u64, value: T) {
+    unsafe { (base as *mut T).add(index as usize).write_volatile(value) }
+}
+
+/// Copies the arguments now, as a launch does.
+pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -> Work {
+    macro_rules! arg {
+        ($index:literal: $type:ty) => {
+            args.add($index).read().cast::<$type>().read_unaligned()
+        };
+    }
+    unsafe {
+        match name {
+            "timer_steps" => {
+                let (steps, count) = (arg!(0: u64), arg!(1: u32));
+                Box::new(move || {
+                    (0..count).for_each(|index| write(steps, index.into(), timer_step() as u32))
+                })
+            }
+            "exchange" => {
+                let (ping, answers, rounds) = (arg!(0: u64), arg!(1: u64), arg!(2: u64));
+                Box::new(move || {
+                    for round in 0..rounds {
+                        while read::<u64>(ping) <= round {
+                            std::thread::yield_now();
+                        }
+                        write(answers, round, timer());
+                    }
+                })
+            }
+            "gate" => {
+                let until = arg!(0: u64);
+                Box::new(move || {
+                    while timer() < until {
+                        nap();
+                    }
+                })
+            }
+            "monitor" => {
+                let job = arg!(0: Job);
+                Box::new(move || run(job, blocks, u64::MAX, |_| (0, 0)))
+            }
+            "spin" => {
+                let (job, iterations, span, step) =
+                    (arg!(0: Job), arg!(1: u64), arg!(2: u64), (arg!(4: u32), arg!(5: u32)));
+                let iterations = if fault("wraps") { iterations as u32 as u64 } else { iterations };
+                // The first million take a nanosecond each, and the rest almost nothing.
+                let length = iterations.min(1_000_000).max(iterations >> 16).min(span);
+                Box::new(move || {
+                    run(job, blocks, length, |stopped| {
+                        let done = if stopped || iterations == u64::MAX { 0 } else { iterations };
+                        (done, chain(step, done * SPIN_STEPS).into())
+                    })
+                })
+            }
+            _ => panic!("the stand-in has no kernel {name}"),
+        }
+    }
+}
+
+/// `steps` steps from 0: the increment, times a geometric series.
+fn chain((multiplier, increment): (u32, u32), steps: u64) -> u32 {
+    fn series(ratio: u32, terms: u64) -> u32 {
+        match terms {
+            0 => 0,
+            _ if terms % 2 == 1 => series(ratio, terms - 1).wrapping_mul(ratio).wrapping_add(1),
+            _ => series(ratio.wrapping_mul(ratio), terms / 2).wrapping_mul(ratio.wrapping_add(1)),
+        }
+    }
+    series(multiplier, steps).wrapping_mul(increment)
+}
+
+/// One launch that lasts `length`. `result` gives its work and value, given whether it was stopped.
+unsafe fn run(job: Job, blocks: u64, length: u64, result: impl FnOnce(bool) -> (u64, u64)) {
+    const REHEARSAL: u64 = 1_000_000;
+    let put = |ring: Ring, entry: Entry| {
+        if ring.entries != 0 {
+            unsafe { write(ring.entries, entry.sequence & ring.mask, entry) }
+        }
+    };
+    let (start, state) = (timer(), unsafe { read::<State>(job.state) });
+    if fault("kernel-faults") && job.limit > REHEARSAL && state.launches == 3 {
+        return STICKY_ERROR.store(700, SeqCst);
+    }
+    let deaf = fault("kernel-hangs") && job.limit > REHEARSAL;
+    let mut stopped = false;
+    while deaf || (!stopped && timer() - start < length) {
+        nap();
+        stopped = unsafe { read::<u32>(job.stop) } != 0 || timer() - start > job.limit;
+    }
+
+    let (end, (work, value)) = (timer().min(start.saturating_add(length)), result(stopped));
+    put(job.intervals, Entry::new(state.intervals, start, end, FIRST_INTERVAL | LAST_INTERVAL));
+    (0..blocks).for_each(|block| {
+        put(
+            job.blocks,
+            Entry::new(state.launches * blocks + block, start, end, (block % SMS as u64) as u32),
+        )
+    });
+    unsafe {
+        write(
+            job.reports,
+            state.launches % REPORT_SLOTS as u64,
+            Report { start, cycles: 1, work, value, end, stopped: stopped.into() },
+        );
+        write(
+            job.state,
+            0,
+            State { launches: state.launches + 1, intervals: state.intervals + 1, ..state },
+        );
+    }
+}

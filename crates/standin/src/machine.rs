@@ -1,0 +1,39 @@
+//! The hardware that the stand-ins agree on.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub struct Chip {
+    /// Every byte of its UUID.
+    pub uuid_byte: u8,
+    pub bus: u8,
+    pub max_clock_mhz: u32,
+}
+
+/// In NVML's order.
+pub const CHIPS: [Chip; 2] = [
+    Chip { uuid_byte: 0xAA, bus: 0x17, max_clock_mhz: 1111 },
+    Chip { uuid_byte: 0xBB, bus: 0x65, max_clock_mhz: 2222 },
+];
+
+/// An instance on the second chip.
+pub const MIG_UUID: &str = "MIG-cccccccc-cccc-cccc-cccc-cccccccccccc";
+pub(crate) const SMS: i32 = 4;
+
+/// The chip, and the byte of the UUID, of each device that CUDA sees.
+pub(crate) fn visible() -> Vec<(&'static Chip, u8)> {
+    let list = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or("0,1".into());
+    let device = |entry: &str| match entry {
+        MIG_UUID => Some((&CHIPS[1], 0xCC)),
+        _ => CHIPS.get(entry.parse::<usize>().ok()?).map(|chip| (chip, chip.uuid_byte)),
+    };
+    list.split(',').map_while(device).collect()
+}
+
+pub(crate) fn timer_step() -> u64 {
+    if crate::fault("coarse-timer") { 1024 } else { 32 }
+}
+
+/// Like a real GPU's, it counts from 1970.
+pub(crate) fn timer() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() as u64 & !31
+}

@@ -1,0 +1,109 @@
+//! Streams as threads, events as counters, and launches as closures.
+
+use std::collections::BTreeSet;
+use std::ffi::c_void;
+use std::io::Write;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{LazyLock, Mutex};
+
+use crate::{export, give, kernels};
+
+pub(crate) type Work = Box<dyn FnOnce() + Send>;
+
+/// As on a real GPU, a fault spoils the whole context.
+pub(crate) static STICKY_ERROR: AtomicU32 = AtomicU32::new(0);
+static KERNELS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
+static LOADED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+static NULL_STREAM: LazyLock<Stream> = LazyLock::new(|| Stream::new(0));
+
+pub struct Stream {
+    queue: Sender<Work>,
+    priority: i32,
+}
+
+/// Counts the records that have not been reached.
+#[derive(Default)]
+pub struct Event(AtomicUsize);
+
+impl Stream {
+    fn new(priority: i32) -> Self {
+        let (queue, work) = channel::<Work>();
+        std::thread::spawn(move || work.iter().for_each(|work| work()));
+        Self { queue, priority }
+    }
+}
+
+fn enqueue(stream: Option<&Stream>, work: impl FnOnce() + Send + 'static) -> u32 {
+    stream.unwrap_or(&NULL_STREAM).queue.send(Box::new(work)).unwrap();
+    STICKY_ERROR.load(SeqCst)
+}
+
+pub(crate) fn nap() {
+    std::thread::sleep(std::time::Duration::from_micros(50));
+}
+
+/// With lazy loading, a kernel's first launch waits until the context is idle.
+fn load(name: &str) {
+    if LOADED.lock().unwrap().insert(name.into())
+        && std::env::var("CUDA_MODULE_LOADING").is_ok_and(|mode| mode == "LAZY")
+    {
+        while KERNELS_IN_FLIGHT.load(SeqCst) > 0 {
+            nap();
+        }
+    }
+    if let Ok(path) = std::env::var("STANDIN_LOG") {
+        let mut log = std::fs::File::options().create(true).append(true).open(path).unwrap();
+        log.write_all(format!("{name}\n").as_bytes()).unwrap();
+    }
+}
+
+export! {
+    fn cuStreamCreateWithPriority(out: *mut *mut Stream, _flags: u32, priority: i32) {
+        give(out, Box::into_raw(Box::new(Stream::new(priority.clamp(-5, 0)))))
+    }
+    fn cuStreamGetPriority(stream: &Stream, out: *mut i32) { give(out, stream.priority) }
+    fn cuStreamDestroy_v2(stream: *mut Stream) { drop(Box::from_raw(stream)); 0 }
+    fn cuStreamSynchronize(stream: Option<&Stream>) {
+        let (reached, wait) = channel();
+        enqueue(stream, move || reached.send(()).unwrap());
+        wait.recv().unwrap();
+        STICKY_ERROR.load(SeqCst)
+    }
+
+    fn cuEventCreate(out: *mut &'static Event, _flags: u32) { give(out, Box::leak(Box::default())) }
+    fn cuEventDestroy_v2(_event: &Event) { 0 }
+    fn cuEventRecord(event: &'static Event, stream: Option<&Stream>) {
+        event.0.fetch_add(1, SeqCst);
+        enqueue(stream, || _ = event.0.fetch_sub(1, SeqCst))
+    }
+    fn cuEventQuery(event: &Event) {
+        std::thread::yield_now();
+        if event.0.load(SeqCst) > 0 { 600 } else { STICKY_ERROR.load(SeqCst) }
+    }
+    fn cuEventSynchronize(event: &Event) {
+        while event.0.load(SeqCst) > 0 {
+            nap();
+        }
+        STICKY_ERROR.load(SeqCst)
+    }
+
+    fn cuMemcpyAsync(to: usize, from: usize, size: usize, stream: Option<&Stream>) {
+        enqueue(stream, move || {
+            (to as *mut u8).copy_from(from as *const u8, size);
+            nap();
+        })
+    }
+    fn cuLaunchKernel(
+        name: *const String, bx: u32, by: u32, bz: u32, _tx: u32, _ty: u32, _tz: u32, _shared: u32,
+        stream: Option<&Stream>, args: *const *const c_void, _extra: usize,
+    ) {
+        load(&*name);
+        let kernel = kernels::bind(&*name, u64::from(bx * by * bz), args);
+        KERNELS_IN_FLIGHT.fetch_add(1, SeqCst);
+        enqueue(stream, || {
+            kernel();
+            KERNELS_IN_FLIGHT.fetch_sub(1, SeqCst);
+        })
+    }
+}
