@@ -2,21 +2,23 @@
 
 use std::ops::ControlFlow;
 use std::str::FromStr;
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{RecvTimeoutError, channel};
 
 use anyhow::{Result, ensure};
 use model::clock::ClockMap;
 use model::facts::DeviceId;
 use model::rows::Rows;
 use model::{HostTime, Nanos};
-use testbench::signals::Signals;
-use testbench::time::now;
-use testbench::{ClockLink, Context, Device};
+use testbench::signals::{Signals, exit_at_once};
+use testbench::time::{now, wait_until};
+use testbench::{ClockLink, Context, Device, StopFlag};
 use workloads::{Task, TaskSpec, Window};
 
 use crate::exit::Exit;
 
 const DRAIN_EVERY: Nanos = Nanos::millis(10);
+/// After a signal, for the kernel to end and the last lines to be printed.
+const EXIT_GRACE: Nanos = Nanos::millis(1500);
 /// Between the two anchors that give the drift. A longer one would delay the start.
 const DRIFT_BASELINE: Nanos = Nanos::millis(200);
 
@@ -76,18 +78,15 @@ pub fn run(
     task.start(Window { start, end, clock: ClockMap::IDENTITY }, move |ended| {
         drop(sender.send(ended))
     })?;
+    stop_when_due(task.stop_flag(), signals.clone(), end);
     loop {
-        let ended = finished
-            .recv_timeout(DRAIN_EVERY.min(end - now()).max(Nanos::micros(100)).to_duration());
-        if signals.caught().is_some() || now() >= end {
-            task.stop();
-        }
+        let ended = finished.recv_timeout(DRAIN_EVERY.to_duration());
         let mut rows = Rows::default();
         task.drain(&mut rows);
         if take(rows)?.is_break() {
             task.stop();
         }
-        if !matches!(ended, Err(std::sync::mpsc::RecvTimeoutError::Timeout)) {
+        if !matches!(ended, Err(RecvTimeoutError::Timeout)) {
             ended??;
             let dropped = task.dropped_records();
             ensure!(
@@ -97,4 +96,22 @@ pub fn run(
             return Ok(signals.caught().map_or(Exit::Done, Exit::Signal));
         }
     }
+}
+
+/// On a thread of its own, since the caller's may be stuck writing to a full pipe.
+fn stop_when_due(stop: StopFlag, signals: Signals, end: HostTime) {
+    std::thread::spawn(move || {
+        while signals.caught().is_none()
+            && wait_until(end.min(now() + DRAIN_EVERY), Nanos::ZERO, &stop) < end
+        {
+            if stop.is_raised() {
+                return;
+            }
+        }
+        stop.raise();
+        if let Some(signal) = signals.caught() {
+            std::thread::sleep(EXIT_GRACE.to_duration());
+            exit_at_once(128 + signal);
+        }
+    });
 }

@@ -34,23 +34,22 @@ impl Anchor {
     /// Each exchange bounds the offset from both sides, and the two tightest bounds need not come
     /// from the same one. `None` if there are no exchanges, or no offset agrees with them all.
     pub fn bracket(exchanges: &[Exchange], step: Nanos) -> Option<Self> {
-        let origin = exchanges.first()?.stamp;
-        let earliest = |exchange: &Exchange| exchange.before - (exchange.stamp - origin);
-        let latest = |exchange: &Exchange| exchange.after - (exchange.stamp - origin);
-        let low = exchanges.iter().max_by_key(|exchange| earliest(exchange))?;
-        let high = exchanges.iter().min_by_key(|exchange| latest(exchange))?;
-
-        let half_apart = (high.stamp - low.stamp) / 2;
-        let gpu = low.stamp + half_apart;
-        let half_width = (latest(high) - earliest(low)) / 2;
-        let drift = Nanos((half_apart.0.abs() as f64 * MAX_DRIFT).ceil() as i64);
-        // A stamp stands for any moment within one step of the clock.
-        let error = half_width + step + drift + Nanos(1);
-        (error > Nanos::ZERO).then(|| Self {
-            gpu,
-            host: earliest(low) + half_width + (gpu - origin),
-            error,
-        })
+        // An exchange says less about a moment the further it is from it, since the clocks drift.
+        let at = |gpu: GpuTime| {
+            let (mut earliest, mut latest) = (HostTime(i64::MIN), HostTime::NEVER);
+            for exchange in exchanges {
+                let apart = gpu - exchange.stamp;
+                let drift = Nanos((apart.0.abs() as f64 * MAX_DRIFT) as i64 + 1);
+                earliest = earliest.max(exchange.before + apart - drift);
+                latest = latest.min(exchange.after + apart + drift);
+            }
+            let half_width = (latest - earliest) / 2;
+            // A stamp stands for any moment within one step of the clock.
+            Self { gpu, host: earliest + half_width, error: half_width + step + Nanos(1) }
+        };
+        let tightest =
+            exchanges.iter().map(|exchange| at(exchange.stamp)).min_by_key(|anchor| anchor.error);
+        tightest.filter(|anchor| anchor.error > Nanos::ZERO)
     }
 }
 

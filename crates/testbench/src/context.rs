@@ -135,10 +135,8 @@ impl Context {
             if possible == 0 {
                 return Ok(());
             }
-            match sys::cuCtxEnablePeerAccess(peer.0.raw.0, 0) {
-                CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(()),
-                enable_peer_access => safe!(enable_peer_access),
-            }
+            safe!(sys::cuCtxEnablePeerAccess(peer.0.raw.0, 0), or CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
+                .map(drop)
         }
     }
 }

@@ -63,6 +63,15 @@ macro_rules! safe {
     ($call:expr) => {
         $crate::Outcome::check($call, stringify!($call), file!(), line!())
     };
+    // For a driver call with one status that is an answer and no failure: false if it gave that one.
+    ($call:expr, or $answer:path) => {
+        match $call {
+            $answer => Ok(false),
+            status => {
+                $crate::Outcome::check(status, stringify!($call), file!(), line!()).map(|()| true)
+            }
+        }
+    };
 }
 
 impl Outcome for sys::CUresult {

@@ -160,10 +160,7 @@ impl Event {
     #[inline]
     pub fn is_done(&self) -> Result<bool> {
         // SAFETY: the handle is alive.
-        match unsafe { sys::cuEventQuery(self.raw.0) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            event_query => safe!(event_query).map(|()| true),
-        }
+        unsafe { safe!(sys::cuEventQuery(self.raw.0), or CUresult::CUDA_ERROR_NOT_READY) }
     }
 
     pub fn wait(&self) -> Result<()> {

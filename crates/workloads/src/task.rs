@@ -92,6 +92,10 @@ impl Task {
         self.order(Order::Run(window, Box::new(on_finish)))
     }
 
+    pub fn stop_flag(&self) -> StopFlag {
+        self.ready.stop.clone()
+    }
+
     pub fn stop(&self) {
         self.ready.stop.raise();
     }

@@ -1,0 +1,196 @@
+//! Experiment files, good and bad.
+
+use jostle_orchestrator::{Plan, Source};
+use model::Nanos;
+use workloads::Arrivals;
+
+const SPIN: &str = "duration = '1s'\n[[task]]\nname = 'a'\nkind = 'spin'\nwork = '1ms'\n";
+
+fn read(text: &str, overrides: &[&str]) -> Result<Plan, String> {
+    let overrides: Vec<_> = overrides.iter().map(|&option| option.into()).collect();
+    Plan::new(&Source::from_text("f", text), &overrides).map_err(|error| error.0)
+}
+
+#[track_caller]
+fn refused(text: &str, overrides: &[&str], beginning: &str) {
+    let error = read(text, overrides).map(drop).unwrap_err();
+    assert!(error.starts_with(beginning), "{error}");
+}
+
+#[test]
+fn each_fault_in_a_task_is_given_its_line_column_and_cause() {
+    let cases = [
+        ("period = 5", "f:6:10: `period`: \"5\": it needs a unit"),
+        ("period = '1,5ms'", "f:6:10: `period`: \"1,5ms\": a comma"),
+        ("period = '0ms'", "f:6:10: `period`: it must be more than zero"),
+        ("period = 5ms", "f:6:"),
+        ("work = '2ms'", "f:6:1: duplicate key"),
+        ("tiem = '1ms'", "f:6:1: unknown key `tiem`; the nearest is `time`"),
+        ("time = '1ms'", "f:6:8: `work` and `time` both set a job's length"),
+        ("iterations = 1.5", "f:6:14: `iterations`: expected a whole number"),
+        ("iterations = -1", "f:6:14: `iterations`: expected a whole number"),
+        ("iterations = 18446744073709551616", "f:6:14: `iterations`: expected a whole number"),
+        ("iterations = 'abc'", "f:6:14: `iterations`: expected a whole number"),
+        ("size = '1MiB'", "f:6:1: `size` has no effect: it is not a key of the kind `spin`"),
+        ("jitter = '1ms'", "f:6:1: `jitter` has no effect: it needs a `period`"),
+        ("period = '1ms'\njitter = '2ms'", "f:7:10: `jitter` is longer than `period`"),
+        ("arrivals = 'poisson'", "f:6:12: poisson arrivals need a `period`"),
+        ("arrivals = 'poison'", "f:6:12: `arrivals`: expected \"periodic\", \"poisson\" or a file"),
+        ("release = '1s'", "f:6:11: `release` is not before the end"),
+        (
+            "device = 'cpu'\nthreads = 32",
+            "f:7:1: `threads` has no effect: this task runs on the CPU",
+        ),
+        ("threads = [32, 32, 2]", "f:6:11: a block holds 1024 threads at most, not 2048"),
+        ("blocks = '2y'", "f:6:10: `blocks`: expected a number"),
+        ("wait = 'sleep'", "f:6:8: `wait`: expected one of \"spin\", \"block\", found \"sleep\""),
+        ("fifo = 100", "f:6:8: `fifo`: expected a whole number from 1 to 99"),
+        (
+            "stream = 'null'\npriority = 'high'",
+            "f:7:12: the null stream always has the lowest priority",
+        ),
+        ("count = 2\nlaunch = 'gated'", "f:7:10: a gated launch holds the GPU while it waits"),
+        ("env = { 'A=B' = 1 }", "f:6:7: `env`: \"A=B\""),
+        ("[[task]]\nname = 'a'", "f:7:8: two tasks are named \"a\""),
+        (
+            "count = 1\n[[task]]\nname = 'a-0'\nkind = 'monitor'",
+            "f:8:8: two tasks are named \"a-0\"",
+        ),
+        ("[[task]]\nname = 'é'", "f:6:1: `kind` is missing"),
+        (
+            "[[task]]\nname = 'm'\nkind = 'monitor'\njobs = 1",
+            "f:9:1: `jobs` has no effect: this task runs to the end",
+        ),
+        (
+            "[[task]]\nname = 'c'\nkind = 'copy'\nsise = '1MiB'",
+            "f:9:1: unknown key `sise`; the nearest is `size`",
+        ),
+        ("[[task]]\nname = 'c'\nkind = 'copy'\ndevice = 'cpu'", "f:8:8: `copy` needs a GPU"),
+        ("[sweep]\n'b.work' = ['1ms']", "f:7:1: there is no task `b`; the nearest is `a`"),
+        ("[sweep]\n'a.wrok' = ['1ms']", "f:7:1: unknown key `wrok`"),
+        (
+            "[sweep]\n'a.work' = ['1ms', 2]",
+            "f:7:20: `work`: \"2\": it needs a unit, as in \"1.5ms\" (where a.work = 2)",
+        ),
+        ("[sweep]\n'a.work' = []", "f:7:12: `a.work` is swept over no values"),
+        ("[sweep]\nseed = [1, 1]", "f:7:12: this value is listed twice"),
+        (
+            "[[expect]]\nmetric = 'a.response.p99'",
+            "f:7:10: a task has no metric `response.p99`; the nearest is `response_ns.p99`",
+        ),
+        (
+            "[[expect]]\nmetric = 'b.jobs'",
+            "f:7:10: there is no task or metric `b`; the nearest is `a.jobs`",
+        ),
+        ("[[expect]]\nmetric = 'a.jobs'", "f:6:1: an expectation needs `min`, `max` or both"),
+        ("[[expect]]\nmetric = 'a.gap_ns.max'\nmax = 5", "f:8:7: `max`: \"5\": it needs a unit"),
+        (
+            "[[expect]]\nmetric = 'a.jobs'\nmin = 1\nwhere = { seed = 1 }",
+            "f:9:11: `seed` is not swept",
+        ),
+    ];
+    for (addition, beginning) in cases {
+        refused(&format!("{SPIN}{addition}"), &[], beginning);
+    }
+}
+
+#[test]
+fn faults_of_the_whole_file_and_of_options_are_placed_too() {
+    refused("", &[], "f:1:1: there is no task to run");
+    refused(
+        "\u{feff}duraton = '1s'",
+        &[],
+        "f:1:1: unknown key `duraton`; the nearest is `duration`",
+    );
+    refused("[task]\nname = 'a'", &[], "f:1:1: write each as [[task]]");
+    refused("[[task]]\nname = 'a'\nkind = 'spin'", &[], "f:1:1: nothing would end this experiment");
+    refused(SPIN, &["a.work=fast"], "--set a.work=fast: `work`:");
+    refused(SPIN, &["repeat"], "--set repeat: expected KEY=VALUE");
+    refused(
+        SPIN,
+        &["device=cpu", "sharing=streams"],
+        "--set sharing=streams: `sharing` has no effect",
+    );
+    refused(
+        SPIN,
+        &["a.count=1024", "a.process=p", "a.name=b"],
+        "--set a.name=b: a task's name cannot be changed",
+    );
+    let wide = format!("{SPIN}[sweep]\nseed = {0:?}\nrepeat = {0:?}", Vec::from_iter(1..=101));
+    refused(&wide, &[], "f:6:2: the sweep has more than 10000 points");
+}
+
+#[test]
+fn a_key_that_matters_at_some_point_is_listed_where_it_does_not() {
+    let plan =
+        read(&format!("{SPIN}threads = 64\npriority = 'high'\n[sweep]\ndevice = ['cpu', 0]"), &[])
+            .unwrap();
+    let inactive: Vec<_> =
+        plan.experiment.points.iter().map(|point| point.inactive.clone()).collect();
+    assert_eq!(inactive, [vec!["a.threads"], vec![]]);
+}
+
+#[test]
+fn a_sweep_is_crossed_in_order_and_an_option_takes_its_key_out() {
+    let text = format!("{SPIN}[sweep]\na.period = ['5ms', '7ms']\n'a.count' = [1, 2, 3]
+        [[expect]]\nmetric = 'a.jobs'\nmin = 1\nwhere = {{ a.period = '7000 us', 'a.count' = [1, 3] }}");
+    let plan = read(&text, &[]).unwrap();
+    assert_eq!(
+        plan.points.iter().map(|point| point.tasks.len()).collect::<Vec<_>>(),
+        [1, 2, 3, 1, 2, 3]
+    );
+    assert_eq!(plan.points[3].tasks[0].spec.name, "a-0");
+    assert_eq!(plan.experiment.expectations[0].points, [3, 5]);
+
+    let plan = read(text.split("[[expect]]").next().unwrap(), &["a.period=2 ms"]).unwrap();
+    let timing = &plan.points[2].tasks[2].spec.timing;
+    assert_eq!((plan.points.len(), &timing.arrivals), (3, &Arrivals::Periodic(Nanos::millis(2))));
+    assert_eq!(timing.deadline, Some(Nanos::millis(2)));
+}
+
+#[test]
+fn sharing_and_process_decide_who_shares_a_context() {
+    let text = format!("{SPIN}count = 2\n[[task]]\nname = 'b'\nkind = 'monitor'\ndevice = 'cpu'");
+    let processes = |overrides| {
+        read(&text, overrides).unwrap().points[0]
+            .tasks
+            .iter()
+            .map(|task| task.process)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(processes(&[]), [0, 1, 2]);
+    assert_eq!(processes(&["sharing=streams", "a.launch=gated"]), [0, 0, 1]);
+    assert_eq!(processes(&["a.process=p", "b.process=p"]), [0, 0, 0]);
+    refused(
+        &text,
+        &["a.process=p", "b.process=p", "a.env.X=1", "b.env.X=2"],
+        "--set b.env.X=2: one process cannot have both",
+    );
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let saved = format!(
+        "\u{feff}{}",
+        SPIN.replace('\n', "\r\n").replace("'1ms'", "\"1000 µS\"").replace("spin", "Spin")
+    );
+    assert_eq!(read(&saved, &[]).unwrap().points, read(SPIN, &[]).unwrap().points);
+}
+
+#[test]
+fn a_trace_is_found_beside_its_file_and_its_faults_are_placed() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("e.toml");
+    std::fs::write(&file, format!("{SPIN}arrivals = 'times'")).unwrap();
+    let with = |times| {
+        std::fs::write(folder.path().join("times"), times).unwrap();
+        Plan::new(&Source::from_file(&file).unwrap(), &[]).map_err(|error| error.0)
+    };
+    assert_eq!(with("1ms\n2ms").unwrap().points[0].tasks[0].spec.timing.jobs, Some(2));
+    assert!(
+        with("2ms\n1ms")
+            .unwrap_err()
+            .ends_with("times:2: 1ms is earlier than the release before it")
+    );
+    assert!(with("0.25").unwrap_err().contains("times:1: \"0.25\": it needs a unit"));
+}
