@@ -15,12 +15,12 @@ KERNEL timer_steps(u32 *steps, u32 count) {
 //
 //    host   before --ping--.              .--> after
 //    GPU                    '--> stamp --'
-KERNEL exchange(const volatile u64 *ping, volatile u64 *answers, u64 rounds, u64 limit) {
+KERNEL exchange(const volatile u64 *pings, volatile u64 *answers, u64 rounds, u64 stride, u64 limit) {
   u64 start = Timer::now(), stamp = start;
-  for (u64 round = 0; round < rounds; round++) {
-    while (*ping <= round)
+  for (u64 slot = 0; slot < rounds * stride; slot += stride) {
+    while (!pings[slot])
       if ((stamp = Timer::after(stamp)) - start > limit) return;
-    answers[round] = stamp = Timer::after(stamp);
+    answers[slot] = stamp = Timer::after(stamp);
   }
 }
 

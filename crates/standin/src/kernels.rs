@@ -35,13 +35,14 @@ pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -
                 })
             }
             "exchange" => {
-                let (ping, answers, rounds) = (arg!(0: u64), arg!(1: u64), arg!(2: u64));
+                let (pings, answers, rounds, stride) =
+                    (arg!(0: u64), arg!(1: u64), arg!(2: u64), arg!(3: u64));
                 Box::new(move || {
-                    for round in 0..rounds {
-                        while read::<u64>(ping) <= round {
+                    for slot in (0..rounds).map(|round| round * stride) {
+                        while read::<u64>(pings + 8 * slot) == 0 {
                             std::thread::yield_now();
                         }
-                        write(answers, round, timer());
+                        write(answers, slot, timer());
                     }
                 })
             }

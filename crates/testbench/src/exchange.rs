@@ -6,13 +6,14 @@ use model::{GpuTime, Nanos};
 use crate::time::now;
 use crate::{Args, Context, Error, Geometry, Kernel, Pinned, Result, Stream};
 
-const ROUNDS: usize = 400;
+const ROUNDS: usize = 512;
 /// A burst that is slowed this much makes do with fewer rounds.
 const LONGEST_BURST: Nanos = Nanos::millis(20);
 /// Far longer than a burst takes, even in turns with dozens of other contexts.
 const PATIENCE: Nanos = Nanos::secs(2);
-/// The ping's index in the mailbox: a cache line or two away from every answer.
-const PING: usize = ROUNDS + 32;
+/// Words from one round's slot to the next. Cache lines lie at different distances from the bus,
+/// so a line for each round finds the shortest trips.
+const STRIDE: usize = 16;
 
 /// The usual step of the GPU's clock, as a kernel sees it.
 pub(crate) fn timer_step(context: &Context) -> Result<Nanos> {
@@ -34,7 +35,8 @@ pub struct ClockLink {
     stream: Stream,
     context: Context,
     kernel: Kernel,
-    mailbox: Pinned<u64>,
+    pings: Pinned<u64>,
+    answers: Pinned<u64>,
     step: Nanos,
 }
 
@@ -44,24 +46,24 @@ impl ClockLink {
         Ok(Self {
             step: context.facts()?.timer_step_ns,
             kernel: context.kernel(kernels::CLOCK, "exchange")?,
-            mailbox: Pinned::new(context, PING + 1)?,
+            pings: Pinned::new(context, ROUNDS * STRIDE)?,
+            answers: Pinned::new(context, ROUNDS * STRIDE)?,
             // A stream of its own would take one of the context's few hardware channels.
             stream: Stream::null(context)?,
             context: context.clone(),
         })
     }
 
-    /// Ties the two clocks together at this moment. Takes about a millisecond on an idle GPU.
+    /// Ties the two clocks together at this moment. Takes a few milliseconds on an idle GPU.
     pub fn anchor(&self) -> Result<Anchor> {
         self.context.bind()?;
-        self.mailbox.clear()?;
-        let answers = self.mailbox.address();
-        let ping = answers + (PING * size_of::<u64>()) as u64;
-        let args =
-            Args::default().with(ping).with(answers).with(ROUNDS as u64).with(PATIENCE.unsigned());
+        self.pings.clear()?;
+        self.answers.clear()?;
+        let slots = Args::default().with(self.pings.address()).with(self.answers.address());
+        let args = slots.with(ROUNDS as u64).with(STRIDE as u64).with(PATIENCE.unsigned());
         self.stream.launch(&self.kernel, &Geometry::ONE_THREAD, &args)?;
         let exchanges = self.burst();
-        self.mailbox.store(PING, u64::MAX);
+        (0..ROUNDS).for_each(|round| self.pings.store(round * STRIDE, 1));
         let exchanges = exchanges?;
         self.stream.synchronize()?;
         Anchor::bracket(&exchanges, self.step).ok_or_else(|| {
@@ -80,15 +82,18 @@ impl ClockLink {
     }
 
     fn exchange(&self, round: usize) -> Result<Exchange> {
+        let slot = round * STRIDE;
+        // Brings the line to this core before it is timed.
+        self.pings.store(slot, 0);
         // The kernel polls at a steady beat. Uneven pauses let some ping land just before a poll.
         let pause = now() + Nanos(round as i64 * 617 % 1500);
         while now() < pause {}
 
         let before = now();
-        self.mailbox.store(PING, round as u64 + 1);
+        self.pings.store(slot, 1);
         loop {
             for _ in 0..100_000 {
-                if let stamp @ 1.. = self.mailbox.read(round) {
+                if let stamp @ 1.. = self.answers.read(slot) {
                     return Ok(Exchange { before, stamp: GpuTime(stamp), after: now() });
                 }
             }

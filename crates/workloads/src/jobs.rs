@@ -17,7 +17,7 @@ use crate::workload::{Done, Workload};
 use crate::{Arrivals, TaskSpec};
 
 /// How long before a release a spinning task stops sleeping: more than a late wake-up takes.
-const SPIN_BEFORE_RELEASE: Nanos = Nanos::millis(3);
+const SPIN_BEFORE_RELEASE: Nanos = Nanos::millis(20);
 
 /// When a task runs.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -49,7 +49,7 @@ pub(crate) fn clock(lab: &mut Lab) {
 
 pub(crate) fn release(lab: &mut Lab) {
     let text = "duration = '2s'\ntask = [{ name = 'a', kind = 'spin', iterations = 0 }]
-        sweep = { 'a.launch' = ['direct', 'gated'], 'a.period' = ['1ms', '7ms'] }";
+        sweep = { 'a.launch' = ['direct', 'gated'], 'a.period' = ['1ms', '7ms', '31ms'] }";
     let run = lab.run(text, "");
     let record = run.record();
     for (number, trial) in record.trials.iter().enumerate() {

@@ -1,1 +1,102 @@
+//! Run folders of format 1, recorded on an H100. Every later Jostle must open them.
+//!
+//! The figures here were worked out from the same files with pyarrow and exact arithmetic.
 
+use std::path::Path;
+use std::process::Command;
+
+use model::rows::JobRow;
+use records::RunFolder;
+
+use crate::no_gpu;
+use crate::support::{Ended, Lab};
+
+fn lab_with(recording: &str) -> Lab {
+    let (lab, fixtures) = (no_gpu(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"));
+    assert!(
+        Command::new("cp")
+            .arg("-r")
+            .arg(fixtures.join(recording))
+            .arg(lab.path("run"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    lab
+}
+
+fn report(lab: &Lab) -> Ended {
+    Ended { folder: RunFolder::at(&lab.path("run")), ..lab.call("jostle report run").expect(0) }
+}
+
+/// The count, minimum and maximum exactly, and the median within 0.01%.
+#[track_caller]
+fn assert_distribution(run: &Ended, path: &str, [count, min, median, max]: [f64; 4]) {
+    assert_eq!(
+        ["count", "min", "max"].map(|key| run.figure(&format!("{path}/{key}"))),
+        [count, min, max]
+    );
+    assert!((run.figure(&format!("{path}/p50")) / median - 1.0).abs() < 1e-4);
+}
+
+#[test]
+fn recorded_monitors_give_their_slices_and_switches() {
+    let lab = lab_with("timeslice");
+    let run = report(&lab);
+    assert_eq!(run.figure("0/tasks/monitor-0/gap_ns/count"), 0.0);
+    assert!(run.summary()["points"][0].get("switch_ns").is_none());
+    assert_distribution(
+        &run,
+        "1/tasks/monitor-0/slice_ns",
+        [55.0, 2_088_960.0, 2_090_304.0, 2_090_912.0],
+    );
+    assert_distribution(&run, "1/switch_ns", [110.0, 151_584.0, 152_352.0, 157_600.0]);
+    assert_distribution(
+        &run,
+        "2/tasks/monitor-0/slice_ns",
+        [27.0, 2_089_760.0, 2_090_944.0, 2_091_360.0],
+    );
+    assert_distribution(&run, "2/switch_ns", [108.0, 151_616.0, 152_288.0, 155_840.0]);
+    assert!(
+        run.stdout.contains("held the GPU for 2.09 ms at a time")
+            && run.stdout.contains("took 152 us")
+    );
+}
+
+#[test]
+fn a_recorded_control_loop_gives_its_misses_and_slowdown() {
+    let lab = lab_with("deadline");
+    let run = report(&lab);
+    assert_distribution(
+        &run,
+        "0/tasks/control/response_ns",
+        [50.0, 259_429.0, 1_447_554.0, 2_464_225.0],
+    );
+    assert_distribution(
+        &run,
+        "0/tasks/control/alone/response_ns",
+        [50.0, 213_727.0, 234_816.0, 249_219.0],
+    );
+    assert_eq!(run.figure("0/tasks/control/start_delay_ns/max"), 2_257_739.0);
+    assert_eq!(run.figure("0/tasks/upload/bytes_per_s"), 51_002_736_640.0);
+    assert!(
+        run.stdout.contains("missed 35 of its 50 deadlines")
+            && run.stdout.contains("alone it missed none")
+    );
+    assert!(run.stdout.contains("control took 6.16 times as long beside hog and upload"));
+    assert!(
+        run.stdout.contains("2.46 ms*") && run.stdout.contains("* too few samples"),
+        "50 jobs give no p99"
+    );
+    assert!(run.summary()["points"][0].get("switch_ns").is_none(), "the hog is no monitor");
+}
+
+#[test]
+fn a_truncated_file_is_reported_and_does_not_pass_for_a_quiet_task() {
+    let lab = lab_with("deadline");
+    let file = RunFolder::at(&lab.path("run")).table_path::<JobRow>(0, 0);
+    std::fs::File::options().write(true).open(file).unwrap().set_len(700).unwrap();
+    let run = report(&lab);
+    assert_eq!(run.figure("0/tasks/control/dropped_records"), 50.0);
+    assert_eq!(run.summary()["warnings"][0]["code"], "dropped_records");
+}

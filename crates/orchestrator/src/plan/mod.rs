@@ -94,7 +94,7 @@ impl Plan {
 
         let experiment = Experiment {
             name: document.name.clone().unwrap_or_else(|| source.name.clone()),
-            description: document.description.clone(),
+            description: document.description.clone().filter(|text| !text.trim().is_empty()),
             source: source.text.clone(),
             overrides: overrides.to_vec(),
             expectations: expect::read(&document, &points, &plans)?,
