@@ -39,6 +39,20 @@ impl Distribution {
     pub fn get(&self, statistic: Statistic) -> Option<Nanos> {
         self.values.get(&statistic).copied()
     }
+
+    /// Marks as a lower bound each statistic that `is_bound` picks.
+    pub(crate) fn bounded(mut self, is_bound: impl Fn(Statistic, Nanos) -> bool) -> Self {
+        let picked = self.values.iter().filter(|&(&statistic, &value)| is_bound(statistic, value));
+        self.lower_bound = picked.map(|(&statistic, _)| statistic).collect();
+        self
+    }
+
+    /// Marks what could rise if some samples, none shorter than `shortest`, were really longer.
+    pub(crate) fn censored_from(self, shortest: Nanos) -> Self {
+        self.bounded(|statistic, value| {
+            statistic == Statistic::Mean || value + value / 10_000 >= shortest
+        })
+    }
 }
 
 /// The histograms round to within 0.01%, so the extremes and the sum are kept beside them.
@@ -56,11 +70,16 @@ fn histogram(half: &mut Option<Histogram<u64>>) -> &mut Histogram<u64> {
 
 impl Samples {
     pub(crate) fn add(&mut self, sample: Nanos) {
+        self.add_many(sample, 1);
+    }
+
+    pub(crate) fn add_many(&mut self, sample: Nanos, times: u64) {
         let half = histogram(&mut self.halves[usize::from(sample.0 >= 0)]);
         // Only a size near 2^63, from a damaged file, is beyond the histogram.
-        half.record(sample.0.unsigned_abs().min(1 << 61)).expect("the histogram grows to fit");
+        half.record_n(sample.0.unsigned_abs().min(1 << 61), times)
+            .expect("the histogram grows to fit");
         self.widen(sample, sample);
-        self.sum += i128::from(sample.0);
+        self.sum += i128::from(sample.0) * i128::from(times);
     }
 
     fn widen(&mut self, low: Nanos, high: Nanos) {
@@ -76,6 +95,10 @@ impl Samples {
         }
         other.range.inspect(|&(low, high)| self.widen(low, high));
         self.sum += other.sum;
+    }
+
+    pub(crate) fn min(&self) -> Option<Nanos> {
+        self.range.map(|(min, _)| min)
     }
 
     pub(crate) fn max(&self) -> Option<Nanos> {

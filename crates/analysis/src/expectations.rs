@@ -10,7 +10,9 @@ use crate::{PointSummary, TaskSummary, Verdict};
 pub(crate) fn judge(expected: &Expectation, points: &[PointSummary]) -> Verdict {
     let mut verdicts = Vec::new();
     for (index, point) in points.iter().enumerate() {
-        if point.skipped.is_some() || expected.points.binary_search(&index).is_err() {
+        if (point.complete && point.skipped.is_some())
+            || expected.points.binary_search(&index).is_err()
+        {
             continue;
         }
         let at = |task: Option<&String>, verdict| Verdict {
@@ -19,7 +21,12 @@ pub(crate) fn judge(expected: &Expectation, points: &[PointSummary]) -> Verdict 
             ..verdict
         };
         match &expected.task {
-            None => verdicts.push(at(None, verdict(expected, &point.pooled, true))),
+            // What was measured of it might pass, and the rest fail.
+            _ if !point.complete => verdicts.push(at(None, verdict(expected, &(), true))),
+            None => verdicts.push(at(
+                None,
+                verdict(expected, &point.pooled, point.pooled.tasks.values().all(is_whole)),
+            )),
             Some(wanted) => {
                 let copies = point
                     .pooled

@@ -13,34 +13,39 @@ pub(crate) struct JobTally {
     jobs: u64,
     unfinished: u64,
     held_up: u64,
+    /// Jobs that finished, or were past their deadline.
+    decided: u64,
     misses: u64,
     miss_run: u64,
     longest_miss_run: u64,
     release_error: Samples,
     start_delay: Samples,
-    response: Samples,
-    slowest_finished: Option<Nanos>,
-    /// The shortest and the longest that an unfinished job had waited.
-    unfinished_waits: Option<(Nanos, Nanos)>,
+    responses: Samples,
+    /// How long the unfinished jobs had waited.
+    waits: Samples,
+    last_unfinished: Option<u64>,
     starved: bool,
 }
 
 impl JobTally {
     pub(crate) fn add(&mut self, row: &JobRow, task: &TaskRun, clock: &ClockMap) {
+        // In a long backlog, a row also stands for the jobs since the row before it.
+        let jobs = self.last_unfinished.map_or(1, |before| row.job.saturating_sub(before).max(1));
         let response = row.done - row.release;
-        self.jobs += 1;
-        self.held_up += u64::from(row.held_up);
-        self.response.add(response);
+        self.jobs += jobs;
+        self.held_up += jobs * u64::from(row.held_up);
         if row.finished {
-            self.slowest_finished = self.slowest_finished.max(Some(response));
+            self.responses.add(response);
         } else {
-            self.unfinished += 1;
-            self.note_waits((response, response));
+            self.waits.add_many(response, jobs);
+            self.unfinished += jobs;
+            self.last_unfinished = Some(row.job);
         }
 
         let missed = task.deadline_ns.is_some_and(|deadline| response > deadline);
-        self.misses += u64::from(missed);
-        self.miss_run = if missed { self.miss_run + 1 } else { 0 };
+        self.decided += jobs * u64::from(missed || row.finished);
+        self.misses += jobs * u64::from(missed);
+        self.miss_run = if missed { self.miss_run + jobs } else { 0 };
         self.longest_miss_run = self.longest_miss_run.max(self.miss_run);
 
         if let Some(issue) = row.issue.filter(|_| row.scheduled && !task.gated && !row.held_up) {
@@ -51,74 +56,67 @@ impl JobTally {
         }
     }
 
-    fn note_waits(&mut self, (low, high): (Nanos, Nanos)) {
-        self.unfinished_waits = Some(
-            self.unfinished_waits.map_or((low, high), |(min, max)| (min.min(low), max.max(high))),
-        );
-    }
-
     /// Ends one trial's rows.
     ///
     /// The end of a point catches a job or so in flight however healthy the task is. It was
-    /// starved if more than 1 in 100 were caught, or if one had waited longer than any that finished.
+    /// starved if more than that were caught, or if one had waited longer than any that finished.
     pub(crate) fn close(&mut self) {
-        let too_many = self.unfinished > (self.jobs / 100).max(1);
         self.starved =
-            too_many || self.unfinished_waits.map(|(_, longest)| longest) > self.slowest_finished;
+            self.unfinished > (self.jobs / 100).max(1) || self.waits.max() > self.responses.max();
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
         self.jobs += other.jobs;
         self.unfinished += other.unfinished;
         self.held_up += other.held_up;
+        self.decided += other.decided;
         self.misses += other.misses;
         self.longest_miss_run = self.longest_miss_run.max(other.longest_miss_run);
         self.release_error.merge(&other.release_error);
         self.start_delay.merge(&other.start_delay);
-        self.response.merge(&other.response);
-        other.unfinished_waits.inspect(|&waits| self.note_waits(waits));
+        self.responses.merge(&other.responses);
+        self.waits.merge(&other.waits);
         self.starved |= other.starved;
     }
 
     fn response(&self) -> Option<Distribution> {
-        let mut response = self.response.if_any()?;
-        if let Some((shortest, _)) = self.unfinished_waits {
-            // A statistic below every unfinished job's wait stands however long those would have taken.
-            let touched = |&(&statistic, &value): &(&Statistic, &Nanos)| match statistic {
-                Statistic::Min => value == shortest,
-                Statistic::Mean => self.starved,
-                _ => self.starved && value + value / 10_000 >= shortest,
-            };
-            response.lower_bound =
-                response.values.iter().filter(touched).map(|(&statistic, _)| statistic).collect();
+        let Some(shortest_wait) = self.waits.min() else { return self.responses.if_any() };
+        let mut all = self.responses.clone();
+        all.merge(&self.waits);
+        if self.starved {
+            return Some(all.distribution().censored_from(shortest_wait));
         }
-        Some(response)
+        // Even a healthy task's last job drags a statistic down if there are few others.
+        let (finished, few) = (self.responses.distribution(), self.unfinished * 100 > self.jobs);
+        Some(all.distribution().bounded(|statistic, value| match statistic {
+            Statistic::Min => value == shortest_wait,
+            _ => few
+                && finished.get(statistic).is_some_and(|without| value < without - without / 100),
+        }))
     }
 
-    /// `window` is the time from its first release to its end.
-    pub(crate) fn summary(&self, task: &TaskRun, window: Nanos) -> JobSummary {
+    /// `window` is the time from its first release to its end. If its process was `lost`, nothing is
+    /// known of the jobs that it had not finished.
+    pub(crate) fn summary(&self, task: &TaskRun, window: Nanos, lost: bool) -> JobSummary {
         let jobs_per_s =
             (window > Nanos::ZERO).then(|| (self.jobs - self.unfinished) as f64 / window.as_secs());
-        let mut start_delay_ns = self.start_delay.if_any();
-        // The jobs that waited longest to start are the ones that never did.
-        if let Some(delay) = start_delay_ns.as_mut().filter(|_| self.starved) {
-            delay.lower_bound = delay
-                .values
-                .keys()
-                .copied()
-                .filter(|&statistic| statistic != Statistic::Min)
-                .collect();
-        }
+        // The jobs that waited longest are the ones with no stamp.
+        let without_the_slowest =
+            |all: Distribution| all.bounded(|statistic, _| statistic != Statistic::Min);
+        let unless =
+            |missing: bool| move |all| if missing { without_the_slowest(all) } else { all };
+        let judged = task.deadline_ns.filter(|_| self.decided > 0);
         JobSummary {
             jobs: self.jobs,
-            unfinished_jobs: self.unfinished,
+            unfinished_jobs: (!lost).then_some(self.unfinished),
             held_up_jobs: self.held_up,
             deadline_ns: task.deadline_ns,
-            deadline_misses: task.deadline_ns.map(|_| self.misses),
-            longest_miss_run: task.deadline_ns.map(|_| self.longest_miss_run),
+            deadlines: task.deadline_ns.map(|_| self.decided),
+            deadline_misses: judged.map(|_| self.misses),
+            longest_miss_run: judged.map(|_| self.longest_miss_run),
             release_error_ns: self.release_error.if_any(),
-            start_delay_ns,
-            response_ns: self.response(),
+            start_delay_ns: self.start_delay.if_any().map(unless(lost || self.starved)),
+            response_ns: self.response().map(unless(lost)),
             jobs_per_s,
             bytes_per_s: jobs_per_s
                 .zip(task.facts.bytes_per_job)
@@ -148,14 +146,16 @@ mod tests {
             );
         }
         tally.close();
-        tally.summary(&task, Nanos::secs(2))
+        tally.summary(&task, Nanos::secs(2), false)
     }
 
     #[test]
     fn an_unfinished_job_is_a_miss_only_once_past_its_deadline() {
         let jobs = summary(&[50, 101, 100, 150], &[300, 200, 99]);
-        assert_eq!((jobs.jobs, jobs.unfinished_jobs, jobs.jobs_per_s), (7, 3, Some(2.0)));
+        assert_eq!((jobs.jobs, jobs.unfinished_jobs, jobs.jobs_per_s), (7, Some(3), Some(2.0)));
         assert_eq!((jobs.deadline_misses, jobs.longest_miss_run), (Some(4), Some(3)));
+        assert_eq!(jobs.deadlines, Some(6));
+        assert_eq!(summary(&[], &[99]).deadline_misses, None, "no deadline had come");
     }
 
     #[test]
@@ -174,8 +174,13 @@ mod tests {
     }
 
     #[test]
+    fn a_partial_wait_never_passes_for_the_median_of_a_few_jobs() {
+        assert_eq!(summary(&[400], &[100]).response_ns.unwrap().lower_bound, [Min, P50, Mean]);
+    }
+
+    #[test]
     fn the_job_in_flight_at_the_end_of_a_healthy_run_taints_only_the_minimum() {
-        let jobs = summary(&[40; 50], &[7]);
+        let jobs = summary(&[40; 100], &[7]);
         assert!(!jobs.starved);
         assert_eq!(jobs.response_ns.unwrap().lower_bound, [Min]);
         assert!(summary(&[40; 50], &[30, 20]).starved, "a backlog is not healthy");

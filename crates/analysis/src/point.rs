@@ -57,10 +57,13 @@ pub(crate) fn summarise(
     }
 
     let unreached = shared.is_empty().then(|| "the run ended before it".into());
+    let trials_done = trials.iter().filter(|(_, trial)| trial.complete).count();
     Ok(PointSummary {
         params: point.params.clone(),
         inactive: point.inactive.clone(),
         skipped: point.skipped.clone().or(unreached),
+        complete: point.skipped.is_some()
+            || trials_done >= point.trials.unwrap_or(trials.len()).max(1),
         pooled,
         repeats: if shared.len() > 1 { repeats } else { Vec::new() },
     })

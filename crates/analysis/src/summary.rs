@@ -48,6 +48,9 @@ pub struct PointSummary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inactive: Vec<String>,
     pub skipped: Option<String>,
+    /// Every trial that was planned for it ran to its end.
+    #[serde(skip)]
+    pub complete: bool,
     /// All the repeats together.
     #[serde(flatten)]
     pub pooled: Measured,
@@ -93,9 +96,11 @@ pub struct TaskSummary {
 pub struct JobSummary {
     /// Released, whether finished or not.
     pub jobs: u64,
-    pub unfinished_jobs: u64,
+    pub unfinished_jobs: Option<u64>,
     pub held_up_jobs: u64,
     pub deadline_ns: Option<Nanos>,
+    /// Jobs that finished, or were past their deadline.
+    pub deadlines: Option<u64>,
     pub deadline_misses: Option<u64>,
     pub longest_miss_run: Option<u64>,
     pub release_error_ns: Option<Distribution>,

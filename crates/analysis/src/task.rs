@@ -50,7 +50,10 @@ impl Tally {
             task.outcome.filter(|_| unreadable == 0).map_or(last_seen, |outcome| outcome.ended);
         tally.window = (ended - (trial.start + task.release_ns)).max(Nanos::ZERO);
         tally.dropped = task.outcome.map_or(0, |outcome| outcome.dropped_records) + unreadable;
-        tally.lost = task.outcome.is_none();
+        tally.lost = task.outcome.is_none() || unreadable > 0;
+        if task.endless && task.facts.threshold_ns.is_some() && !tally.lost {
+            tally.turns.add_first_wait(clock.to_gpu(trial.start + task.release_ns), end);
+        }
         Ok(tally)
     }
 
@@ -71,7 +74,7 @@ impl Tally {
             whole: self.dropped == 0 && !self.lost,
             sms: task.facts.sms,
             iterations: task.facts.iterations,
-            jobs: (!task.endless).then(|| self.jobs.summary(task, self.window)),
+            jobs: (!task.endless).then(|| self.jobs.summary(task, self.window, self.lost)),
             turns: task
                 .facts
                 .threshold_ns

@@ -5,8 +5,8 @@ use model::rows::IntervalRow;
 use model::run::{TaskRun, Trial};
 use model::{GpuTime, Nanos};
 
-use crate::TurnSummary;
 use crate::distribution::Samples;
+use crate::{Distribution, TurnSummary};
 
 /// Lengths are differences of the device's own stamps, so the clock mapping's error is not in them.
 #[derive(Clone, Default)]
@@ -15,25 +15,44 @@ pub(crate) struct TurnTally {
     waiting: Nanos,
     slices: Samples,
     gaps: Samples,
+    /// The shortest gap that the end of a trial cut short.
+    cut_gap: Option<Nanos>,
+    first_start: Option<GpuTime>,
     previous: Option<IntervalRow>,
 }
 
 impl TurnTally {
     /// `end` is the end of the point. What follows it shows tasks stopping, not contending.
     pub(crate) fn add(&mut self, row: IntervalRow, end: GpuTime) {
-        let within = |from: GpuTime, to: GpuTime| to.min(end) - from.min(end);
-        self.running += within(row.start, row.end);
+        self.first_start.get_or_insert(row.start);
+        self.running += row.end.min(end) - row.start.min(end);
         if !row.first && !row.last && row.end <= end {
             self.slices.add(row.end - row.start);
         }
         let before =
             self.previous.replace(row).filter(|before| !row.first && before.index + 1 == row.index);
         if let Some(before) = before.filter(|before| before.end < end) {
-            self.waiting += within(before.end, row.start);
-            // A gap that the end cut short still counts if it is the longest: starvation must show.
-            if row.start <= end || self.gaps.max() < Some(end - before.end) {
-                self.gaps.add(within(before.end, row.start));
-            }
+            self.wait(before.end, row.start, end, row.start <= end);
+        }
+    }
+
+    /// Counts the wait for its first turn, for a task that is one job released at `release`.
+    pub(crate) fn add_first_wait(&mut self, release: GpuTime, end: GpuTime) {
+        // Less than this is a launch, and no gap.
+        const LAUNCH: Nanos = Nanos::millis(1);
+        let first_start = self.first_start.unwrap_or(GpuTime(u64::MAX));
+        if first_start.min(end) - release > LAUNCH {
+            self.wait(release, first_start, end, false);
+        }
+    }
+
+    /// A wait that is no `ordinary` gap counts as one only if it is the longest: starvation must show.
+    fn wait(&mut self, from: GpuTime, to: GpuTime, end: GpuTime, ordinary: bool) {
+        let length = to.min(end) - from;
+        self.waiting += length;
+        if ordinary || self.gaps.max() < Some(length) {
+            self.gaps.add(length);
+            self.cut_gap = self.cut_gap.or((to > end).then_some(length));
         }
     }
 
@@ -42,6 +61,7 @@ impl TurnTally {
         self.waiting += other.waiting;
         self.slices.merge(&other.slices);
         self.gaps.merge(&other.gaps);
+        self.cut_gap = self.cut_gap.into_iter().chain(other.cut_gap).min();
     }
 
     pub(crate) fn summary(&self, threshold_ns: Nanos, window: Nanos) -> TurnSummary {
@@ -52,7 +72,10 @@ impl TurnTally {
             running_share: (window > Nanos::ZERO)
                 .then(|| (self.running.as_secs() / window.as_secs()).min(1.0)),
             slice_ns: self.slices.if_any(),
-            gap_ns: self.gaps.distribution(),
+            gap_ns: self
+                .cut_gap
+                .into_iter()
+                .fold(self.gaps.distribution(), Distribution::censored_from),
         }
     }
 }
@@ -135,10 +158,25 @@ mod tests {
 
     #[test]
     fn a_gap_that_lasts_to_the_end_is_not_hidden() {
+        let gaps = summary(job(&[(0, 10), (1_010, 1_020)]), 1_000).gap_ns;
+        assert!(gaps.get(Max) == Some(Nanos(990)) && gaps.lower_bound.contains(&Max));
+    }
+
+    #[test]
+    fn starvation_from_the_start_is_a_gap_and_a_launch_is_not() {
+        let gaps = |rows: Vec<IntervalRow>| {
+            let (mut tally, end) = (TurnTally::default(), GpuTime(9_000_000));
+            rows.into_iter().for_each(|row| tally.add(row, end));
+            tally.add_first_wait(GpuTime(0), end);
+            let turns = tally.summary(Nanos(1), Nanos::millis(9));
+            (turns.waiting_ns, turns.gap_ns.get(Max), turns.gap_ns.lower_bound.contains(&Max))
+        };
+        assert_eq!(gaps(job(&[(8_000, 9_000_000)])), (Nanos::ZERO, None, false));
         assert_eq!(
-            summary(job(&[(0, 10), (1_010, 1_020)]), 1_000).gap_ns.get(Max),
-            Some(Nanos(990))
+            gaps(job(&[(7_000_000, 9_000_000)])),
+            (Nanos::millis(7), Some(Nanos::millis(7)), false)
         );
+        assert_eq!(gaps(Vec::new()), (Nanos::millis(9), Some(Nanos::millis(9)), true));
     }
 
     #[test]

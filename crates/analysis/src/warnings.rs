@@ -43,8 +43,13 @@ fn of_task(who: &str, task: &TaskSummary) -> impl Iterator<Item = (&'static str,
         ("dropped_records", format!("{count} records of {who} were dropped or cannot be read, so its counts and rates are low"))
     });
     let starved = task.jobs.as_ref().filter(|jobs| jobs.starved).map(|jobs| {
-        let (unfinished, all) = (jobs.unfinished_jobs, jobs.jobs);
+        let (unfinished, all) = (jobs.unfinished_jobs.unwrap_or(0), jobs.jobs);
         ("unfinished_jobs", format!("{who} left {unfinished} of {all} jobs unfinished, so its response times are lower bounds"))
     });
-    dropped.into_iter().chain(starved)
+    let no_jobs = task.jobs.as_ref().map(|jobs| jobs.jobs == 0);
+    let idle =
+        no_jobs.or(task.turns.as_ref().map(|turns| turns.running_ns == Nanos::ZERO)) == Some(true);
+    let idle =
+        (idle && task.whole).then(|| ("never_ran", format!("{who} did not run before the end")));
+    dropped.into_iter().chain(starved).chain(idle)
 }

@@ -26,6 +26,7 @@ const TASK_METRICS: &[(&str, &[&str])] = &[
     ("jobs", &[]),
     ("unfinished_jobs", &[]),
     ("held_up_jobs", &[]),
+    ("deadlines", &[]),
     ("deadline_misses", &[]),
     ("longest_miss_run", &[]),
     ("dropped_records", &[]),
@@ -39,6 +40,7 @@ const TASK_METRICS: &[(&str, &[&str])] = &[
     ("threshold_ns", &[]),
     ("running_ns", &[]),
     ("waiting_ns", &[]),
+    ("running_share", &[]),
     ("slice_ns", STATISTICS),
     ("gap_ns", STATISTICS),
 ];

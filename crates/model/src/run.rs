@@ -75,6 +75,8 @@ pub struct Point {
     pub params: Params,
     /// Keys that have no effect at this point.
     pub inactive: Vec<String>,
+    /// How many were planned, solo runs included.
+    pub trials: Option<usize>,
     /// Why it was not measured.
     pub skipped: Option<String>,
 }

@@ -79,7 +79,7 @@ fn deadlines(name: &str, jobs: &JobSummary, alone: Option<&TaskSummary>) -> Opti
     Some(format!(
         "{name} missed {} of its {} deadlines of {deadline}{in_a_row}{alone}.",
         count(misses),
-        jobs.jobs
+        jobs.deadlines?
     ))
 }
 
@@ -112,13 +112,14 @@ pub(crate) fn of_verdict(verdict: &Verdict, path: &str, run: &Run) -> String {
         .filter_map(|(words, limit)| Some(format!("{words} {}", show((*limit)?))))
         .join(" and ");
     let found = match verdict.value {
-        None => "was not measured".into(),
+        None => "was not measured in full".into(),
         Some(value) if verdict.lower_bound => {
             format!("is {} or more, being only a lower bound", show(value))
         }
         Some(value) => format!("is {}", show(value)),
     };
-    let subject = verdict.task.as_ref().map_or(path.into(), |task| format!("{task}.{path}"));
+    let subject =
+        verdict.task.as_ref().map_or(verdict.metric.clone(), |task| format!("{task}.{path}"));
     let params = verdict
         .point
         .map(|point| &run.experiment.points[point].params)

@@ -17,7 +17,7 @@ pub fn render(run: &Run, summary: &Summary) -> String {
     let cells = tables.concat();
     let legend = [
         (TOO_FEW, "too few samples to trust this percentile"),
-        (LOWER_BOUND, "a lower bound, since jobs were unfinished at the end"),
+        (LOWER_BOUND, "a lower bound, since the point ended first"),
     ];
     let used = legend.iter().filter(|(mark, _)| cells.iter().any(|cell| cell.contains(mark)));
     sections.push(used.map(|(mark, meaning)| format!("{mark} {meaning}\n")).collect());

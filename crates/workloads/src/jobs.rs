@@ -130,21 +130,33 @@ impl<'a> JobLoop<'a> {
         self.last_done = seen;
     }
 
-    /// Records every job that had been released by `ended`, and had not completed.
+    /// Records the jobs that had been released by `ended`, and had not completed.
+    ///
+    /// An overloaded task can leave millions. Past the first few thousand, ever fewer get a row, which
+    /// then stands for those since the row before. The last, and the last to miss, always get one.
     fn abandon(&mut self, upcoming: impl Iterator<Item = JobRow>, ended: HostTime) {
+        const ROWS_PER_DOUBLING: u64 = 4096;
         let submitted = std::mem::take(&mut self.in_flight);
-        for (job, place) in submitted.into_iter().chain(upcoming).zip(0u64..) {
-            let released =
-                if job.scheduled { job.release < ended } else { place == 0 && job.issue.is_some() };
-            if !released {
-                return;
+        let released = |(job, place): &(JobRow, u64)| match job.scheduled {
+            true => job.release < ended,
+            false => *place == 0 && job.issue.is_some(),
+        };
+        let deadline = self.spec.timing.deadline;
+        let missed = |job: &JobRow| deadline.is_some_and(|deadline| ended - job.release > deadline);
+        let mut backlog =
+            submitted.into_iter().chain(upcoming).zip(0..).take_while(released).peekable();
+        while let Some((job, place)) = backlog.next() {
+            let stride = 1 << (place / ROWS_PER_DOUBLING).max(1).ilog2();
+            if place % stride == 0
+                || backlog.peek().is_none_or(|(next, _)| missed(next) != missed(&job))
+            {
+                let job = self.follow(job);
+                self.recorder.record_patiently(JobRow {
+                    done: ended,
+                    held_up: job.held_up || place > 0,
+                    ..job
+                });
             }
-            let job = self.follow(job);
-            self.recorder.record_patiently(JobRow {
-                done: ended,
-                held_up: job.held_up || place > 0,
-                ..job
-            });
         }
     }
 }

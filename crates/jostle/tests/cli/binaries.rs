@@ -93,18 +93,20 @@ fn an_endless_contender_ends_quietly_when_its_reader_does() {
 
 #[test]
 fn a_signal_ends_a_binary_whose_reader_has_stopped_reading() {
-    let lab = Lab::new();
-    let logger = lab.spawn("preemption_logger -1 --device cpu --threshold 1ns");
-    logger.await_handlers();
-    std::thread::sleep(std::time::Duration::from_millis(200));
-    logger.signal(Signal::SIGTERM);
-    wait_for("it to end", || !is_alive(logger.pid()));
-    logger.wait().expect(143);
+    let lab = standin("");
+    let contender = lab.spawn("copy_contender 1 -1 to");
+    contender.await_handlers();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    contender.signal(Signal::SIGTERM);
+    wait_for("it to end", || !is_alive(contender.pid()));
+    contender.wait().expect(143);
 }
 
 #[test]
 fn the_logger_streams_as_it_goes_and_stops_at_its_count() {
     let lab = Lab::new();
+    lab.call("preemption_logger 3 --device cpu --threshold 0")
+        .expect_error(1, &["give at least 1.00 us"]);
     // Any interrupt is a gap at this threshold.
     let printed = lab.call("preemption_logger 25 --device cpu --threshold 1us").expect(0).stdout;
     assert_eq!(printed.lines().count(), 25);

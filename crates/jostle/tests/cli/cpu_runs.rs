@@ -67,7 +67,20 @@ fn an_overrun_queues_later_jobs_skips_none_and_never_looks_good() {
     assert_eq!(summary["warnings"][0]["code"], "unfinished_jobs");
     assert!(
         run.stdout.contains("only a lower bound")
-            && run.stdout.contains("a.bytes_per_s was not measured")
+            && run.stdout.contains("a.bytes_per_s was not measured in full")
+    );
+}
+
+#[test]
+fn a_backlog_of_a_million_jobs_is_counted_exactly_in_few_rows() {
+    let text = "duration = '1s'\ntask = [{ name = 'a', kind = 'spin', time = '1h', period = '1us', deadline = '300ms' }]";
+    let mut lab = Lab::new();
+    let run = lab.run(&on_cpu(text), "");
+    let figure = |key: &str| run.figure(&format!("0/tasks/a/{key}"));
+    assert_eq!(["jobs", "unfinished_jobs", "deadline_misses"].map(figure), [1e6, 1e6, 7e5]);
+    assert!(
+        (499e6..500.1e6).contains(&figure("response_ns/p50"))
+            && run.rows::<JobRow>(0, 0).len() < 50_000
     );
 }
 

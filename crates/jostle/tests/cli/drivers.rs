@@ -79,6 +79,13 @@ fn telemetry_follows_the_gpu_that_cuda_uses() {
 }
 
 #[test]
+fn a_gate_is_refused_beside_a_context_that_names_its_gpu_another_way() {
+    let text = "duration = '50ms'\ntask = [{ name = 'a', kind = 'spin', launch = 'gated' },
+        { name = 'b', kind = 'spin', device = 1, env = { CUDA_VISIBLE_DEVICES = '1,0' } }]";
+    standin("").start(text, "").wait().expect_error(1, &["task `a`", "cannot time-slice with `b`"]);
+}
+
+#[test]
 fn lazy_loading_cannot_hold_a_first_launch_behind_a_running_kernel() {
     let text = "sharing = 'streams'\nduration = '500ms'
         task = [{ name = 'watch', kind = 'monitor' },

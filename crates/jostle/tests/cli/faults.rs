@@ -10,7 +10,8 @@ use crate::support::{Ended, Lab, Running, is_alive, wait_for};
 
 const LONG_RUN: &str = "device = 'cpu'\nduration = '60s'
     task = [{ name = 'tick', kind = 'spin', iterations = 10, period = '1ms' },
-            { name = 'other', kind = 'spin', iterations = 10, period = '1ms' }]";
+            { name = 'other', kind = 'spin', iterations = 10, period = '1ms' }]
+    expect = [{ metric = 'tick.jobs', min = 1 }]";
 
 /// Whatever `fault` does, every process is gone within 2 s and the records so far can be read.
 fn survive(lab: &mut Lab, fault: impl FnOnce(&Running)) -> Ended {
@@ -32,6 +33,11 @@ fn a_signal_leaves_an_interrupted_run_with_its_figures() {
     for (signal, code) in [(Signal::SIGINT, 130), (Signal::SIGTERM, 143)] {
         let run = survive(&mut lab, |running| running.signal(signal)).expect(code);
         assert_eq!(run.summary()["status"], "interrupted");
+        assert_eq!(
+            run.summary()["expectations"][0]["passed"],
+            false,
+            "the rest of the run might have failed it"
+        );
         assert_eq!(run.summary()["warnings"][0]["code"], "cut_short");
         assert_eq!(run.figure("0/tasks/tick/jobs"), run.rows::<JobRow>(0, 0).len() as f64);
     }
@@ -54,6 +60,9 @@ fn a_worker_that_dies_or_hangs_is_named_and_the_rest_stop() {
             run.record().trials[0].tasks[0].outcome.is_some(),
             "the other task was stopped in good order"
         );
+        let backlog_is_known =
+            run.summary()["points"][0]["tasks"]["other"].get("unfinished_jobs").is_some();
+        assert_eq!(backlog_is_known, signal == Signal::SIGTERM);
     }
 }
 
@@ -102,5 +111,10 @@ fn a_kernel_that_faults_or_ignores_its_stop_flag_fails_the_run_by_name() {
     );
     assert_eq!(run.figure("0/tasks/bad/jobs"), 3.0, "the jobs before the fault are kept");
     drop(lab);
-    standin("kernel-hangs").start(text, "").wait().expect_error(1, &["`bad` hung"]);
+    let mut lab = standin("kernel-hangs");
+    lab.start(text, "").wait().expect_error(1, &["`bad` hung"]);
+    let no_duration = text.replace("duration", "timeout");
+    lab.start(&no_duration, "--set bad.jobs=1")
+        .wait()
+        .expect_error(1, &["jobs of `bad` were not done within 200 ms"]);
 }

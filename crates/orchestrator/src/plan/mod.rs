@@ -10,6 +10,7 @@ mod sweep;
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use model::Nanos;
 use model::run::{Experiment, Point};
 use settings::{Inactive, Origin};
@@ -76,7 +77,12 @@ impl Plan {
                     .error(format!("the points hold more than {MOST_TASKS} tasks in all")));
             }
             let skipped = plan.tasks.is_empty().then(|| "every task's count is 0".into());
-            points.push(Point { params, inactive: inactive.keys().cloned().collect(), skipped });
+            points.push(Point {
+                params,
+                inactive: inactive.keys().cloned().collect(),
+                trials: None,
+                skipped,
+            });
             plans.push(plan);
             always_inactive
                 .get_or_insert_with(|| inactive.clone())
@@ -100,7 +106,11 @@ impl Plan {
             expectations: expect::read(&document, &points, &plans)?,
             points,
         };
-        Ok(Self { experiment, points: plans })
+        let mut plan = Self { experiment, points: plans };
+        for (point, trials) in plan.trials().map(|trial| trial.point).counts() {
+            plan.experiment.points[point].trials = Some(trials);
+        }
+        Ok(plan)
     }
 
     /// Every trial, in order. Repeats are interleaved across the sweep, so that a slow change in

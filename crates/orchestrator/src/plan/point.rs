@@ -13,7 +13,7 @@ use super::document::Document;
 use super::processes::{Environment, Processes, Sharing};
 
 pub(super) const POINT_KEYS: &[&str] =
-    &["duration", "repeat", "seed", "device", "sharing", "setup_timeout"];
+    &["duration", "repeat", "seed", "device", "sharing", "timeout", "setup_timeout"];
 /// The keys of a task that are the orchestrator's business and not the task's.
 const TASK_KEYS: &[&str] = &["name", "count", "process", "env"];
 const MOST_TASKS: u64 = 1024;
@@ -21,6 +21,8 @@ const MOST_TASKS: u64 = 1024;
 #[derive(Clone, Debug, PartialEq)]
 pub struct PointPlan {
     pub duration: Option<Nanos>,
+    /// With no `duration`, how long its jobs may take before the run fails.
+    timeout: Option<Nanos>,
     pub repeat: u32,
     pub sharing: Sharing,
     /// How long a worker may take to become ready.
@@ -36,6 +38,28 @@ pub struct PlannedTask {
     /// The name in the file, which its copies share.
     pub group: String,
     pub process: usize,
+}
+
+impl PlannedTask {
+    /// Refuses a gate that would time-slice with any of `neighbours`, the tasks on its GPU.
+    pub(crate) fn check_gate<'a>(
+        &self,
+        mut neighbours: impl Iterator<Item = &'a Self>,
+    ) -> Result<(), String> {
+        match self
+            .spec
+            .is_gated()
+            .then(|| neighbours.find(|other| other.process != self.process))
+            .flatten()
+        {
+            Some(other) => Err(format!(
+                "a gated launch holds the GPU while it waits, so it cannot time-slice with `{}`: \
+                 give both one `process`, or launch directly",
+                other.spec.name
+            )),
+            None => Ok(()),
+        }
+    }
 }
 
 impl PointPlan {
@@ -76,12 +100,8 @@ impl PointPlan {
                 if names.len() as u64 > MOST_TASKS {
                     return Err(at.error(format!("a point holds {MOST_TASKS} tasks at most")));
                 }
-                let spec = TaskSpec {
-                    name: own_name,
-                    seed: [seed, position, copy, 0],
-                    horizon: duration,
-                    ..spec.clone()
-                };
+                let spec =
+                    TaskSpec { name: own_name, seed: [seed, position, copy, 0], ..spec.clone() };
                 tasks.push(PlannedTask {
                     spec,
                     group: name.clone(),
@@ -100,6 +120,9 @@ impl PointPlan {
         top.get_unless::<Sharing>("sharing", on_cpu.then_some("no task runs on a GPU"))?;
         let plan = Self {
             duration,
+            timeout: top
+                .get_unless("timeout", duration.map(|_| "`duration` ends each trial"))?
+                .map(|Positive(timeout)| timeout),
             repeat: top.get("repeat")?.map_or(1, |Within::<1, 10_000>(repeat)| repeat as u32),
             sharing,
             setup_timeout: top
@@ -126,17 +149,16 @@ impl PointPlan {
 
     /// A gate is a kernel, so it would take turns with other contexts and change what is measured.
     fn check_gate(&self, task: &PlannedTask) -> Result<(), String> {
-        let rival = |other: &&PlannedTask| {
-            other.process != task.process && other.spec.device.may_be(task.spec.device)
-        };
-        match task.spec.is_gated().then(|| self.tasks.iter().find(rival)).flatten() {
-            Some(other) => Err(format!(
-                "a gated launch holds the GPU while it waits, so it cannot time-slice with `{}`: \
-                 give both one `process`, or launch directly",
-                other.spec.name
-            )),
-            None => Ok(()),
-        }
+        let neighbours =
+            self.tasks.iter().filter(|other| other.spec.device.may_be(task.spec.device));
+        task.check_gate(neighbours)
+    }
+
+    /// The longest that one trial can last.
+    pub fn horizon(&self) -> Nanos {
+        self.duration
+            .or(self.timeout)
+            .unwrap_or_else(|| Nanos::secs(600) + self.expected_length() * 20)
     }
 
     /// Its `duration`, or about how long its jobs take alone.

@@ -44,6 +44,15 @@ struct Cast {
 }
 
 impl Cast {
+    /// The plan has checked this too, but only now is it known which GPU each task is on.
+    fn check_gates(&self) -> anyhow::Result<()> {
+        self.members.iter().try_for_each(|Member { task, facts, .. }| {
+            let neighbours = self.members.iter().filter(|other| other.facts.gpu == facts.gpu);
+            task.check_gate(neighbours.map(|other| &other.task))
+                .map_err(|cause| anyhow!("task `{}`: {cause}", task.spec.name))
+        })
+    }
+
     /// Each GPU in use, and the worker that reads its clock.
     fn clock_readers(&self) -> Vec<(DeviceId, usize)> {
         let readers =
@@ -69,6 +78,7 @@ impl Runner<'_> {
     pub(super) fn run_trial(&mut self, plan: TrialPlan) -> Result<(), Ending> {
         let mut cast = self.cast(plan)?;
         self.prepare(&mut cast)?;
+        cast.check_gates()?;
         self.calibrate(&mut cast)?;
         let clocks = self.provisional_clocks(&cast)?;
 
@@ -111,7 +121,8 @@ impl Runner<'_> {
             point.duration.or_else(|| as_before().filter(|_| tasks[0].spec.timing.jobs.is_none()));
         let member = |task: &PlannedTask| {
             let mut task = task.clone();
-            (task.spec.seed[3], task.spec.horizon) = (plan.repeat.into(), duration);
+            (task.spec.seed[3], task.spec.horizon) =
+                (plan.repeat.into(), Some(duration.unwrap_or(point.horizon())));
             Member { worker: seats[task.process], task, facts: TaskFacts::default() }
         };
         let (number, members) = (self.run.trials.len(), tasks.iter().map(member).collect());
@@ -152,11 +163,12 @@ impl Runner<'_> {
     /// One task at a time, so that each is timed alone.
     fn calibrate(&mut self, cast: &mut Cast) -> Result<(), Ending> {
         for index in 0..cast.members.len() {
-            let Member { task, worker, .. } = &cast.members[index];
+            let Member { task, worker, facts } = &cast.members[index];
             if task.spec.kind.work().is_none() {
                 continue;
             }
-            let key = calibration_key(task);
+            // Tasks that do the same work on the same SMs share a calibration.
+            let key = format!("{:?}", (facts.gpu, facts.sms, &task.spec.kind));
             self.pool.send(
                 *worker,
                 Order::Calibrate { task: index, known: self.calibrations.get(&key).copied() },
@@ -290,6 +302,16 @@ impl Runner<'_> {
                 end = now();
                 self.pool.broadcast(&Order::Stop);
             }
+            let horizon = self.plan.points[cast.plan.point].horizon();
+            if self.pool.is_up_to_date() && end == HostTime::NEVER && now() > start + horizon {
+                let late =
+                    unfinished.iter().filter(|member| member.task.spec.timing.jobs.is_some());
+                let names = late.map(|member| format!("`{}`", member.task.spec.name)).join(", ");
+                return Err(anyhow!(
+                    "the jobs of {names} were not done within {horizon} (`timeout`)"
+                )
+                .into());
+            }
             if self.pool.is_up_to_date() && now() > end + STOP_GRACE + cast.stopping_time {
                 let names = unfinished
                     .iter()
@@ -322,11 +344,6 @@ impl Runner<'_> {
 
 fn out_of_turn(reply: &Reply) -> Ending {
     anyhow!("a worker answered out of turn: {reply:?}").into()
-}
-
-/// Tasks that do the same work on the same device share a calibration.
-fn calibration_key(task: &PlannedTask) -> String {
-    format!("{} {:?}", task.spec.device, task.spec.kind)
 }
 
 fn task_run(Member { task, facts, .. }: &Member) -> TaskRun {

@@ -76,7 +76,13 @@ impl Params for Monitor {
     }
 
     fn on_cpu(&self, bench: &mut Bench) -> Result<Box<dyn Workload>> {
-        Ok(cpu::workload(bench, self.threshold.unwrap_or(cpu::DEFAULT_THRESHOLD), CpuMonitor))
+        const LEAST: Nanos = Nanos::micros(1);
+        let threshold = self.threshold.unwrap_or(cpu::DEFAULT_THRESHOLD);
+        ensure!(
+            threshold >= LEAST,
+            "a `threshold` of {threshold} would take reading the clock for a gap: give at least {LEAST}"
+        );
+        Ok(cpu::workload(bench, threshold, CpuMonitor))
     }
 
     fn describe(&self) -> String {
