@@ -1,4 +1,4 @@
-// Kernels that relate the GPU's clock to the host's.
+// The small kernels with which a context is set up and checked.
 #include "device.cuh"
 
 // The next `count` changes of the clock, in ns.
@@ -29,3 +29,18 @@ KERNEL gate(u64 until, u64 limit) {
   u64 now = Timer::now();
   for (until = min(until, now + limit); now < until;) now = Timer::after(now);
 }
+
+// The longest that this thread did not run, within `span` ns.
+KERNEL longest_gap(u64 *longest, u64 span) {
+  u64 start = Timer::now(), most = 0;
+  for (u64 last = start, now; last - start < span; last = now) most = max(most, (now = Timer::after(last)) - last);
+  *longest = most;
+}
+
+// Marks its SM, and stays long enough that the other blocks must spread out.
+KERNEL mark_sm(u32 *marks, u32 count) {
+  if (thread_index() == 0 && sm_id() < count) marks[sm_id()] = 1;
+  for (u32 start = Timer::low(); Timer::low() - start < 20000;) {}
+}
+
+KERNEL signal(u64 *flag, u64 value) { *flag = value; }

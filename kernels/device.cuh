@@ -1,9 +1,10 @@
 // What every kernel needs from the chip. These files build with clang and no CUDA headers.
 #pragma once
 
-#define KERNEL extern "C" __attribute__((global)) void
+#define KERNEL extern "C" __attribute__((global, launch_bounds(1024))) void
 // Few enough registers that threads alone decide how many blocks fit on an SM.
 #define LEAN_KERNEL extern "C" __attribute__((global, launch_bounds(1024, 2))) void
+#define SHARED __attribute__((shared))
 #define DEVICE __attribute__((device, always_inline)) inline
 
 using u32 = unsigned;
@@ -15,6 +16,9 @@ DEVICE u64 max(u64 a, u64 b) { return a > b ? a : b; }
 DEVICE u32 sm_id() { return __nvvm_read_ptx_sreg_smid(); }
 DEVICE u64 cycles() { return __nvvm_read_ptx_sreg_clock64(); }
 
+DEVICE u64 atomic_add(u64 *sum, u64 term) { return __nvvm_atom_add_gen_ll((long long *)sum, term); }
+DEVICE u64 atomic_take(u64 *sum) { return __nvvm_atom_xchg_gen_ll((long long *)sum, 0); }
+
 // Threads and blocks are numbered along x, then y, then z.
 DEVICE u32 thread_index() {
   return __nvvm_read_ptx_sreg_tid_x() +
@@ -25,6 +29,9 @@ DEVICE u32 block_index() {
   return __nvvm_read_ptx_sreg_ctaid_x() +
          __nvvm_read_ptx_sreg_nctaid_x() *
              (__nvvm_read_ptx_sreg_ctaid_y() + __nvvm_read_ptx_sreg_nctaid_y() * __nvvm_read_ptx_sreg_ctaid_z());
+}
+DEVICE u32 thread_count() {
+  return __nvvm_read_ptx_sreg_ntid_x() * __nvvm_read_ptx_sreg_ntid_y() * __nvvm_read_ptx_sreg_ntid_z();
 }
 DEVICE u32 block_count() {
   return __nvvm_read_ptx_sreg_nctaid_x() * __nvvm_read_ptx_sreg_nctaid_y() * __nvvm_read_ptx_sreg_nctaid_z();

@@ -30,11 +30,12 @@ struct Ring {
 // Kept from one launch to the next, so that every launch takes the same arguments.
 struct State {
   u64 launches, intervals;
+  u64 cycles, work;  // of the blocks that have finished
   u32 stop, finished_blocks;
 };
 
 struct Report {
-  u64 start, cycles, work, value;  // from the first block
+  u64 start, cycles, work, value;  // from the first block, or summed over all
   u64 end, stopped;                // from the last block to finish
 };
 
@@ -45,13 +46,13 @@ struct Job {
   Ring intervals, blocks;
   u64 limit;  // ns after which a block gives up, whatever the host does
 };
-static_assert(sizeof(Job) == 64 && sizeof(Entry) == 32 && sizeof(State) == 24 && sizeof(Report) == 48);
+static_assert(sizeof(Job) == 64 && sizeof(Entry) == 32 && sizeof(State) == 40 && sizeof(Report) == 48);
 
 // One block's part in a job. Every thread makes one, and every thread calls finish().
 struct Block {
   const Job &job;
   const u64 start = Timer::now();
-  u32 stopping = *relay();
+  u32 stopping = __nvvm_bar0_or(thread_index() == 0 && first_look());
 
   DEVICE Block(const Job &job) : job(job) {}
 
@@ -71,21 +72,72 @@ struct Block {
     return true;
   }
 
+  // Reports the first thread's figures.
   DEVICE void finish(u64 cycles, u64 work, u64 value) const {
     __syncthreads();
     if (thread_index() != 0) return;
-    u64 end = Timer::now(), launch = job.state->launches;
-    u32 stopped = *relay(), index = block_index(), blocks = block_count();
-    Report &report = job.reports[launch % REPORT_SLOTS];
-    if (job.blocks.entries) job.blocks.put(launch * blocks + index, start, end, sm_id());
-    if (index == 0) report.start = start, report.cycles = cycles, report.work = work, report.value = value;
-    if (blocks > 1 && __nvvm_atom_inc_gen_ui(&job.state->finished_blocks, blocks - 1) != blocks - 1) return;
-    report.end = end, report.stopped = stopped;
-    job.state->launches = launch + 1;
+    u64 end = Timer::now();
+    if (block_index() == 0) report().cycles = cycles, report().work = work, report().value = value;
+    leave(end);
+  }
+
+  // Reports each block's cycles and each thread's work, summed.
+  DEVICE void finish_summed(u64 first_cycle, u64 work) const {
+    SHARED u32 halves[2];  // a 64-bit atomic on shared memory is a slow loop
+    if (thread_index() == 0) halves[0] = halves[1] = 0;
+    __syncthreads();
+    __nvvm_atom_add_gen_i((int *)halves, work & 0xFFFFF);
+    if (work >> 20) __nvvm_atom_add_gen_i((int *)halves + 1, work >> 20);
+    __syncthreads();
+    if (thread_index() != 0) return;
+    u64 end = Timer::now();
+    atomic_add(&job.state->cycles, cycles() - first_cycle);
+    atomic_add(&job.state->work, halves[0] + (u64(halves[1]) << 20));
+    __nvvm_membar_gl();
+    Report &slot = report();
+    if (leave(end)) slot.cycles = atomic_take(&job.state->cycles), slot.work = atomic_take(&job.state->work);
   }
 
  private:
   DEVICE volatile u32 *relay() const { return &job.state->stop; }
+  DEVICE Report &report() const { return job.reports[job.state->launches % REPORT_SLOTS]; }
+
+  // Blocks too short ever to poll still end a long grid, since one in 1,024 asks the host.
+  DEVICE u32 first_look() const { return *(block_index() % 1024 == 1023 ? job.stop : relay()) && (*relay() = 1); }
+
+  // True in the last block to finish.
+  DEVICE bool leave(u64 end) const {
+    u64 launch = job.state->launches;
+    u32 stopped = *relay(), index = block_index(), blocks = block_count();
+    Report &slot = report();
+    if (job.blocks.entries) job.blocks.put(launch * blocks + index, start, end, sm_id());
+    if (index == 0) slot.start = start;
+    if (blocks > 1 && __nvvm_atom_inc_gen_ui(&job.state->finished_blocks, blocks - 1) != blocks - 1) return false;
+    slot.end = end, slot.stopped = blocks > 1 ? *relay() : stopped;
+    job.state->launches = launch + 1;
+    return true;
+  }
+};
+
+// Makes the compiler produce a result that nobody reads. The store never happens, since a job
+// always has a stop flag.
+DEVICE void keep(const Job &job, u32 result) {
+  if (result == 0x5EED && !job.stop) job.reports->value = result;
+}
+
+// For a kernel that can afford to wait for the stop flag once a millisecond.
+struct Pace {
+  Block &block;
+  u64 polled = block.start;
+
+  DEVICE Pace(Block &block) : block(block) {}
+
+  DEVICE bool go_on() {
+    if (__builtin_expect(Timer::low() - u32(polled) < 1000000, 1)) return !block.stopping;
+    polled = Timer::now();
+    block.poll(polled, thread_index() == 0);
+    return !(block.stopping = block.must_stop(polled));
+  }
 };
 
 // The intervals in which the job's first thread ran without a break.
@@ -100,7 +152,7 @@ struct Intervals {
 
  private:
   DEVICE void log(u64 end, u32 tag) {
-    if (thread_index() != 0 || block_index() != 0) return;
+    if (thread_index() != 0 || block_index() != 0 || !block.job.intervals.entries) return;
     if (begin == block.start) tag |= FIRST_INTERVAL;
     block.job.intervals.put(block.job.state->intervals++, begin, end, tag);
   }

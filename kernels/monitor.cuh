@@ -18,7 +18,7 @@ struct TrueClock {
 template <class Clock>
 DEVICE void watch_clock(const Job &job, u64 threshold, Clock clock) {
   Block block(job);
-  __attribute__((shared)) volatile u32 stopped;
+  SHARED volatile u32 stopped;
   if (thread_index() == 0) stopped = block.stopping;
   __syncthreads();
 

@@ -7,7 +7,7 @@ macro_rules! shipped {
     };
 }
 
-shipped!["timeslice", "cpu-timeslice", "deadline"];
+shipped!["timeslice", "cpu-timeslice", "deadline", "sharing", "instruments"];
 
 pub fn find(name: &str) -> Option<&'static str> {
     ALL.iter().find(|(shipped, _)| *shipped == name).map(|(_, text)| *text)

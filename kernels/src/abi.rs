@@ -48,12 +48,14 @@ pub struct Ring {
 pub struct State {
     pub launches: u64,
     pub intervals: u64,
+    pub cycles: u64,
+    pub work: u64,
     pub stop: u32,
     pub finished_blocks: u32,
 }
 
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Report {
     pub start: u64,
     pub cycles: u64,
@@ -74,9 +76,25 @@ pub struct Job {
     pub limit: u64,
 }
 
+/// Accesses that a thread of `memory.cu` makes in one run.
+pub const RUN_LENGTH: u64 = 16;
+
+/// The argument of the kernels in `memory.cu`, which describes it.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Walk {
+    pub from: u64,
+    pub to: u64,
+    pub slots: u64,
+    pub slot_bytes: u64,
+    pub visits: u64,
+    pub tile: u32,
+    pub random: u32,
+}
+
 const _: () = assert!(
     size_of::<Job>() == 64
         && size_of::<Entry>() == 32
-        && size_of::<State>() == 24
+        && size_of::<State>() == 40
         && size_of::<Report>() == 48
 );

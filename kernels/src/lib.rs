@@ -17,7 +17,19 @@ macro_rules! family {
     };
 }
 
-/// `timer_steps`, `exchange` and `gate`.
+/// `watch_pages`.
+pub const ARRIVALS: Family = family!("arrivals");
+/// `UNIT_ILP`, for each unit but the tensor cores.
+pub const COMPUTE: Family = family!("compute");
+/// `mandelbrot`.
+pub const MANDELBROT: Family = family!("mandelbrot");
+/// `matmul`.
+pub const MATMUL: Family = family!("matmul");
+/// `OP_ITEM`, `chase_ITEM` and `link`.
+pub const MEMORY: Family = family!("memory");
+/// `tensor_ILP`.
+pub const TENSOR: Family = family!("tensor");
+/// `timer_steps`, `exchange`, `gate`, `longest_gap`, `mark_sm` and `signal`.
 pub const CLOCK: Family = family!("clock");
 /// `monitor`.
 pub const MONITOR: Family = family!("monitor");

@@ -24,6 +24,7 @@ pub(crate) struct JobTally {
     /// How long the unfinished jobs had waited.
     waits: Samples,
     last_unfinished: Option<u64>,
+    back_to_back: bool,
     starved: bool,
 }
 
@@ -33,6 +34,7 @@ impl JobTally {
         let jobs = self.last_unfinished.map_or(1, |before| row.job.saturating_sub(before).max(1));
         let response = row.done - row.release;
         self.jobs += jobs;
+        self.back_to_back |= !row.scheduled;
         self.held_up += jobs * u64::from(row.held_up);
         if row.finished {
             self.responses.add(response);
@@ -76,6 +78,7 @@ impl JobTally {
         self.start_delay.merge(&other.start_delay);
         self.responses.merge(&other.responses);
         self.waits.merge(&other.waits);
+        self.back_to_back |= other.back_to_back;
         self.starved |= other.starved;
     }
 
@@ -110,6 +113,7 @@ impl JobTally {
             jobs: self.jobs,
             unfinished_jobs: (!lost).then_some(self.unfinished),
             held_up_jobs: self.held_up,
+            scheduled: !self.back_to_back,
             deadline_ns: task.deadline_ns,
             deadlines: task.deadline_ns.map(|_| self.decided),
             deadline_misses: judged.map(|_| self.misses),

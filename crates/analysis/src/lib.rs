@@ -6,6 +6,7 @@ mod jobs;
 mod point;
 mod summary;
 mod task;
+mod telemetry;
 mod turns;
 mod warnings;
 
@@ -19,6 +20,7 @@ pub use summary::{
     JobSummary, Measured, PointSummary, Slowdown, Summary, TaskSummary, TurnSummary, Verdict,
     Warning,
 };
+pub use telemetry::{Spread, Telemetry};
 
 /// Summarises whatever the folder holds, even if its run was killed.
 pub fn summarise(run: &Run, folder: &RunFolder) -> Result<Summary> {
@@ -26,7 +28,7 @@ pub fn summarise(run: &Run, folder: &RunFolder) -> Result<Summary> {
     let points = run.experiment.points.iter().enumerate();
     let points: Vec<_> = points
         .map(|(index, point)| {
-            point::summarise(folder, point, &trials.remove(&index).unwrap_or_default())
+            point::summarise(folder, run, point, &trials.remove(&index).unwrap_or_default())
         })
         .try_collect()?;
     Ok(Summary {

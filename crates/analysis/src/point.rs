@@ -2,17 +2,18 @@
 
 use anyhow::Result;
 use model::rows::{IntervalRow, JobRow};
-use model::run::{Point, Trial};
+use model::run::{Point, Run, Trial};
 use model::{GpuTime, Nanos};
 use records::RunFolder;
 
 use crate::distribution::Samples;
 use crate::task::Tally;
-use crate::{Measured, PointSummary, turns};
+use crate::{Measured, PointSummary, telemetry, turns};
 
 /// `trials` are the point's own, with their numbers in the run.
 pub(crate) fn summarise(
     folder: &RunFolder,
+    run: &Run,
     point: &Point,
     trials: &[(usize, &Trial)],
 ) -> Result<PointSummary> {
@@ -65,6 +66,7 @@ pub(crate) fn summarise(
         complete: point.skipped.is_some()
             || trials_done >= point.trials.unwrap_or(trials.len()).max(1),
         pooled,
+        telemetry: telemetry::summarise(folder, run, trials)?,
         repeats: if shared.len() > 1 { repeats } else { Vec::new() },
     })
 }

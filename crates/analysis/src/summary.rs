@@ -2,11 +2,12 @@
 
 use indexmap::IndexMap;
 use model::Nanos;
+use model::facts::{DeviceId, SmGrant};
 use model::run::{Params, Status};
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use crate::{Distribution, Statistic};
+use crate::{Distribution, Statistic, Telemetry};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
@@ -54,6 +55,9 @@ pub struct PointSummary {
     /// All the repeats together.
     #[serde(flatten)]
     pub pooled: Measured,
+    /// By GPU, over all its trials.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub telemetry: IndexMap<DeviceId, Telemetry>,
     /// Each repeat by itself, if there is more than one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub repeats: Vec<Measured>,
@@ -81,6 +85,9 @@ pub struct TaskSummary {
     #[serde(skip)]
     pub whole: bool,
     pub sms: Option<u32>,
+    pub sms_asked: Option<u32>,
+    pub sms_are: Option<SmGrant>,
+    pub numa_node: Option<u32>,
     pub iterations: Option<u64>,
     #[serde(flatten)]
     pub jobs: Option<JobSummary>,
@@ -98,6 +105,9 @@ pub struct JobSummary {
     pub jobs: u64,
     pub unfinished_jobs: Option<u64>,
     pub held_up_jobs: u64,
+    /// Its jobs were released by the clock, and not back to back.
+    #[serde(skip)]
+    pub scheduled: bool,
     pub deadline_ns: Option<Nanos>,
     /// Jobs that finished, or were past their deadline.
     pub deadlines: Option<u64>,

@@ -1,13 +1,13 @@
 //! One task's records in one or more trials, and how it compares with its solo run.
 
 use anyhow::{Context, Result};
-use model::rows::{IntervalRow, JobRow};
+use model::rows::{IntervalRow, JobRow, PageRow};
 use model::run::{TaskRun, Trial};
 use model::{GpuTime, HostTime, Nanos};
 use records::RunFolder;
 
 use crate::jobs::JobTally;
-use crate::turns::TurnTally;
+use crate::turns::{PageIntervals, TurnTally};
 use crate::{Slowdown, Statistic, TaskSummary};
 
 #[derive(Clone, Default)]
@@ -42,9 +42,16 @@ impl Tally {
             tally.turns.add(row, end);
             last_seen = last_seen.max(clock.to_host(row.end));
         })?;
+        let mut pages = PageIntervals::new(task.facts.threshold_ns.unwrap_or_default());
+        let page_rows = folder.read(number, index, |row: PageRow| {
+            pages.add(&row, clock).into_iter().for_each(|interval| tally.turns.add(interval, end));
+        })?;
+        pages.close().into_iter().for_each(|interval| tally.turns.add(interval, end));
 
-        let written = task.outcome.map_or(0, |outcome| outcome.job_rows + outcome.interval_rows);
-        let unreadable = written.saturating_sub(job_rows + interval_rows);
+        let written = task
+            .outcome
+            .map_or(0, |outcome| outcome.job_rows + outcome.interval_rows + outcome.page_rows);
+        let unreadable = written.saturating_sub(job_rows + interval_rows + page_rows);
         // Rates are taken over the time that the surviving records cover.
         let ended =
             task.outcome.filter(|_| unreadable == 0).map_or(last_seen, |outcome| outcome.ended);
@@ -73,6 +80,9 @@ impl Tally {
             dropped_records: self.dropped,
             whole: self.dropped == 0 && !self.lost,
             sms: task.facts.sms,
+            sms_asked: task.facts.sms_asked,
+            sms_are: task.facts.sms_are,
+            numa_node: task.facts.numa_node,
             iterations: task.facts.iterations,
             jobs: (!task.endless).then(|| self.jobs.summary(task, self.window, self.lost)),
             turns: task

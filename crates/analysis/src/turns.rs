@@ -1,7 +1,8 @@
 //! Tallying the intervals in which tasks held a device: slices, gaps and switches.
 
 use itertools::Itertools;
-use model::rows::IntervalRow;
+use model::clock::ClockMap;
+use model::rows::{IntervalRow, PageRow};
 use model::run::{TaskRun, Trial};
 use model::{GpuTime, Nanos};
 
@@ -80,19 +81,59 @@ impl TurnTally {
     }
 }
 
+/// Turns a watched copy's pages into the intervals in which it was moving.
+pub(crate) struct PageIntervals {
+    threshold: Nanos,
+    /// The open interval, its job and its last page.
+    open: Option<(IntervalRow, u64, u32)>,
+}
+
+impl PageIntervals {
+    pub(crate) fn new(threshold: Nanos) -> Self {
+        Self { threshold, open: None }
+    }
+
+    /// Returns the interval that this page closes, if it closes one.
+    pub(crate) fn add(&mut self, row: &PageRow, clock: &ClockMap) -> Option<IntervalRow> {
+        let time = row.seen_by_gpu.or(row.seen_by_cpu.map(|time| clock.to_gpu(time)))?;
+        // Dropped rows end the series as the end of a job does, so that they never pass for a gap.
+        let follows =
+            self.open.is_some_and(|(_, job, page)| job == row.job && page + 1 == row.page);
+        if let Some((interval, _, page)) =
+            self.open.as_mut().filter(|(open, ..)| follows && time - open.end <= self.threshold)
+        {
+            (interval.end, *page) = (interval.end.max(time), row.page);
+            return None;
+        }
+        let index = self.open.map_or(0, |(open, ..)| open.index + 1);
+        let next = IntervalRow { index, start: time, end: time, first: !follows, last: false };
+        self.open
+            .replace((next, row.job, row.page))
+            .map(|(closed, ..)| IntervalRow { last: !follows, ..closed })
+    }
+
+    pub(crate) fn close(self) -> Option<IntervalRow> {
+        self.open.map(|(open, ..)| IntervalRow { last: true, ..open })
+    }
+}
+
 /// The monitors whose hand-overs are context switches and nothing else, by their number in the trial.
 ///
-/// They are all the compute tasks on their GPU, each in a process of its own; or all the tasks that
+/// They are all the compute tasks on their GPU, each in a context of its own; or all the tasks that
 /// may run on their core. If two devices have such monitors, neither's figure is the point's.
 pub(crate) fn switching_monitors(trial: &Trial) -> Option<Vec<usize>> {
     let place =
         |task: &TaskRun| (task.facts.gpu, task.facts.core.filter(|_| task.facts.gpu.is_none()));
     let roaming = trial.tasks.iter().any(|task| place(task) == (None, None));
-    let computing = trial.tasks.iter().enumerate().filter(|(_, task)| task.kind != "copy");
+    let computing = trial
+        .tasks
+        .iter()
+        .enumerate()
+        .filter(|(_, task)| task.kind != "copy" || task.facts.sms.is_some());
     let places = computing.into_group_map_by(|(_, task)| place(task));
     let fit = places.into_iter().filter(|((gpu, _), tasks)| {
         let apart = if gpu.is_some() {
-            tasks.iter().map(|(_, task)| task.process).all_unique()
+            tasks.iter().map(|(_, task)| task.process).all_unique() && !tasks[0].1.facts.mps
         } else {
             !roaming
         };
@@ -185,6 +226,42 @@ mod tests {
         rows.remove(1);
         rows.push(IntervalRow { index: 3, ..job(&[(80, 90)])[0] });
         assert_eq!(summary(rows, 100).gap_ns.count, 0);
+    }
+
+    #[test]
+    fn pages_make_intervals_that_break_at_pauses_but_not_at_dropped_rows() {
+        let arrivals = [
+            (0, 0, 10),
+            (0, 1, 14),
+            (0, 2, 12),
+            (0, 3, 100),
+            (0, 4, 105),
+            (0, 9, 300),
+            (1, 0, 302),
+        ];
+        let mut pages = PageIntervals::new(Nanos(20));
+        let row = |(job, page, time)| PageRow {
+            job,
+            page,
+            seen_by_cpu: None,
+            seen_by_gpu: Some(GpuTime(time)),
+        };
+        let mut found: Vec<_> = arrivals
+            .iter()
+            .filter_map(|&page| pages.add(&row(page), &ClockMap::IDENTITY))
+            .collect();
+        found.extend(pages.close());
+        let found: Vec<_> =
+            found.iter().map(|row| (row.start.0, row.end.0, row.first, row.last)).collect();
+        assert_eq!(
+            found,
+            [
+                (10, 14, true, false),
+                (100, 105, false, true),
+                (300, 300, true, true),
+                (302, 302, true, true)
+            ]
+        );
     }
 
     #[test]

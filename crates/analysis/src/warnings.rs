@@ -1,9 +1,15 @@
 //! What a reader should know before trusting a run's figures.
 
+use itertools::Itertools;
 use model::Nanos;
-use model::run::Run;
+use model::run::{Run, TaskRun, Trial};
 
-use crate::{PointSummary, Statistic, TaskSummary, Warning};
+use crate::{JobSummary, PointSummary, Statistic, TaskSummary, Telemetry, Warning};
+
+/// A lone kernel that waits longer than this has lost the GPU to someone.
+const TENANT_GAP: Nanos = Nanos::micros(20);
+
+type Found = (&'static str, String);
 
 pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
     let mut warnings = Vec::new();
@@ -15,12 +21,18 @@ pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
         };
         warnings.push(Warning { code, message: place + &message });
     };
-    for trial in run.trials.iter().filter(|trial| !trial.complete) {
-        let message =
-            "the measurement was cut short, so its figures cover only the part that was recorded";
-        points.get(trial.point).inspect(|point| warn("cut_short", point, message.into()));
+    // Once for a point, however many of its trials show it.
+    let of_trials =
+        run.trials.iter().flat_map(|trial| of_trial(trial).map(|found| (trial.point, found)));
+    for (point, (code, message)) in of_trials.unique_by(|(point, (code, _))| (*point, *code)) {
+        points.get(point).inspect(|point| warn(code, point, message));
     }
     for point in points {
+        point
+            .telemetry
+            .values()
+            .flat_map(of_telemetry)
+            .for_each(|(code, message)| warn(code, point, message));
         let shortest_switch =
             point.pooled.switch_ns.as_ref().and_then(|switches| switches.get(Statistic::Min));
         if shortest_switch.is_some_and(|switch| switch < Nanos::ZERO) {
@@ -37,12 +49,77 @@ pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
     warnings
 }
 
-fn of_task(who: &str, task: &TaskSummary) -> impl Iterator<Item = (&'static str, String)> {
+fn of_trial(trial: &Trial) -> impl Iterator<Item = Found> {
+    let cut_short = (!trial.complete).then(|| {
+        "the measurement was cut short, so its figures cover only the part that was recorded".into()
+    });
+    let disturbed = trial.tenancy.values().find_map(|tenancy| match (tenancy.longest_gap_ns, tenancy.other_processes) {
+        (gap, _) if gap > TENANT_GAP => Some(format!("another tenant was using the GPU: before the start, a lone kernel lost it for {gap}")),
+        (_, Some(others @ 1..)) => Some(format!("another tenant was present: NVML listed {others} more compute processes than the run had")),
+        _ => None,
+    });
+    let found =
+        [("cut_short", cut_short), ("disturbed", disturbed), ("uncovered", uncovered(trial))];
+    found.into_iter().filter_map(|(code, message)| Some((code, message?)))
+}
+
+/// The first contender that was absent for more than 1% of a victim's window.
+fn uncovered(trial: &Trial) -> Option<String> {
+    let window = |task: &TaskRun| Some((trial.start + task.release_ns, task.outcome?.ended));
+    let mut pairs = trial
+        .tasks
+        .iter()
+        .filter(|task| task.victim && trial.complete)
+        .cartesian_product(&trial.tasks);
+    pairs.find_map(|(victim, other)| {
+        let ((from, to), (other_from, other_to)) = (window(victim)?, window(other)?);
+        let covered = (to.min(other_to) - from.max(other_from)).unsigned() as f64
+            / (to - from).unsigned() as f64;
+        (covered < 0.99 && other.group != victim.group).then(|| {
+            format!(
+                "`{}` ran for only {:.0}% of the window of `{}`, whose slowdown is understated",
+                other.name,
+                covered * 100.0,
+                victim.name
+            )
+        })
+    })
+}
+
+fn of_telemetry(telemetry: &Telemetry) -> impl Iterator<Item = Found> {
+    let clocks = [("SM", telemetry.sm_clock_mhz), ("memory", telemetry.memory_clock_mhz)];
+    let moved = clocks.into_iter().filter_map(|(name, clock)| {
+        let clock = clock.filter(|clock| clock.min < 0.99 * clock.max)?;
+        Some((
+            "clock_moved",
+            format!("the {name} clock moved between {} and {} MHz", clock.min, clock.max),
+        ))
+    });
+    let throttled = telemetry.throttled.iter().map(|(reason, samples)| {
+        (
+            "throttled",
+            format!(
+                "the GPU was throttled in {samples} of {} samples: {reason}",
+                telemetry.samples
+            ),
+        )
+    });
+    moved.chain(throttled)
+}
+
+fn of_task(who: &str, task: &TaskSummary) -> impl Iterator<Item = Found> {
     let dropped = (task.dropped_records > 0).then(|| {
         let count = task.dropped_records;
         ("dropped_records", format!("{count} records of {who} were dropped or cannot be read, so its counts and rates are low"))
     });
-    let starved = task.jobs.as_ref().filter(|jobs| jobs.starved).map(|jobs| {
+    // A program that runs until it is stopped is one unfinished job by design.
+    let long_running = |jobs: &JobSummary| {
+        task.kind == "command"
+            && jobs.jobs == 1
+            && jobs.deadline_ns.is_none()
+            && task.alone.is_none()
+    };
+    let starved = task.jobs.as_ref().filter(|jobs| jobs.starved && !long_running(jobs)).map(|jobs| {
         let (unfinished, all) = (jobs.unfinished_jobs.unwrap_or(0), jobs.jobs);
         ("unfinished_jobs", format!("{who} left {unfinished} of {all} jobs unfinished, so its response times are lower bounds"))
     });

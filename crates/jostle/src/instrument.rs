@@ -1,4 +1,4 @@
-//! Running one task in this process, as the small binaries do.
+//! Running tasks in this process, as the small binaries do.
 
 use std::ops::ControlFlow;
 use std::str::FromStr;
@@ -14,7 +14,7 @@ use testbench::time::{now, wait_until};
 use testbench::{ClockLink, Context, Device, StopFlag};
 use workloads::{Task, TaskSpec, Window};
 
-use crate::exit::Exit;
+use crate::exit::{Exit, UsageError};
 
 const DRAIN_EVERY: Nanos = Nanos::millis(10);
 /// After a signal, for the kernel to end and the last lines to be printed.
@@ -47,13 +47,19 @@ impl FromStr for Count {
     }
 }
 
-/// A context on `device`, or `None` for the CPU. Call it before starting any thread.
-pub fn open(device: DeviceId) -> Result<Option<Context>> {
+/// Call it before starting any thread.
+pub fn find_gpu(device: DeviceId) -> Result<Device> {
+    ensure!(device.is_gpu(), UsageError("this needs a GPU, so --device cannot be cpu".into()));
     if let Some((name, value)) = device.visibility() {
         // SAFETY: there is no other thread yet to read the environment.
         unsafe { std::env::set_var(name, value) };
     }
-    Ok(device.is_gpu().then(|| Device::find(device).and_then(Context::new)).transpose()?)
+    Ok(Device::find(device)?)
+}
+
+/// A context on `device`, or `None` for the CPU. Call it before starting any thread.
+pub fn open(device: DeviceId) -> Result<Option<Context>> {
+    device.is_gpu().then(|| Ok(Context::new(find_gpu(device)?)?)).transpose()
 }
 
 /// The mapping for stamps that are printed as they come, before any closing exchange.
@@ -67,35 +73,54 @@ pub fn provisional_clock(context: &Context) -> Result<ClockMap> {
 /// Runs a prepared task until it is done, its horizon comes, a signal arrives or `take` breaks.
 /// `take` gets the rows as they come, to the last.
 pub fn run(
-    mut task: Task,
+    task: Task,
     spec: &TaskSpec,
     signals: &Signals,
     mut take: impl FnMut(Rows) -> Result<ControlFlow<()>>,
 ) -> Result<Exit> {
-    let (sender, finished) = channel();
     let start = now();
     let end = spec.horizon.map_or(HostTime::NEVER, |horizon| start + horizon);
-    task.start(Window { start, end, clock: ClockMap::IDENTITY }, move |ended| {
-        drop(sender.send(ended))
-    })?;
-    stop_when_due(task.stop_flag(), signals.clone(), end);
+    run_together(&mut [task], start, end, signals, |_, rows| take(rows))
+}
+
+/// The same for several tasks with one start. `take` is told whose rows it gets.
+pub fn run_together(
+    tasks: &mut [Task],
+    start: HostTime,
+    end: HostTime,
+    signals: &Signals,
+    mut take: impl FnMut(usize, Rows) -> Result<ControlFlow<()>>,
+) -> Result<Exit> {
+    let (sender, finished) = channel();
+    for task in &*tasks {
+        let sender = sender.clone();
+        task.start(Window { start, end, clock: ClockMap::IDENTITY }, move |ended| {
+            drop(sender.send(ended))
+        })?;
+        stop_when_due(task.stop_flag(), signals.clone(), end);
+    }
+    drop(sender);
     loop {
         let ended = finished.recv_timeout(DRAIN_EVERY.to_duration());
-        let mut rows = Rows::default();
-        task.drain(&mut rows);
-        if take(rows)?.is_break() {
-            task.stop();
+        for (index, task) in tasks.iter_mut().enumerate() {
+            let mut rows = Rows::default();
+            task.drain(&mut rows);
+            if take(index, rows)?.is_break() {
+                task.stop();
+            }
         }
-        if !matches!(ended, Err(RecvTimeoutError::Timeout)) {
-            ended??;
-            let dropped = task.dropped_records();
-            ensure!(
-                dropped == 0,
-                "{dropped} records were dropped: they came faster than they could be printed"
-            );
-            return Ok(signals.caught().map_or(Exit::Done, Exit::Signal));
+        match ended {
+            Ok(ended) => drop(ended?),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => break,
         }
     }
+    let dropped: u64 = tasks.iter().map(Task::dropped_records).sum();
+    ensure!(
+        dropped == 0,
+        "{dropped} records were dropped: they came faster than they could be printed"
+    );
+    Ok(signals.caught().map_or(Exit::Done, Exit::Signal))
 }
 
 /// On a thread of its own, since the caller's may be stuck writing to a full pipe.

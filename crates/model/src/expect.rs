@@ -31,6 +31,7 @@ const TASK_METRICS: &[(&str, &[&str])] = &[
     ("longest_miss_run", &[]),
     ("dropped_records", &[]),
     ("sms", &[]),
+    ("sms_asked", &[]),
     ("release_error_ns", STATISTICS),
     ("start_delay_ns", STATISTICS),
     ("response_ns", STATISTICS),

@@ -136,13 +136,39 @@ pub struct TaskFacts {
     pub core: Option<usize>,
     pub fifo: Option<u8>,
     pub priority: Option<i32>,
+    /// The SMs that its kernels can use.
     pub sms: Option<u32>,
+    pub sms_asked: Option<u32>,
+    pub sms_are: Option<SmGrant>,
+    /// Those on which a probe's blocks ran, in a green context.
+    pub sm_ids: Option<Vec<u32>>,
+    /// The driver confirmed that its process was an MPS client.
+    #[serde(default)]
+    pub mps: bool,
+    pub pid: Option<u32>,
     pub blocks: Option<[u32; 3]>,
     pub threads: Option<[u32; 3]>,
     pub iterations: Option<u64>,
     /// Present if the task logs its gaps.
     pub threshold_ns: Option<Nanos>,
     pub bytes_per_job: Option<u64>,
+    /// Where its pinned memory is.
+    pub numa_node: Option<u32>,
+    /// Its warm-up job's result was checked against the host's.
+    #[serde(default)]
+    pub verified: bool,
+}
+
+/// What a task's count of SMs stands for, where it does not have the whole GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SmGrant {
+    /// No other task can use them.
+    Own,
+    /// What the partitions left, for all the tasks that asked for none.
+    Rest,
+    /// It uses no more than this many at once, and others can use the same ones.
+    Cap,
 }
 
 #[cfg(test)]

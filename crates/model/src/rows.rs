@@ -19,9 +19,9 @@ pub struct JobRow {
     pub held_up: bool,
     pub device_start: Option<GpuTime>,
     pub device_end: Option<GpuTime>,
-    /// SM cycles of the first thread. They run on through preemption.
+    /// SM cycles of the first thread, or summed over the blocks. They run on through preemption.
     pub cycles: Option<u64>,
-    /// Iterations that the first thread did.
+    /// Iterations of the first thread, or accesses or elements summed over the threads.
     pub work: Option<u64>,
 }
 
@@ -61,10 +61,33 @@ pub struct IntervalRow {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BlockRow {
     pub job: u64,
+    /// Its place in a sequence; 0 outside one.
+    pub step: u32,
     pub block: u32,
     pub sm: u32,
     pub start: GpuTime,
     pub end: GpuTime,
+}
+
+/// When one page of a copy arrived, on the clock of whoever watched it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PageRow {
+    pub job: u64,
+    pub page: u32,
+    pub seen_by_cpu: Option<HostTime>,
+    pub seen_by_gpu: Option<GpuTime>,
+}
+
+/// One NVML sample of a GPU. What the GPU does not report is `None`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TelemetryRow {
+    pub time: HostTime,
+    pub sm_clock_mhz: Option<u32>,
+    pub memory_clock_mhz: Option<u32>,
+    pub power_mw: Option<u32>,
+    pub temperature_c: Option<u32>,
+    /// NVML's bit mask of the reasons why the clock is held down.
+    pub throttle_reasons: Option<u64>,
 }
 
 /// Rows on their way from a task to a file.
@@ -73,4 +96,5 @@ pub struct Rows {
     pub jobs: Vec<JobRow>,
     pub intervals: Vec<IntervalRow>,
     pub blocks: Vec<BlockRow>,
+    pub pages: Vec<PageRow>,
 }

@@ -92,7 +92,19 @@ pub struct Trial {
     /// It ran to its end, and every task was heard from.
     pub complete: bool,
     pub clocks: IndexMap<DeviceId, ClockMap>,
+    #[serde(default)]
+    pub tenancy: IndexMap<DeviceId, Tenancy>,
     pub tasks: Vec<TaskRun>,
+}
+
+/// Signs of anyone else on a GPU, just before a trial.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Tenancy {
+    /// The longest that a lone kernel was kept from running. It shows tenants that a container hides.
+    pub longest_gap_ns: Nanos,
+    /// Compute processes that NVML lists beyond the run's own, where those can be counted.
+    pub other_processes: Option<u32>,
 }
 
 impl Trial {
@@ -132,4 +144,6 @@ pub struct Outcome {
     /// Rows written, by which a reader knows that a file is whole.
     pub job_rows: u64,
     pub interval_rows: u64,
+    #[serde(default)]
+    pub page_rows: u64,
 }

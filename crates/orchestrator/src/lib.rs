@@ -1,8 +1,9 @@
 //! From an experiment file to a [`Plan`], and from a plan through worker processes to a run folder.
 //!
-//! The orchestrator holds no CUDA context. It starts each worker as `PROGRAM worker FOLDER`, which
-//! must lead to [`worker::serve`].
+//! The orchestrator holds no CUDA context. It starts each worker as `PROGRAM worker FOLDER PID`, which
+//! must lead to [`worker::serve`], and likewise `PROGRAM mps-keeper LOGS` for [`mps::keep`].
 
+pub mod mps;
 pub mod plan;
 mod protocol;
 mod run;

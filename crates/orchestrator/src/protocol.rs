@@ -1,10 +1,13 @@
 //! What the orchestrator and a worker say to each other: a line of JSON at a time, over the
 //! worker's standard input and output.
 //!
-//! ```text
-//! orchestrator   Prepare   Calibrate*    Anchor*     Start      (Stop)      Anchor*    closes the pipe
-//! worker           Ready    Calibrated    Anchored     Finished per task     Anchored    exits
-//! ```
+//! | Order | Reply |
+//! |---|---|
+//! | `Probe`, if MPS is to be set up | `Probed` |
+//! | `Prepare` | `Ready` or `NoSuchSharing` |
+//! | `Calibrate`, `Inspect`, `Anchor` | `Calibrated`, `Inspected`, `Anchored` |
+//! | `Start`, and perhaps `Stop` | `Finished` for each task |
+//! | The pipe closes | It exits |
 //!
 //! A worker also says `Alive` on a steady beat, and `Failed` in place of any answer.
 
@@ -18,7 +21,19 @@ use model::{HostTime, Nanos};
 use serde::{Deserialize, Serialize};
 use workloads::TaskSpec;
 
+use crate::plan::Sms;
+
 pub(crate) const HEARTBEAT: Nanos = Nanos::millis(100);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Assignment {
+    pub(crate) index: usize,
+    pub(crate) spec: TaskSpec,
+    /// Its place in the order's `partitions`.
+    pub(crate) partition: Option<usize>,
+    /// The other tasks whose kernels' faults would reach it.
+    pub(crate) shares_with: Vec<String>,
+}
 
 /// Tasks go by their number in the trial.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,8 +41,14 @@ pub(crate) enum Order {
     /// Frees the last trial's tasks, and sets up these.
     Prepare {
         trial: usize,
-        tasks: Vec<(usize, TaskSpec)>,
+        tasks: Vec<Assignment>,
+        /// Each green context of the point, so that a victim alone gets the same SMs.
+        partitions: Vec<(DeviceId, Option<Sms>)>,
     },
+    /// Identifies a device, and creates no context.
+    Probe(DeviceId),
+    /// Looks for other tenants.
+    Inspect(DeviceId),
     /// Sets the iterations that a task's `work` comes to: those known already, or else by measuring.
     Calibrate {
         task: usize,
@@ -46,6 +67,9 @@ pub(crate) enum Order {
 pub(crate) enum Reply {
     Alive,
     Ready { tasks: Vec<(usize, TaskFacts)>, gpus: Vec<GpuFacts>, stopping_time: Nanos },
+    NoSuchSharing(String),
+    Probed { gpu: DeviceId, sms: u32 },
+    Inspected(Nanos),
     Calibrated(u64),
     Anchored(Anchor),
     Finished(usize, Outcome),

@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use arrow_array::{
     Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, UInt32Array, UInt64Array,
 };
-use model::rows::{BlockRow, IntervalRow, JobRow};
+use model::rows::{BlockRow, IntervalRow, JobRow, PageRow, TelemetryRow};
 use model::{GpuTime, HostTime};
 
-/// A row that has a file of its own for each task.
+/// A row that has a file of its own for each task, or for each GPU.
 pub trait Row: Sized {
     /// In the file's name.
     const TABLE: &str;
@@ -116,4 +116,15 @@ table!(JobRow in "jobs" {
 
 table!(IntervalRow in "intervals" { index: "index", start: "start_raw", end: "end_raw", first: "first", last: "last" });
 
-table!(BlockRow in "blocks" { job: "job", block: "block", sm: "sm", start: "start_raw", end: "end_raw" });
+table!(BlockRow in "blocks" { job: "job", step: "step", block: "block", sm: "sm", start: "start_raw", end: "end_raw" });
+
+table!(PageRow in "pages" { job: "job", page: "page", seen_by_cpu: "arrived_ns", seen_by_gpu: "arrived_raw" });
+
+table!(TelemetryRow in "telemetry" {
+    time: "time_ns",
+    sm_clock_mhz: "sm_clock_mhz",
+    memory_clock_mhz: "memory_clock_mhz",
+    power_mw: "power_mw",
+    temperature_c: "temperature_c",
+    throttle_reasons: "throttle_reasons",
+});

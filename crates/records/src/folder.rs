@@ -72,7 +72,22 @@ impl RunFolder {
         &self.0
     }
 
-    pub(crate) fn trial_path(&self, trial: usize) -> PathBuf {
+    pub(crate) fn create_trial(&self, trial: usize) -> Result<()> {
+        let path = self.trial_path(trial);
+        fs::create_dir_all(&path).with_context(|| format!("cannot create {}", path.display()))
+    }
+
+    /// Where a program's output goes, less the ending `.stdout` or `.stderr`.
+    pub fn output_stem(&self, trial: usize, task: usize) -> Result<PathBuf> {
+        self.create_trial(trial)?;
+        Ok(self.trial_path(trial).join(task.to_string()))
+    }
+
+    pub fn mps_logs(&self) -> PathBuf {
+        self.0.join("mps")
+    }
+
+    fn trial_path(&self, trial: usize) -> PathBuf {
         self.0.join(RECORDS).join(trial.to_string())
     }
 

@@ -6,4 +6,4 @@ mod stream;
 
 pub use columns::Row;
 pub use folder::RunFolder;
-pub use stream::TaskWriter;
+pub use stream::{TableWriter, TaskWriter};

@@ -1,29 +1,39 @@
 //! Rows to and from Arrow IPC streams, which stay readable up to wherever a killed run left them.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, ErrorKind};
+use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
-use model::rows::{BlockRow, IntervalRow, JobRow, Rows};
+use model::rows::{BlockRow, IntervalRow, JobRow, PageRow, Rows};
 
 use crate::{Row, RunFolder};
 
 /// One table's file, made when its first rows come.
-struct Sink {
+pub struct TableWriter<R> {
     path: PathBuf,
     writer: Option<StreamWriter<BufWriter<File>>>,
-    rows: u64,
+    written: u64,
+    row: PhantomData<R>,
 }
 
-impl Sink {
-    fn new(path: PathBuf) -> Self {
-        Self { path, writer: None, rows: 0 }
+impl<R: Row> TableWriter<R> {
+    /// `owner` is the number of the task, or of the GPU for telemetry.
+    pub fn new(folder: &RunFolder, trial: usize, owner: usize) -> Result<Self> {
+        folder.create_trial(trial)?;
+        Ok(Self {
+            path: folder.table_path::<R>(trial, owner),
+            writer: None,
+            written: 0,
+            row: PhantomData,
+        })
     }
 
-    fn append<R: Row>(&mut self, rows: &mut Vec<R>) -> Result<()> {
+    /// Writes `rows`, and empties it.
+    pub fn append(&mut self, rows: &mut Vec<R>) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
         }
@@ -40,14 +50,17 @@ impl Sink {
             Ok(writer.flush()?)
         };
         write().with_context(|| format!("cannot write {}", self.path.display()))?;
-        self.rows += rows.len() as u64;
+        self.written += rows.len() as u64;
         rows.clear();
         Ok(())
     }
 
-    fn finish(&mut self) -> Result<()> {
-        let finished = self.writer.take().map(StreamWriter::into_inner).transpose();
-        finished.map(drop).with_context(|| format!("cannot write {}", self.path.display()))
+    /// Ends the stream, and returns how many rows it holds.
+    pub fn finish(self) -> Result<u64> {
+        let finished = self.writer.map(StreamWriter::into_inner).transpose();
+        finished
+            .map(|_| self.written)
+            .with_context(|| format!("cannot write {}", self.path.display()))
     }
 }
 
@@ -55,37 +68,35 @@ impl Sink {
 pub struct TaskWriter {
     /// Rows that the next [`flush`](Self::flush) will write.
     pub pending: Rows,
-    jobs: Sink,
-    intervals: Sink,
-    blocks: Sink,
+    jobs: TableWriter<JobRow>,
+    intervals: TableWriter<IntervalRow>,
+    blocks: TableWriter<BlockRow>,
+    pages: TableWriter<PageRow>,
 }
 
 impl TaskWriter {
     pub fn new(folder: &RunFolder, trial: usize, task: usize) -> Result<Self> {
-        let parent = folder.trial_path(trial);
-        fs::create_dir_all(&parent)
-            .with_context(|| format!("cannot create {}", parent.display()))?;
         Ok(Self {
             pending: Rows::default(),
-            jobs: Sink::new(folder.table_path::<JobRow>(trial, task)),
-            intervals: Sink::new(folder.table_path::<IntervalRow>(trial, task)),
-            blocks: Sink::new(folder.table_path::<BlockRow>(trial, task)),
+            jobs: TableWriter::new(folder, trial, task)?,
+            intervals: TableWriter::new(folder, trial, task)?,
+            blocks: TableWriter::new(folder, trial, task)?,
+            pages: TableWriter::new(folder, trial, task)?,
         })
     }
 
     pub fn flush(&mut self) -> Result<()> {
         self.jobs.append(&mut self.pending.jobs)?;
         self.intervals.append(&mut self.pending.intervals)?;
-        self.blocks.append(&mut self.pending.blocks)
+        self.blocks.append(&mut self.pending.blocks)?;
+        self.pages.append(&mut self.pending.pages)
     }
 
-    /// Flushes and ends each stream. Returns how many job rows and interval rows were written.
-    pub fn finish(mut self) -> Result<(u64, u64)> {
+    /// Flushes and ends each stream. Returns how many rows of jobs, intervals and pages were written.
+    pub fn finish(mut self) -> Result<[u64; 3]> {
         self.flush()?;
-        [&mut self.jobs, &mut self.intervals, &mut self.blocks]
-            .into_iter()
-            .try_for_each(Sink::finish)?;
-        Ok((self.jobs.rows, self.intervals.rows))
+        self.blocks.finish()?;
+        Ok([self.jobs.finish()?, self.intervals.finish()?, self.pages.finish()?])
     }
 }
 
@@ -108,6 +119,8 @@ pub(crate) fn read<R: Row>(path: &Path, mut take: impl FnMut(R)) -> Result<u64> 
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use model::{GpuTime, HostTime};
 
     use super::*;
@@ -131,7 +144,7 @@ mod tests {
             writer.pending.jobs.extend(batch.map(job));
             writer.flush().unwrap();
         }
-        assert_eq!(writer.finish().unwrap(), (6, 0));
+        assert_eq!(writer.finish().unwrap(), [6, 0, 0]);
 
         let path = folder.table_path::<JobRow>(0, 0);
         let whole = fs::read(&path).unwrap();

@@ -4,6 +4,7 @@ use analysis::{JobSummary, Measured, Statistic, TaskSummary, Verdict};
 use itertools::Itertools;
 use model::Nanos;
 use model::expect::is_duration;
+use model::facts::SmGrant;
 use model::run::Run;
 
 use crate::format::{number, percent, statistic};
@@ -19,6 +20,7 @@ pub(crate) fn of_point(point: &Measured) -> Vec<String> {
     for (name, task) in &point.tasks {
         let others =
             point.tasks.values().map(|other| &other.group).filter(|&group| *group != task.group);
+        findings.extend(sms(name, task));
         findings.extend(slowdown(name, task, &others.unique().collect_vec()));
         findings.extend(
             task.jobs.as_ref().and_then(|jobs| deadlines(name, jobs, task.alone.as_deref())),
@@ -40,6 +42,22 @@ pub(crate) fn of_point(point: &Measured) -> Vec<String> {
         ));
     }
     findings
+}
+
+fn sms(name: &str, task: &TaskSummary) -> Option<String> {
+    let (sms, grant) = (task.sms?, task.sms_are?);
+    let asked = task
+        .sms_asked
+        .filter(|&asked| asked != sms)
+        .map(|asked| format!(", having asked for {asked}"))
+        .unwrap_or_default();
+    Some(match grant {
+        SmGrant::Own => format!("{name} had {sms} SMs of its own{asked}."),
+        SmGrant::Rest => format!("{name} had the {sms} SMs that no task asked for."),
+        SmGrant::Cap => {
+            format!("{name} was capped at {sms} SMs{asked}; others could use them too.")
+        }
+    })
 }
 
 fn slowdown(name: &str, task: &TaskSummary, others: &[&String]) -> Option<String> {

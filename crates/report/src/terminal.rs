@@ -1,6 +1,6 @@
 //! A run's summary as text.
 
-use analysis::{Measured, PointSummary, Statistic, Summary, TaskSummary};
+use analysis::{JobSummary, Measured, PointSummary, Statistic, Summary, TaskSummary};
 use itertools::Itertools;
 use model::run::{Run, Status};
 
@@ -13,6 +13,7 @@ pub fn render(run: &Run, summary: &Summary) -> String {
     let mut sections = vec![heading(run)];
     let (points, tables): (Vec<_>, Vec<_>) = summary.points.iter().map(point).unzip();
     sections.extend(points);
+    sections.extend(overview(&summary.points));
 
     let cells = tables.concat();
     let legend = [
@@ -93,6 +94,49 @@ fn point(point: &PointSummary) -> (String, Vec<String>) {
     (text, figures)
 }
 
+fn throughput(jobs: &JobSummary) -> String {
+    let rate = jobs.jobs_per_s.map(|rate| format!("{} jobs/s", number(rate)));
+    jobs.bytes_per_s.map(bandwidth).or(rate).unwrap_or(ABSENT.into())
+}
+
+/// A line for each point of a sweep: the tail of each task that the clock releases, and the
+/// throughput of each that runs back to back.
+fn overview(points: &[PointSummary]) -> Option<String> {
+    const MOST_COLUMNS: usize = 6;
+    let tasks = points.iter().flat_map(|point| &point.pooled.tasks);
+    let columns = tasks.filter_map(|(name, task)| {
+        Some((name, task.jobs.as_ref().filter(|jobs| jobs.jobs > 1)?.scheduled))
+    });
+    let columns = columns.unique().take(MOST_COLUMNS).collect_vec();
+    if points.len() < 2 || columns.is_empty() {
+        return None;
+    }
+    let keys = points[0].params.0.keys().map(|key| printable(key));
+    let titles = columns.iter().map(|(name, scheduled)| {
+        format!("{} {}", printable(name), if *scheduled { "p99" } else { "throughput" })
+    });
+    let header = keys.chain(titles).collect_vec();
+    let row = |point: &PointSummary| {
+        let params = point.params.0.values().map(|value| {
+            printable(&value.as_str().map_or_else(|| value.to_string(), String::from))
+        });
+        let figures = columns.iter().map(|&(name, scheduled)| {
+            match point.pooled.tasks.get(name).and_then(|task| task.jobs.as_ref()) {
+                None if point.skipped.is_some() => "skipped".into(),
+                None => ABSENT.into(),
+                Some(jobs) if scheduled => statistic(jobs.response_ns.as_ref(), Statistic::P99),
+                Some(jobs) => throughput(jobs),
+            }
+        });
+        params.chain(figures).collect()
+    };
+    let header = header.iter().map(String::as_str).collect_vec();
+    Some(format!(
+        "Across the sweep\n{}",
+        table(&header, points[0].params.0.len(), points.iter().map(row).collect())
+    ))
+}
+
 /// A row for each task that has one, and for each victim alone.
 fn rows(point: &Measured, cells: fn(&TaskSummary) -> Option<Vec<String>>) -> Vec<Vec<String>> {
     let labelled = point.tasks.iter().flat_map(|(name, task)| {
@@ -107,14 +151,13 @@ fn rows(point: &Measured, cells: fn(&TaskSummary) -> Option<Vec<String>>) -> Vec
 fn job_row(task: &TaskSummary) -> Option<Vec<String>> {
     let jobs = task.jobs.as_ref()?;
     let response = |which| statistic(jobs.response_ns.as_ref(), which);
-    let rate = jobs.jobs_per_s.map(|rate| format!("{} jobs/s", number(rate)));
     Some(vec![
         jobs.jobs.to_string(),
         jobs.deadline_misses.map_or(ABSENT.into(), |misses| misses.to_string()),
         response(Statistic::P50),
         response(Statistic::P99),
         response(Statistic::Max),
-        jobs.bytes_per_s.map(bandwidth).or(rate).unwrap_or(ABSENT.into()),
+        throughput(jobs),
     ])
 }
 

@@ -14,7 +14,7 @@ pub enum Origin {
 
 impl Origin {
     pub fn error(&self, message: impl Into<String>) -> Error {
-        Error { at: self.clone(), message: message.into() }
+        Error { at: self.clone(), message: message.into(), is_clash: false }
     }
 }
 
@@ -23,9 +23,15 @@ impl Origin {
 pub struct Error {
     pub at: Origin,
     pub message: String,
+    /// Each value is valid, but not together. A sweep that crosses them skips the point.
+    pub is_clash: bool,
 }
 
 impl Error {
+    pub fn clash(self) -> Self {
+        Self { is_clash: true, ..self }
+    }
+
     /// `FILE:LINE:COLUMN: cause`, where `source` is the text of the file.
     pub fn locate(&self, file: &str, source: &str) -> String {
         match &self.at {

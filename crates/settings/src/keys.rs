@@ -12,6 +12,12 @@ pub struct Inactive {
     pub reason: String,
 }
 
+impl Inactive {
+    pub fn error(&self) -> Error {
+        self.at.error(format!("`{}` has no effect: {}", self.key, self.reason))
+    }
+}
+
 pub struct Keys {
     table: Table,
     at: Origin,
@@ -59,6 +65,16 @@ impl Keys {
     /// An error that points at `key`'s value, or at the table if it has none.
     pub fn error(&self, key: &str, message: impl Into<String>) -> Error {
         self.table.get(key).map_or(&self.at, |node| &node.at).error(message)
+    }
+
+    /// Like [`error`](Self::error), for a value that is valid but not with the others.
+    pub fn clash(&self, key: &str, message: impl Into<String>) -> Error {
+        self.error(key, message).clash()
+    }
+
+    /// Fails on the first key that had no effect, for a table that is the same at every point.
+    pub fn reject_inactive(&self, unasked: &str) -> Result<()> {
+        self.inactive(unasked).first().map_or(Ok(()), |inactive| Err(inactive.error()))
     }
 
     /// The keys that had no effect. `unasked` is the reason for those that nothing asked for.

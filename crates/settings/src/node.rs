@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Origin, Result, Setting};
+use crate::{Keys, Origin, Result, Setting};
 
 pub type Table = IndexMap<String, Node>;
 
@@ -75,6 +75,11 @@ impl Node {
             }
         };
         Ok(Self::new(value, at))
+    }
+
+    /// The keys of a table, which `key` names.
+    pub fn keys(&self, key: &str) -> Result<Keys> {
+        Ok(Keys::new(self.read(key)?, self.at.clone()))
     }
 
     /// The value as a `T`. `key` names it if it is not one.

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::machine::{SMS, visible};
+use crate::machine::{sms, under_mps, visible};
 use crate::{export, fault, give, give_text, text};
 
 export! {
@@ -40,23 +40,26 @@ export! {
             4 => 64,                                        // threads along z
             5 => i32::MAX,                                  // blocks along x
             6 | 7 => 65_535,                                // blocks along y and z
-            16 => SMS,
+            16 => sms(),
             17 => fault("watchdog").into(),
             33 => visible()[device as usize].0.bus.into(),
             38 => 1 << 20,                                  // L2
             39 => 2048,                                     // threads on an SM
             97 => 96 << 10,                                 // shared memory, opted in
+            133 => under_mps().into(),
             _ => 0,
         })
     }
 
     fn cuDevicePrimaryCtxRetain(out: *mut usize, device: i32) { give(out, device as usize + 1) }
     fn cuDevicePrimaryCtxRelease_v2(_device: i32) { 0 }
+    fn cuCtxCreate_v2(out: *mut usize, _flags: u32, device: i32) { cuDevicePrimaryCtxRetain(out, device) }
+    fn cuCtxDestroy_v2(_context: usize) { 0 }
     fn cuDeviceCanAccessPeer(out: *mut i32, _device: i32, _peer: i32) { give(out, 0) }
     fn cuCtxSetCurrent(_context: usize) { 0 }
     fn cuCtxGetStreamPriorityRange(lowest: *mut i32, highest: *mut i32) { give(lowest, 0) + give(highest, -5) }
 
-    fn cuModuleLoadData(out: *mut usize, _image: *const c_char) { if fault("old-ptx") { 222 } else { give(out, 1) } }
+    fn cuModuleLoadDataEx(out: *mut usize, _image: *const c_char) { if fault("old-ptx") { 222 } else { give(out, 1) } }
     fn cuModuleGetFunction(out: *mut *mut String, _module: usize, name: *const c_char) {
         give(out, Box::into_raw(Box::new(text(name).to_owned())))
     }
@@ -69,6 +72,7 @@ export! {
     fn cuMemHostAlloc(out: *mut *mut c_void, size: usize, _flags: u32) { cuMemAlloc_v2(out, size) }
     fn cuMemFree_v2(memory: *mut c_void) { libc::free(memory); 0 }
     fn cuMemFreeHost(memory: *mut c_void) { cuMemFree_v2(memory) }
+    fn cuMemcpy(to: *mut u8, from: *const u8, size: usize) { to.copy_from(from, size); 0 }
     fn cuMemsetD8_v2(memory: *mut u8, byte: u8, size: usize) { memory.write_bytes(byte, size); 0 }
 }
 

@@ -46,6 +46,28 @@ pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -
                     }
                 })
             }
+            "longest_gap" => {
+                let longest = arg!(0: u64);
+                Box::new(move || {
+                    write(longest, 0, if fault("tenant") { 2_400_000u64 } else { timer_step() })
+                })
+            }
+            "signal" => {
+                let (flag, value) = (arg!(0: u64), arg!(1: u64));
+                Box::new(move || write(flag, 0, value))
+            }
+            // It has no result to give, so it says that its rehearsal was cut short.
+            "matmul" | "copy_16" => {
+                let job = arg!(0: Job);
+                Box::new(move || {
+                    run(
+                        job,
+                        blocks,
+                        if job.limit < 1_000_000_000 { u64::MAX } else { 100_000 },
+                        |_| (0, 0),
+                    )
+                })
+            }
             "gate" => {
                 let until = arg!(0: u64);
                 Box::new(move || {

@@ -9,6 +9,12 @@ pub struct Chip {
     pub max_clock_mhz: u32,
 }
 
+impl Chip {
+    pub(crate) fn has_uuid(&self, uuid: &str) -> bool {
+        uuid.starts_with(&format!("GPU-{:02x}", self.uuid_byte))
+    }
+}
+
 /// In NVML's order.
 pub const CHIPS: [Chip; 2] = [
     Chip { uuid_byte: 0xAA, bus: 0x17, max_clock_mhz: 1111 },
@@ -19,12 +25,31 @@ pub const CHIPS: [Chip; 2] = [
 pub const MIG_UUID: &str = "MIG-cccccccc-cccc-cccc-cccc-cccccccccccc";
 pub(crate) const SMS: i32 = 4;
 
+/// A client of the daemon that the tests' stand-in for the control program plays.
+pub(crate) fn under_mps() -> bool {
+    let pipe = std::env::var("CUDA_MPS_PIPE_DIRECTORY").unwrap_or_default();
+    (std::path::Path::new(&pipe).join("control").exists() && !crate::fault("mps-unreachable"))
+        || crate::fault("mps-always")
+}
+
+pub(crate) fn sms() -> i32 {
+    let cap = std::env::var("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
+        .ok()
+        .filter(|_| under_mps() && !crate::fault("mps-uncapped"));
+    cap.map_or(SMS, |percent| (percent.parse::<f64>().unwrap() * f64::from(SMS) / 100.0) as i32)
+}
+
 /// The chip, and the byte of the UUID, of each device that CUDA sees.
 pub(crate) fn visible() -> Vec<(&'static Chip, u8)> {
     let list = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or("0,1".into());
     let device = |entry: &str| match entry {
         MIG_UUID => Some((&CHIPS[1], 0xCC)),
-        _ => CHIPS.get(entry.parse::<usize>().ok()?).map(|chip| (chip, chip.uuid_byte)),
+        _ => CHIPS
+            .iter()
+            .enumerate()
+            .find(|(place, chip)| entry == place.to_string() || chip.has_uuid(entry))
+            .map(|(_, chip)| chip)
+            .map(|chip| (chip, chip.uuid_byte)),
     };
     list.split(',').map_while(device).collect()
 }

@@ -1,7 +1,7 @@
 //! A CUDA context, and the modules loaded into it.
 
 use std::collections::HashMap;
-use std::ffi::CString;
+use std::path::Path;
 use std::ptr;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -10,7 +10,7 @@ use kernels::Family;
 use model::Nanos;
 use model::facts::{GpuFacts, NvmlFacts};
 
-use crate::{Device, Error, Kernel, Result, driver, exchange, safe};
+use crate::{Device, Error, Kernel, Result, driver, exchange, module, safe};
 
 /// A driver object's handle.
 #[derive(Clone, Copy)]
@@ -22,28 +22,70 @@ unsafe impl<T> Send for Handle<T> {}
 // SAFETY: as above; the driver does its own locking.
 unsafe impl<T> Sync for Handle<T> {}
 
-/// A device's primary context. Clones share it, and whatever is made in it keeps it alive.
+/// Clones share one context, and whatever is made in it keeps it alive.
 #[derive(Clone)]
 pub struct Context(Arc<Shared>);
+
+pub(crate) enum Origin {
+    Primary,
+    Separate,
+    Green { raw: Handle<sys::CUgreenCtx>, whole: Context, sms: u32 },
+}
 
 struct Shared {
     raw: Handle<sys::CUcontext>,
     device: Device,
-    modules: Mutex<HashMap<&'static str, Handle<sys::CUmodule>>>,
+    origin: Origin,
+    modules: Mutex<HashMap<String, Handle<sys::CUmodule>>>,
     facts: OnceLock<GpuFacts>,
 }
 
 impl Context {
-    /// Creates the context, and binds it to this thread. Doing so disturbs other processes.
+    /// The device's primary context, bound to this thread. Creating it disturbs other processes.
     pub fn new(device: Device) -> Result<Self> {
         let mut raw = ptr::null_mut();
         // SAFETY: the pointer is to a live handle.
         unsafe { safe!(sys::cuDevicePrimaryCtxRetain(&mut raw, device.raw)) }?;
-        let shared =
-            Shared { raw: Handle(raw), device, modules: Mutex::default(), facts: OnceLock::new() };
+        Self::adopt(raw, device, Origin::Primary)
+    }
+
+    /// A further context, which the GPU schedules as it would another process's.
+    pub fn separate(device: Device) -> Result<Self> {
+        let mut raw = ptr::null_mut();
+        // SAFETY: the pointer is to a live handle.
+        unsafe { safe!(sys::cuCtxCreate_v2(&mut raw, 0, device.raw)) }?;
+        Self::adopt(raw, device, Origin::Separate)
+    }
+
+    pub(crate) fn adopt(raw: sys::CUcontext, device: Device, origin: Origin) -> Result<Self> {
+        let shared = Shared {
+            raw: Handle(raw),
+            device,
+            origin,
+            modules: Mutex::default(),
+            facts: OnceLock::new(),
+        };
         let context = Self(Arc::new(shared));
         context.bind()?;
         Ok(context)
+    }
+
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.0.origin
+    }
+
+    /// The SMs that its kernels can use.
+    pub fn sms(&self) -> Result<u32> {
+        match self.origin() {
+            Origin::Green { sms, .. } => Ok(*sms),
+            _ => self.device().sms(),
+        }
+    }
+
+    /// Waits for all its streams.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: takes no pointer.
+        unsafe { safe!(sys::cuCtxSynchronize()) }
     }
 
     /// Makes this the calling thread's context. Each constructor in this crate does so, which lets
@@ -61,6 +103,9 @@ impl Context {
     ///
     /// The first call runs a short kernel, to measure the timer's step.
     pub fn facts(&self) -> Result<&GpuFacts> {
+        if let Origin::Green { whole, .. } = self.origin() {
+            return whole.facts();
+        }
         if let Some(facts) = self.0.facts.get() {
             return Ok(facts);
         }
@@ -69,15 +114,14 @@ impl Context {
         self.bind()?;
         // SAFETY: both pointers are to live integers.
         unsafe { safe!(sys::cuCtxGetStreamPriorityRange(&mut lowest, &mut highest)) }?;
-        let major = device.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        let minor = device.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let (major, minor) = device.compute_capability()?;
         let facts = GpuFacts {
             id: device.id,
             name: device.name()?,
             pci_id: device.pci_id()?,
             compute_capability: format!("{major}.{minor}"),
             cuda_version: driver::version()?,
-            sms: device.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            sms: device.sms()?,
             threads_per_sm: device
                 .attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,
             memory_bytes: device.memory_bytes()?,
@@ -115,13 +159,33 @@ impl Context {
 
     /// One of the built-in kernels. Its family is loaded on first use.
     pub fn kernel(&self, family: Family, entry: &str) -> Result<Kernel> {
+        self.kernel_in(family.name, entry, || {
+            module::load(self, family.name, family.ptx.as_bytes())
+        })
+    }
+
+    /// A kernel in a `.ptx`, `.cubin` or `.cu` file, which is loaded on first use.
+    pub fn kernel_from_file(&self, file: &Path, entry: &str) -> Result<Kernel> {
+        self.kernel_in(&file.to_string_lossy(), entry, || module::load_file(self, file))
+    }
+
+    fn kernel_in(
+        &self,
+        name: &str,
+        entry: &str,
+        load: impl FnOnce() -> Result<sys::CUmodule>,
+    ) -> Result<Kernel> {
         self.bind()?;
         let mut modules = self.0.modules.lock().expect("no thread panics while loading");
-        let module = match modules.get(family.name) {
+        let module = match modules.get(name) {
             Some(&module) => module,
-            None => *modules.entry(family.name).or_insert(load(family)?),
+            None => *modules.entry(name.into()).or_insert(Handle(load()?)),
         };
-        Kernel::find(self, module.0, entry)
+        Kernel::find(self, module.0, entry).map_err(|error| {
+            error.explain(CUresult::CUDA_ERROR_NOT_FOUND, || {
+                format!("{name} has no kernel `{entry}`{}", module::list_entries(module.0))
+            })
+        })
     }
 
     /// Lets this context reach `peer`'s memory directly. Where the hardware cannot, the driver
@@ -141,23 +205,18 @@ impl Context {
     }
 }
 
-fn load(family: Family) -> Result<Handle<sys::CUmodule>> {
-    let image = CString::new(family.ptx).expect("PTX holds no NUL");
-    let mut module = ptr::null_mut();
-    // SAFETY: the image is a C string that outlives the call.
-    unsafe { safe!(sys::cuModuleLoadData(&mut module, image.as_ptr().cast())) }.map_err(|error| {
-        error.explain(CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION, || {
-            let ptx = family.ptx.lines().find_map(|line| line.strip_prefix(".version ")).unwrap_or("?");
-            let cuda = driver::version().unwrap_or_default();
-            format!("the `{}` kernels are PTX {ptx}, too new for this driver, which is for CUDA {cuda}: update it", family.name)
-        })
-    })?;
-    Ok(Handle(module))
-}
-
 impl Drop for Shared {
     fn drop(&mut self) {
         // SAFETY: everything made in the context held a reference to it, so nothing is left to use it.
-        unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device.raw) };
+        unsafe {
+            match &self.origin {
+                Origin::Primary => sys::cuDevicePrimaryCtxRelease_v2(self.device.raw),
+                Origin::Separate => sys::cuCtxDestroy_v2(self.raw.0),
+                Origin::Green { raw, whole, .. } => {
+                    let _ = whole.bind();
+                    sys::cuGreenCtxDestroy(raw.0)
+                }
+            }
+        };
     }
 }

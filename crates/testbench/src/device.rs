@@ -4,9 +4,10 @@ use std::ffi::CStr;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use model::facts::DeviceId;
+use nix::unistd::Pid;
 use uuid::Uuid;
 
-use crate::{Error, Result, driver, safe};
+use crate::{Error, Result, driver, mps, safe};
 
 /// A GPU or MIG instance that CUDA can see.
 #[derive(Clone, Copy, Debug)]
@@ -29,9 +30,7 @@ impl Device {
 
     pub fn find(wanted: DeviceId) -> Result<Self> {
         let all = Self::all()?;
-        let found = all
-            .iter()
-            .find(|device| wanted == device.id || wanted == DeviceId::Ordinal(device.ordinal));
+        let found = all.iter().find(|device| device.is(wanted));
         found.copied().ok_or_else(|| {
             let visible: Vec<_> =
                 all.iter().map(|device| format!("{} ({})", device.ordinal, device.id)).collect();
@@ -40,6 +39,11 @@ impl Device {
                 visible.join(", ")
             ))
         })
+    }
+
+    /// Whether `name` names it.
+    pub fn is(&self, name: DeviceId) -> bool {
+        name == self.id || name == DeviceId::Ordinal(self.ordinal)
     }
 
     fn at(ordinal: u16) -> Result<Self> {
@@ -86,6 +90,24 @@ impl Device {
         // SAFETY: the pointer is to a live integer.
         unsafe { safe!(sys::cuDeviceTotalMem_v2(&mut bytes, self.raw)) }?;
         Ok(bytes as u64)
+    }
+
+    /// Under an MPS cap, the capped count.
+    pub fn sms(&self) -> Result<u32> {
+        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    }
+
+    pub fn compute_capability(&self) -> Result<(u32, u32)> {
+        let major = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        Ok((major, self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?))
+    }
+
+    /// Whether this process is an MPS client. A driver too old to say leaves it to the daemon.
+    pub fn is_under_mps(&self) -> bool {
+        let listed =
+            || mps::Control::inherited().is_some_and(|daemon| daemon.serves(&[Pid::this()]));
+        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED)
+            .map_or_else(|_| listed(), |enabled| enabled != 0)
     }
 
     /// Whether the driver can queue many copies in one call; if not, why.

@@ -14,9 +14,18 @@ pub enum Error {
     /// Something this machine cannot do. The text names the cause, and the next step if there is one.
     #[error("{0}")]
     Unavailable(String),
+    /// A way of sharing a GPU that this machine does not have at all.
+    #[error("{0}")]
+    NoSuchSharing(String),
 }
 
 impl Error {
+    /// Whether a kernel faulted. That spoils its whole context, so the error may reach any task in it.
+    pub fn is_fault(&self) -> bool {
+        // The driver numbers such errors in the 700s, and those of an MPS server from 805.
+        matches!(self, Self::Call(call) if matches!(call.code, 700 | 702 | 709 | 710 | 714..=719 | 805..=810))
+    }
+
     /// Replaces the error of a call that failed with `code` by one that explains it.
     pub(crate) fn explain(self, code: sys::CUresult, explanation: impl FnOnce() -> String) -> Self {
         match &self {

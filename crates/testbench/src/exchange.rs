@@ -71,6 +71,16 @@ impl ClockLink {
         })
     }
 
+    /// Runs a lone kernel for a few time slices, and returns the longest that it was kept waiting.
+    pub fn longest_gap(&self) -> Result<Nanos> {
+        const SPAN: Nanos = Nanos::millis(10);
+        let kernel = self.context.kernel(kernels::CLOCK, "longest_gap")?;
+        let args = Args::default().with(self.answers.address()).with(SPAN.unsigned());
+        self.stream.launch(&kernel, &Geometry::ONE_THREAD, &args)?;
+        self.stream.synchronize()?;
+        Ok(Nanos(self.answers.read(0) as i64))
+    }
+
     fn burst(&self) -> Result<Vec<Exchange>> {
         let mut exchanges: Vec<Exchange> = Vec::with_capacity(ROUNDS);
         while exchanges.len() < ROUNDS

@@ -26,6 +26,17 @@ pub fn cores() -> Result<Vec<usize>> {
     Ok((0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect())
 }
 
+/// The size of the first core's L2 cache.
+pub fn l2_bytes() -> Option<u64> {
+    let read = |index, file| {
+        std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{file}"))
+            .ok()
+    };
+    let index =
+        (0..8).find(|&index| read(index, "level").is_some_and(|level| level.trim() == "2"))?;
+    read(index, "size")?.trim().strip_suffix('K')?.parse().ok().map(|kib: u64| kib << 10)
+}
+
 /// Pins the calling thread to the `index`th of its cores, and returns the system's number for it.
 pub fn pin(index: usize) -> Result<usize> {
     let cores = cores()?;

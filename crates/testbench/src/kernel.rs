@@ -9,7 +9,7 @@ use cudarc::driver::sys::{
 };
 
 use crate::context::Handle;
-use crate::{Context, Error, Result, safe};
+use crate::{Context, Error, Result, driver, safe};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Geometry {
@@ -44,8 +44,12 @@ pub struct Args {
 
 impl Args {
     /// Appends an argument. A pointer is its `u64` address.
-    pub fn with(mut self, value: impl Pod) -> Self {
-        self.values.push(bytemuck::bytes_of(&value).into());
+    pub fn with(self, value: impl Pod) -> Self {
+        self.with_bytes(bytemuck::bytes_of(&value))
+    }
+
+    pub fn with_bytes(mut self, value: &[u8]) -> Self {
+        self.values.push(value.into());
         self.pointers =
             self.values.iter_mut().map(|bytes| Handle(bytes.as_mut_ptr().cast())).collect();
         self
@@ -84,6 +88,28 @@ impl Kernel {
         // SAFETY: the pointer is to a live integer.
         unsafe { safe!(sys::cuFuncGetAttribute(&mut value, property, self.raw.0)) }?;
         Ok(value as u32)
+    }
+
+    /// Checks the number and sizes of `args`, if the driver is new enough to list the parameters.
+    pub fn check_args(&self, args: &Args) -> Result<()> {
+        if driver::require("cuFuncGetParamInfo", "checking arguments", "12.4").is_err() {
+            return Ok(());
+        }
+        let size_of_parameter = |index| {
+            let (mut offset, mut size) = (0, 0);
+            // SAFETY: both pointers are to live integers. The call fails past the last parameter.
+            unsafe { safe!(sys::cuFuncGetParamInfo(self.raw.0, index, &mut offset, &mut size)) }
+                .ok()
+                .map(|()| size)
+        };
+        let wanted: Vec<usize> = (0..).map_while(size_of_parameter).collect();
+        let given: Vec<usize> = args.values.iter().map(|value| value.len()).collect();
+        if wanted != given {
+            return Err(Error::Unavailable(format!(
+                "the kernel takes arguments of {wanted:?} bytes, and `args` gives {given:?}"
+            )));
+        }
+        Ok(())
     }
 
     /// Checks `geometry` against the limits of the device and of this kernel, and opts in to the

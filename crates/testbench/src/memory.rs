@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 use bytemuck::Pod;
 use cudarc::driver::sys::{self, CUresult};
@@ -18,7 +18,7 @@ pub enum Location {
     Pageable,
 }
 
-/// Zeroed bytes, whose address is the same for the host and for every device.
+/// Bytes whose address is the same for the host and for every device.
 pub struct Buffer {
     address: u64,
     len: usize,
@@ -28,7 +28,15 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// Filled with zeroes.
     pub fn new(context: &Context, location: Location, len: usize) -> Result<Self> {
+        let buffer = Self::unfilled(context, location, len)?;
+        buffer.fill(0)?;
+        Ok(buffer)
+    }
+
+    /// The allocation alone, with whatever the memory held.
+    pub fn unfilled(context: &Context, location: Location, len: usize) -> Result<Self> {
         context.bind()?;
         let too_large =
             || format!("there is no room for {len} bytes of {location:?} memory").to_lowercase();
@@ -53,9 +61,59 @@ impl Buffer {
                 address = pageable.as_mut_ptr() as u64;
             }
         }
-        let buffer = Self { address, len, location, context: context.clone(), _pageable: pageable };
-        buffer.fill(0)?;
+        Ok(Self { address, len, location, context: context.clone(), _pageable: pageable })
+    }
+
+    /// Device memory that holds `items`.
+    pub fn holding<T: Pod>(context: &Context, items: &[T]) -> Result<Self> {
+        let buffer = Self::unfilled(context, Location::Device, size_of_val(items))?;
+        // SAFETY: both ranges are that long.
+        unsafe {
+            safe!(sys::cuMemcpy(buffer.address, items.as_ptr() as u64, buffer.len))?;
+            safe!(sys::cuStreamSynchronize(ptr::null_mut()))?;
+        }
         Ok(buffer)
+    }
+
+    /// The `T` at `offset` bytes. Whatever writes it must have finished.
+    pub fn read<T: Pod>(&self, offset: usize) -> Result<T> {
+        assert!(offset + size_of::<T>() <= self.len);
+        let mut item = T::zeroed();
+        self.context.bind()?;
+        // SAFETY: both ranges are in bounds, and any bytes are a valid `T`.
+        unsafe {
+            safe!(sys::cuMemcpy(&raw mut item as u64, self.address + offset as u64, size_of::<T>()))
+        }?;
+        Ok(item)
+    }
+
+    /// A byte of host memory, which a copy may be writing.
+    #[inline]
+    pub fn host_byte(&self, offset: usize) -> &AtomicU8 {
+        assert!(offset < self.len && self.location != Location::Device);
+        // SAFETY: in bounds, and it lives as long as `self`.
+        unsafe { AtomicU8::from_ptr((self.address as *mut u8).add(offset)) }
+    }
+
+    /// The NUMA node of pinned memory's first page, if Linux will say.
+    pub fn numa_node(&self) -> Option<u32> {
+        const NODE_OF_ADDRESS: libc::c_ulong = 1 | 2;
+        let mut node: libc::c_int = -1;
+        // SAFETY: the call writes one integer, and only looks the address up.
+        let ask = || unsafe {
+            libc::syscall(
+                libc::SYS_get_mempolicy,
+                &raw mut node,
+                0usize,
+                0usize,
+                self.address,
+                NODE_OF_ADDRESS,
+            )
+        };
+        (self.location == Location::Pinned)
+            .then(ask)
+            .filter(|&status| status == 0)
+            .and_then(|_| node.try_into().ok())
     }
 
     pub fn address(&self) -> u64 {

@@ -3,9 +3,11 @@
 use std::sync::OnceLock;
 
 use model::facts::{DeviceId, GpuFacts, NvmlFacts};
-use nvml_wrapper::enum_wrappers::device::Clock;
+use model::rows::TelemetryRow;
+use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
 use nvml_wrapper::{Device, Nvml};
 
+use crate::time::now;
 use crate::{Error, Result, safe};
 
 /// Loads and starts NVML, once. That is slow, so callers do it early and on the side.
@@ -47,4 +49,31 @@ pub fn facts(gpu: &GpuFacts) -> NvmlFacts {
         Err(error) => drop(facts.unavailable.insert("all".into(), error.to_string())),
     }
     facts
+}
+
+/// The compute processes on the GPU. NVML cannot tell those of one MIG instance from the rest.
+pub fn process_count(gpu: &GpuFacts) -> Option<u32> {
+    let device = device(gpu).ok().filter(|_| matches!(gpu.id, DeviceId::Gpu(_)))?;
+    device.running_compute_processes().ok().map(|processes| processes.len() as u32)
+}
+
+/// Reads a GPU's clocks, power and temperature. That leaves no gap in a running kernel, but a call
+/// can take milliseconds.
+pub struct Sensors(Device<'static>);
+
+impl Sensors {
+    pub fn of(gpu: &GpuFacts) -> Result<Self> {
+        device(gpu).map(Self)
+    }
+
+    pub fn sample(&self) -> TelemetryRow {
+        TelemetryRow {
+            time: now(),
+            sm_clock_mhz: self.0.clock_info(Clock::SM).ok(),
+            memory_clock_mhz: self.0.clock_info(Clock::Memory).ok(),
+            power_mw: self.0.power_usage().ok(),
+            temperature_c: self.0.temperature(TemperatureSensor::Gpu).ok(),
+            throttle_reasons: self.0.current_throttle_reasons().ok().map(|reasons| reasons.bits()),
+        }
+    }
 }

@@ -4,12 +4,12 @@ use std::ptr;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUresult};
 
-use crate::context::Handle;
+use crate::context::{Handle, Origin};
 use crate::{Args, Buffer, Context, Error, Geometry, Kernel, Result, safe};
 
 /// Dropping a stream waits for its work. Declare it before the memory that the work uses.
 pub struct Stream {
-    raw: Handle<sys::CUstream>,
+    pub(crate) raw: Handle<sys::CUstream>,
     context: Context,
 }
 
@@ -19,7 +19,15 @@ impl Stream {
         let (mut raw, mut granted) = (ptr::null_mut(), 0);
         context.bind()?;
         // SAFETY: the pointer is to a live handle.
-        unsafe { safe!(sys::cuStreamCreateWithPriority(&mut raw, 0, priority)) }?;
+        unsafe {
+            match context.origin() {
+                Origin::Green { raw: green, .. } => {
+                    let required = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+                    safe!(sys::cuGreenCtxStreamCreate(&mut raw, green.0, required, priority))
+                }
+                _ => safe!(sys::cuStreamCreateWithPriority(&mut raw, 0, priority)),
+            }
+        }?;
         let stream = Self { raw: Handle(raw), context: context.clone() };
         // SAFETY: the pointer is to a live integer.
         unsafe { safe!(sys::cuStreamGetPriority(raw, &mut granted)) }?;
@@ -58,6 +66,12 @@ impl Stream {
         assert!(from.size() <= to.size());
         // SAFETY: both ranges are in bounds, and freeing either waits for the device.
         unsafe { safe!(sys::cuMemcpyAsync(to.address(), from.address(), from.size(), self.raw.0)) }
+    }
+
+    /// Queues the setting of every byte of a device buffer.
+    pub fn fill(&self, buffer: &Buffer, byte: u8) -> Result<()> {
+        // SAFETY: the range is the buffer's own, and freeing it waits for the device.
+        unsafe { safe!(sys::cuMemsetD8Async(buffer.address(), byte, buffer.size(), self.raw.0)) }
     }
 
     /// Queues all of a batch's copies in one call.

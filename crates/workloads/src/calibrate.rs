@@ -10,7 +10,7 @@ const LONGEST_PROBE: Nanos = Nanos::millis(2);
 
 /// The best of several jobs, by the device's own clock: a disturbance only ever adds time.
 fn time(work: &mut dyn Workload, iterations: u64) -> Result<f64> {
-    work.set_iterations(iterations);
+    work.set_iterations(iterations)?;
     let mut best = u64::MAX;
     for _ in 0..5 {
         work.submit(None)?;
@@ -73,19 +73,17 @@ mod tests {
             let end = 700
                 + 17 * self.iterations
                 + if self.jobs.is_multiple_of(3) { 2_000_000 } else { 0 };
-            Ok(Some(Done {
-                seen: HostTime(0),
-                report: Some(Report { end, ..bytemuck::Zeroable::zeroed() }),
-            }))
+            Ok(Some(Done { seen: HostTime(0), report: Some(Report { end, ..Report::default() }) }))
         }
-        fn warm_up(&mut self) -> Result<()> {
-            Ok(())
+        fn warm_up(&mut self) -> Result<bool> {
+            Ok(false)
         }
         fn reset(&mut self) -> Result<()> {
             Ok(())
         }
-        fn set_iterations(&mut self, iterations: u64) {
+        fn set_iterations(&mut self, iterations: u64) -> Result<()> {
             self.iterations = iterations;
+            Ok(())
         }
     }
 

@@ -7,7 +7,7 @@ use model::{GpuTime, HostTime, Nanos};
 use testbench::StopFlag;
 use testbench::time::now;
 
-use crate::recorder::Recorder;
+use crate::recorder::{CAPACITY, Recorder};
 use crate::workload::{Bench, Done, Workload};
 
 /// Above the cost of an interrupt, even in a virtual machine, and far below a scheduler's slice.
@@ -68,7 +68,7 @@ pub(crate) fn workload(
 ) -> Box<dyn Workload> {
     let filler =
         IntervalRow { index: 0, start: GpuTime(0), end: GpuTime(0), first: false, last: false };
-    let (recorder, tap) = Recorder::new(filler, |rows| &mut rows.intervals);
+    let (recorder, tap) = Recorder::new(CAPACITY, filler, |rows| &mut rows.intervals);
     bench.taps.push(tap);
     bench.facts.threshold_ns = Some(threshold);
     let (stop, zero) = (bench.stop.clone(), HostTime(0));
@@ -107,8 +107,8 @@ impl<W: CpuWork> Workload for OnCpu<W> {
         Ok(Some(Done { seen: watch.last, report: Some(report) }))
     }
 
-    fn warm_up(&mut self) -> Result<()> {
-        self.poll(now() + Nanos::micros(100)).map(drop)
+    fn warm_up(&mut self) -> Result<bool> {
+        self.poll(now() + Nanos::micros(100)).map(|_| false)
     }
 
     fn reset(&mut self) -> Result<()> {
@@ -116,7 +116,8 @@ impl<W: CpuWork> Workload for OnCpu<W> {
         Ok(())
     }
 
-    fn set_iterations(&mut self, iterations: u64) {
+    fn set_iterations(&mut self, iterations: u64) -> Result<()> {
         self.work.set_iterations(iterations);
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::Result;
+use kernels::abi::Report;
 use model::clock::ClockMap;
 use model::rows::JobRow;
 use model::{GpuTime, HostTime, Nanos};
@@ -46,7 +47,7 @@ impl<'a> JobLoop<'a> {
 
     fn depth(&self) -> usize {
         let contends = !self.spec.victim && self.spec.timing.arrivals == Arrivals::BackToBack;
-        match self.spec.device.is_gpu() && !self.spec.kind.is_endless() {
+        match self.spec.device.is_gpu() && self.spec.kind.can_queue() {
             true if contends => 2,
             true if self.spec.is_gated() && self.spec.timing.arrivals != Arrivals::BackToBack => {
                 MAX_IN_FLIGHT
@@ -118,13 +119,14 @@ impl<'a> JobLoop<'a> {
 
     fn complete(&mut self, Done { seen, report }: Done) {
         let job = self.in_flight.pop_front().expect("a job was in flight");
+        let figure = |pick: fn(Report) -> u64| report.map(pick).filter(|&figure| figure > 0);
         self.recorder.record(JobRow {
             done: seen,
             finished: true,
-            device_start: report.map(|report| GpuTime(report.start)),
-            device_end: report.map(|report| GpuTime(report.end)),
-            cycles: report.map(|report| report.cycles).filter(|&cycles| cycles > 0),
-            work: report.map(|report| report.work).filter(|&work| work > 0),
+            device_start: figure(|report| report.start).map(GpuTime),
+            device_end: figure(|report| report.end).map(GpuTime),
+            cycles: figure(|report| report.cycles),
+            work: figure(|report| report.work),
             ..self.follow(job)
         });
         self.last_done = seen;

@@ -8,6 +8,9 @@ mod cpu;
 pub mod gpu;
 mod jobs;
 pub mod kinds;
+pub mod launch_cost;
+mod pages;
+mod program;
 mod recorder;
 mod spec;
 mod task;
@@ -16,6 +19,7 @@ mod workload;
 
 pub use jobs::Window;
 pub use kinds::Kind;
+pub use pages::PAGE;
 pub use spec::TaskSpec;
 pub use task::Task;
 pub use timing::{Arrivals, Timing};

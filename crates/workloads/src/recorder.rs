@@ -7,7 +7,7 @@ use model::rows::Rows;
 use rtrb::{Consumer, Producer, RingBuffer};
 
 /// A third of a second at 100,000 rows a second.
-const CAPACITY: usize = 1 << 15;
+pub(crate) const CAPACITY: usize = 1 << 15;
 
 /// The reading end of a ring.
 pub(crate) trait Tap: Send {
@@ -32,10 +32,14 @@ struct HostTap<T> {
 impl<T: Copy + Send + 'static> Recorder<T> {
     /// `shelf` says where the rows belong. Every slot is written once with `filler`, so that the
     /// timed path takes no page fault.
-    pub(crate) fn new(filler: T, shelf: fn(&mut Rows) -> &mut Vec<T>) -> (Self, Box<dyn Tap>) {
-        let (mut producer, mut consumer) = RingBuffer::new(CAPACITY);
+    pub(crate) fn new(
+        capacity: usize,
+        filler: T,
+        shelf: fn(&mut Rows) -> &mut Vec<T>,
+    ) -> (Self, Box<dyn Tap>) {
+        let (mut producer, mut consumer) = RingBuffer::new(capacity);
         while producer.push(filler).is_ok() {}
-        consumer.read_chunk(CAPACITY).expect("the ring is full").commit_all();
+        consumer.read_chunk(capacity).expect("the ring is full").commit_all();
         let dropped = Arc::<AtomicU64>::default();
         (
             Self { ring: producer, dropped: dropped.clone() },
@@ -79,7 +83,7 @@ mod tests {
     #[test]
     fn an_overflow_is_counted_and_the_rest_is_kept() {
         let row = |job| JobRow::released(job, HostTime(0));
-        let (mut recorder, mut tap) = Recorder::new(row(0), |rows| &mut rows.jobs);
+        let (mut recorder, mut tap) = Recorder::new(CAPACITY, row(0), |rows| &mut rows.jobs);
         (0..CAPACITY as u64 + 5).for_each(|job| recorder.record(row(job)));
         let mut rows = Rows::default();
         tap.drain(&mut rows);

@@ -1,6 +1,6 @@
 //! Everything that a task needs to be set up.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use model::Nanos;
 use model::facts::DeviceId;
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use settings::{Keys, Within};
 
 use crate::gpu::{Launch, Options};
+use crate::kinds::Site;
 use crate::{Kind, Timing};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,9 @@ pub struct TaskSpec {
     pub seed: [u64; 4],
     /// The longest it will run. Kernels end by themselves soon after, whatever the host does.
     pub horizon: Option<Nanos>,
+    /// Where a program's output goes, less the ending `.stdout` or `.stderr`.
+    #[serde(skip)]
+    pub output: PathBuf,
 }
 
 impl TaskSpec {
@@ -41,6 +45,7 @@ impl TaskSpec {
             victim: false,
             seed: [0; 4],
             horizon: None,
+            output: PathBuf::new(),
         }
     }
 
@@ -61,7 +66,7 @@ impl TaskSpec {
         keys.reject_unknown(&known, &[common, own].concat())?;
 
         let device = keys.get("device")?.unwrap_or(device);
-        let kind = Kind::read(keys, device)?;
+        let kind = Kind::read(keys, &Site { on_gpu: device.is_gpu(), folder })?;
         Ok(Self {
             timing: Timing::read(keys, kind.is_endless(), folder)?,
             gpu: Options::read(keys, device, &kind)?,

@@ -12,9 +12,9 @@ use testbench::{Context, StopFlag, host};
 
 use crate::calibrate::calibrate;
 use crate::jobs::JobLoop;
-use crate::recorder::{Recorder, Tap};
+use crate::recorder::{CAPACITY, Recorder, Tap};
 use crate::workload::{Bench, Workload};
-use crate::{TaskSpec, Window};
+use crate::{TaskSpec, Window, program};
 
 type OnFinish = Box<dyn FnOnce(Result<HostTime>) + Send>;
 
@@ -27,7 +27,7 @@ struct Ready {
     facts: TaskFacts,
     stop: StopFlag,
     taps: Vec<Box<dyn Tap>>,
-    warm_up: Nanos,
+    stopping_time: Nanos,
 }
 
 /// A task that is set up and warm. It runs once. Dropping it stops it and frees what it holds,
@@ -63,7 +63,7 @@ impl Task {
 
     /// About how long the jobs in flight could take to end once it is stopped.
     pub fn stopping_time(&self) -> Nanos {
-        self.ready.warm_up * 2
+        self.ready.stopping_time
     }
 
     /// Sets the iterations that its `work` comes to: those `known`, or else by measuring.
@@ -139,31 +139,46 @@ fn serve(
 
     let stop = context.as_ref().map_or(Ok(StopFlag::on_host()), StopFlag::pinned)?;
     let (recorder, jobs_tap) =
-        Recorder::new(JobRow::released(0, HostTime(0)), |rows| &mut rows.jobs);
+        Recorder::new(CAPACITY, JobRow::released(0, HostTime(0)), |rows| &mut rows.jobs);
     let gpu = context.as_ref().map(|context| context.device().id);
-    let facts = TaskFacts { gpu, core, fifo: spec.fifo, ..TaskFacts::default() };
-    let mut bench = Bench { spec, stop: stop.clone(), facts, taps: vec![jobs_tap] };
+    let mps = context.as_ref().is_some_and(|context| context.device().is_under_mps());
+    let facts = TaskFacts {
+        gpu,
+        mps,
+        pid: Some(std::process::id()),
+        core,
+        fifo: spec.fifo,
+        ..TaskFacts::default()
+    };
+    let mut bench = Bench { spec, stop: stop.clone(), facts, taps: vec![jobs_tap], step: None };
     let mut work: Box<dyn Workload> = spec.kind.build(&mut bench, context.as_ref())?;
 
     let began = now();
-    work.warm_up()?;
-    let warm_up = now() - began;
+    bench.facts.verified = work.warm_up()?;
+    let stopping_time =
+        if spec.kind.is_program() { program::STOPPING_TIME } else { (now() - began) * 2 };
     work.reset()?;
     let job_loop = JobLoop::new(spec, &stop, recorder);
-    let _ =
-        reply.send(Ok(Ready { facts: bench.facts, stop: stop.clone(), taps: bench.taps, warm_up }));
+    let _ = reply.send(Ok(Ready {
+        facts: bench.facts,
+        stop: stop.clone(),
+        taps: bench.taps,
+        stopping_time,
+    }));
 
     for order in inbox {
         match order {
             Order::Calibrate(wanted, known, reply) => {
                 let iterations = known.map_or_else(|| calibrate(&mut *work, wanted), Ok);
                 let _ =
-                    reply.send(iterations.inspect(|&iterations| work.set_iterations(iterations)));
+                    reply.send(iterations.and_then(|iterations| {
+                        work.set_iterations(iterations).map(|()| iterations)
+                    }));
             }
             Order::Run(window, on_finish) => {
                 let ended = job_loop.run(&mut *work, window);
                 stop.raise();
-                on_finish(ended);
+                on_finish(ended.and_then(|ended| work.close().map(|()| ended)));
                 break;
             }
         }

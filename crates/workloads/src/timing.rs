@@ -103,7 +103,7 @@ impl Timing {
 
     /// Every release, in order. None depends on how the jobs before it fared.
     pub(crate) fn releases(&self, seed: [u64; 4]) -> impl Iterator<Item = Release> {
-        let mut random = ChaCha8Rng::from_seed(bytemuck::cast(seed.map(u64::to_le_bytes)));
+        let mut random = generator(seed);
         let (mut arrival, mut latest) = (Nanos::ZERO, Nanos::ZERO);
         (0..self.jobs.unwrap_or(u64::MAX)).map(move |job| {
             arrival = match &self.arrivals {
@@ -123,6 +123,11 @@ impl Timing {
             Release::At(self.release + latest)
         })
     }
+}
+
+/// The same numbers for the same seed, on any machine.
+pub(crate) fn generator(seed: [u64; 4]) -> ChaCha8Rng {
+    ChaCha8Rng::from_seed(bytemuck::cast(seed.map(u64::to_le_bytes)))
 }
 
 /// A release time on each line, in order. `#` starts a comment.

@@ -13,7 +13,7 @@ use crate::recorder::Tap;
 pub(crate) struct Done {
     /// When the host saw it.
     pub(crate) seen: HostTime,
-    /// The device's own account, where the kind gives one.
+    /// The device's own account, where the kind gives one. A figure of 0 is one that it lacks.
     pub(crate) report: Option<Report>,
 }
 
@@ -28,13 +28,21 @@ pub(crate) trait Workload {
 
     /// Goes once through everything that a job does, so that the first real one pays for no
     /// loading, paging or symbol look-up.
-    fn warm_up(&mut self) -> Result<()>;
+    /// True if the result was also checked against the host's.
+    fn warm_up(&mut self) -> Result<bool>;
 
     /// Forgets the jobs so far. None may be in flight.
     fn reset(&mut self) -> Result<()>;
 
     /// Sets a job's length, for the kinds that have `work`.
-    fn set_iterations(&mut self, _iterations: u64) {}
+    fn set_iterations(&mut self, _iterations: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// After the last job: fails if the jobs were not what was asked for.
+    fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What a kind is given to build its workload, and where it notes what it set up.
@@ -43,4 +51,6 @@ pub(crate) struct Bench<'a> {
     pub(crate) stop: StopFlag,
     pub(crate) facts: TaskFacts,
     pub(crate) taps: Vec<Box<dyn Tap>>,
+    /// Which step is being built, inside a sequence.
+    pub(crate) step: Option<u32>,
 }

@@ -4,6 +4,7 @@
 
 mod precision;
 mod pressure;
+mod sharing;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
@@ -20,6 +21,11 @@ const BENCHMARKS: &[Benchmark] = &[
     ("spin", precision::spinner),
     ("spin-long", precision::long_spinner),
     ("copy", pressure::copies),
+    ("pages", precision::pages),
+    ("launch", pressure::launches),
+    ("memory", pressure::memory),
+    ("sharing", sharing::facts),
+    ("pipelines", sharing::pipelines),
 ];
 
 fn main() {

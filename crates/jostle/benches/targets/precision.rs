@@ -5,7 +5,7 @@ use model::rows::JobRow;
 use workloads::kinds::monitor::Flaw;
 
 use crate::percentile;
-use crate::support::{Lab, gaps_with};
+use crate::support::{Lab, arrivals, gaps_with};
 
 const LONE_MONITOR: &str = "task = [{ name = 'm', kind = 'monitor' }]";
 
@@ -99,4 +99,16 @@ fn spin(lab: &Lab, millions: u32) {
         elapsed / 1e9,
         elapsed / 1e6 / f64::from(millions)
     );
+}
+
+pub(crate) fn pages(lab: &mut Lab) {
+    for flag in ["-g", "-g", "-g", "-c"] {
+        let mut times = arrivals(
+            lab.call(&format!("copy_monitor -s 65536 {flag}")).expect(0).stdout.trim_end(),
+        );
+        times.sort();
+        times.dedup();
+        let speed = (256 << 20) as f64 / (times[times.len() - 1] - times[0]) as f64;
+        println!("copy_monitor -s 65536 {flag}: {} distinct stamps, {speed:.2} GB/s", times.len());
+    }
 }

@@ -44,3 +44,39 @@ pub(crate) fn copies(lab: &mut Lab) {
         (512 << 20) as f64 / 1e6 / percentile(millis.collect(), 0.5)
     );
 }
+
+pub(crate) fn memory(lab: &mut Lab) {
+    let copy = lab.run(
+        "task = [{ name = 'c', kind = 'copy', size = '4GiB', direction = 'local', jobs = 50 }]",
+        "",
+    );
+    println!(
+        "the driver's copy of 4 GiB, read and written: {:.0} GB/s",
+        2.0 * copy.figure("0/tasks/c/bytes_per_s") / 1e9
+    );
+    let text = "duration = '200ms'\ntask = [{ name = 'm', kind = 'memory' }]
+        sweep = { m.size = ['4GiB', '300MB'], m.op = ['read', 'write', 'copy'], m.item = [16, 4] }";
+    let run = lab.run(text, "");
+    for (number, point) in run.record().experiment.points.iter().enumerate() {
+        println!(
+            "{}: {:.0} GB/s",
+            point.params,
+            run.figure(&format!("{number}/tasks/m/bytes_per_s")) / 1e9
+        );
+    }
+}
+
+pub(crate) fn launches(lab: &mut Lab) {
+    // The difference of two runs leaves out the start-up that both pay.
+    let [few, many] =
+        [1_000, 501_000].map(|samples| lab.call(&format!("measure_launch_oh {samples}")).expect(0));
+    let samples: Vec<f64> = many.stdout.lines().map(|line| line.parse().unwrap()).collect();
+    let [p50, p99] = [0.5, 0.99].map(|share| percentile(samples.clone(), share));
+    println!(
+        "measure_launch_oh: {:.0} samples/s; p50 {p50} ns, p99 {p99} ns",
+        500_000.0 / (many.took - few.took).as_secs_f64()
+    );
+    let starts =
+        (0..5).map(|_| lab.call("measure_startup_oh").expect(0).stdout.trim().parse().unwrap());
+    println!("measure_startup_oh: median {:.0} ms", percentile(starts.collect(), 0.5) / 1e6);
+}

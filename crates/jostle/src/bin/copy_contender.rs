@@ -4,16 +4,15 @@
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, value_parser};
-use jostle::exit::{self, Exit, UsageError, print};
+use jostle::exit::{self, Exit, print};
 use jostle::instrument::{self, Count, DeviceOption};
+use testbench::Context;
 use testbench::signals::Signals;
 use workloads::kinds::copy::{Copies, Direction};
-use workloads::{Kind, Task, TaskSpec};
-
-const PAGE: u64 = 4096;
+use workloads::{Kind, PAGE, Task, TaskSpec};
 
 /// Copy back to back, and print how long each copy took
 #[derive(Parser)]
@@ -36,12 +35,17 @@ fn main() -> ExitCode {
 }
 
 fn contend(&Cli { pages, copies, direction, on }: &Cli) -> Result<Exit> {
-    ensure!(on.device.is_gpu(), UsageError("a copy needs a GPU, so --device cannot be cpu".into()));
-    let kind = Kind::Copy(Copies { size: pages * PAGE, direction, pinned: true, batch: 1 });
+    let kind = Kind::Copy(Copies {
+        size: pages * PAGE as u64,
+        direction,
+        pinned: true,
+        batch: 1,
+        watch: None,
+    });
     let mut spec = TaskSpec::new("copy", on.device, kind);
     spec.timing.jobs = copies.0;
 
-    let task = Task::prepare(&spec, instrument::open(spec.device)?)?;
+    let task = Task::prepare(&spec, Some(Context::new(instrument::find_gpu(spec.device)?)?))?;
     instrument::run(task, &spec, &Signals::catch()?, |rows| {
         let lines = rows.jobs.iter().filter(|job| job.finished).map(|job| {
             let began = job.issue.map_or(job.release, |issue| issue.max(job.release));

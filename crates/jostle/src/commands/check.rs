@@ -3,7 +3,7 @@
 use anyhow::Result;
 use model::Nanos;
 use orchestrator::Plan;
-use orchestrator::plan::{PlannedTask, PointPlan};
+use orchestrator::plan::{PlannedTask, PointPlan, Sms};
 use report::{printable, table};
 use workloads::{Arrivals, TaskSpec};
 
@@ -34,8 +34,11 @@ pub(super) fn show(plan: &Plan) -> Result<()> {
         .fold((0, 0), |(all, solos), trial| (all + 1, solos + usize::from(trial.solo.is_some())));
     let baselines =
         if solos > 0 { format!(", {solos} of them a victim alone") } else { String::new() };
-    let about =
-        if plan.points.iter().all(|point| point.duration.is_some()) { "" } else { "at least " };
+    let about = if plan.trials().all(|trial| plan.points[trial.point].duration.is_some()) {
+        ""
+    } else {
+        "at least "
+    };
     text += &format!(
         "\nTrials: {trials}{baselines}. Expectations: {}.\n",
         experiment.expectations.len()
@@ -53,10 +56,15 @@ fn describe(point: &PointPlan) -> String {
         if point.repeat > 1 { format!(", {} times", point.repeat) } else { String::new() };
     let on_gpu = point.tasks.iter().any(|task| task.spec.device.is_gpu());
     let sharing = if on_gpu { format!(", sharing by {}", point.sharing) } else { String::new() };
-    let row = |PlannedTask { spec, process, .. }: &PlannedTask| {
+    let row = |PlannedTask { spec, process, sms, .. }: &PlannedTask| {
+        let sms = match sms {
+            Some(Sms::Count(count)) => format!(", {count} SMs"),
+            Some(Sms::Percent(percent)) => format!(", {percent}% of the SMs"),
+            None => String::new(),
+        };
         vec![
             printable(&spec.name),
-            spec.device.to_string(),
+            format!("{}{sms}", spec.device),
             process.to_string(),
             printable(&spec.kind.describe()),
             schedule(spec),

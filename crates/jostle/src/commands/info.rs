@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use model::facts::{GpuFacts, Machine};
 use serde::Serialize;
 use settings::units::show_size;
-use testbench::{Context, Device, host, nvml};
+use testbench::{Context, Device, host, nvml, partition};
 use workloads::kinds::monitor::default_threshold;
 
 use crate::exit::print;
@@ -23,6 +23,9 @@ struct Gpu {
     ordinal: u16,
     #[serde(flatten)]
     facts: GpuFacts,
+    /// The sizes that a green context can have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    partition_sms: Option<Vec<u32>>,
 }
 
 #[derive(Serialize)]
@@ -50,14 +53,19 @@ impl Info {
         let devices = info.note("cuda", Device::all()).unwrap_or_default();
         for &device in &devices {
             match Context::new(device).and_then(|context| context.facts().cloned()) {
-                Ok(facts) => info.devices.push(Gpu {
-                    ordinal: device.ordinal,
-                    facts: GpuFacts { nvml: nvml::facts(&facts), ..facts },
-                }),
+                Ok(facts) => {
+                    let (facts, partition_sms) = (
+                        GpuFacts { nvml: nvml::facts(&facts), ..facts },
+                        partition::legal_sizes(device).ok(),
+                    );
+                    info.devices.push(Gpu { ordinal: device.ordinal, facts, partition_sms });
+                }
                 failed => drop(info.note(&format!("gpu_{}", device.ordinal), failed)),
             }
         }
         if let Some(device) = devices.first() {
+            info.note("green", partition::legal_sizes(*device));
+            info.note("mps", orchestrator::mps::available());
             info.note("batched_copies", device.batched_copies());
             info.note("peer_copies", device.peer());
         }
@@ -71,7 +79,7 @@ impl Info {
     }
 }
 
-fn describe(Gpu { ordinal, facts: gpu }: &Gpu) -> String {
+fn describe(Gpu { ordinal, facts: gpu, partition_sms }: &Gpu) -> String {
     let [lowest, highest] = gpu.stream_priorities;
     let nvml = &gpu.nvml;
     let lines = [
@@ -91,6 +99,7 @@ fn describe(Gpu { ordinal, facts: gpu }: &Gpu) -> String {
             default_threshold(gpu.timer_step_ns)
         )),
         Some(format!("stream priorities {lowest} (low) to {highest} (high)")),
+        partition_sms.as_ref().map(|sizes| format!("partitions of {sizes:?} SMs")),
         gpu.watchdog.then(|| "a display's watchdog ends long kernels".into()),
     ];
     let missing =

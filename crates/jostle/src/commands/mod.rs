@@ -51,7 +51,9 @@ enum Command {
         folders: Vec<PathBuf>,
     },
     #[command(hide = true)]
-    Worker { folder: PathBuf },
+    Worker { folder: PathBuf, orchestrator: u32 },
+    #[command(hide = true)]
+    MpsKeeper { logs: PathBuf },
 }
 
 #[derive(Args)]
@@ -82,7 +84,10 @@ impl Cli {
                 return run::run(&experiment.plan()?, out.as_deref());
             }
             Command::Report { folders } => run::report(&folders)?,
-            Command::Worker { folder } => orchestrator::worker::serve(&folder),
+            Command::Worker { folder, orchestrator } => {
+                orchestrator::worker::serve(&folder, orchestrator)
+            }
+            Command::MpsKeeper { logs } => orchestrator::mps::keep(&logs)?,
         }
         Ok(Exit::Done)
     }

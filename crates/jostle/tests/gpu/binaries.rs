@@ -1,7 +1,7 @@
 use nix::sys::signal::Signal;
 use testbench::time::now;
 
-use crate::support::{Lab, are_disjoint, interval};
+use crate::support::{Lab, are_disjoint, arrivals, interval};
 
 #[test]
 #[ignore = "needs a GPU"]
@@ -59,4 +59,35 @@ fn cuda_and_nvml_describe_the_same_card() {
         gpu["id"]
     );
     assert_eq!(lab.run(&by_uuid, "").record().devices[0].pci_id, gpu["pci_id"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_copy_monitor_prints_a_line_of_arrivals_for_each_copy() {
+    let (lab, before) = (Lab::new(), now().0);
+    let printed = lab.call("copy_monitor -s 1000 -c -g -c").expect(0).stdout;
+    let copies: Vec<_> = printed.lines().map(arrivals).collect();
+    assert_eq!(copies.iter().map(Vec::len).collect::<Vec<_>>(), [1000; 3]);
+    assert!(
+        copies
+            .iter()
+            .all(|pages| before < pages[0] && pages[0] < pages[999] && pages[999] < now().0)
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_launch_costs_less_than_a_start() {
+    let lab = Lab::new();
+    let samples = lab.call("measure_launch_oh 1001").expect(0).stdout;
+    let mut samples: Vec<u64> = samples.lines().map(|line| line.parse().unwrap()).collect();
+    samples.sort();
+    let start: u64 = lab
+        .call("measure_startup_oh -e CUDA_MODULE_LOADING=LAZY env")
+        .expect(0)
+        .stdout
+        .trim()
+        .parse()
+        .unwrap();
+    assert!(samples.len() == 1001 && 0 < samples[0] && samples[500] * 100 < start);
 }

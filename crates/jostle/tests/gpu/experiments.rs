@@ -1,10 +1,10 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use ::workloads::kinds::monitor::Flaw;
 use model::Nanos;
 use model::rows::{BlockRow, IntervalRow, JobRow};
 use nix::sys::signal::{Signal, kill};
-use workloads::kinds::monitor::Flaw;
 
 use crate::support::{Lab, are_disjoint, gaps_with, is_alive};
 

@@ -2,5 +2,7 @@
 
 mod binaries;
 mod experiments;
+mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
+mod workloads;

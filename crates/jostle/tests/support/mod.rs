@@ -239,6 +239,19 @@ pub(crate) fn interval(line: &str) -> (i64, i64) {
     (start.parse().unwrap(), end.parse().unwrap())
 }
 
+/// A line of `copy_monitor`.
+pub(crate) fn arrivals(line: &str) -> Vec<i64> {
+    line.split(", ").map(|time| time.parse().unwrap()).collect()
+}
+
+/// The pipe folders of Jostle's MPS daemons.
+pub(crate) fn mps_folders() -> std::collections::BTreeSet<String> {
+    let names = fs::read_dir("/tmp")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    names.filter(|name| name.starts_with("jostle-mps-")).collect()
+}
+
 /// No two of the intervals overlap.
 pub(crate) fn are_disjoint<T: Ord + Copy>(intervals: impl IntoIterator<Item = (T, T)>) -> bool {
     let mut intervals: Vec<_> = intervals.into_iter().collect();

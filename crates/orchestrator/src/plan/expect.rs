@@ -6,7 +6,7 @@ use model::Nanos;
 use model::expect::{Expectation, is_duration, point_paths, task_paths};
 use model::run::Point;
 use serde_json::Value as Json;
-use settings::{Keys, Node, Result, Value, suggest, units};
+use settings::{Node, Result, Value, suggest, units};
 
 use super::PointPlan;
 use super::document::{Document, flatten, split_name};
@@ -24,7 +24,7 @@ pub(super) fn read(
 }
 
 fn read_one(table: &Node, names: &BTreeSet<&String>, points: &[Point]) -> Result<Expectation> {
-    let mut keys = Keys::new(table.read("expect")?, table.at.clone());
+    let mut keys = table.keys("expect")?;
     keys.reject_unknown(KEYS, KEYS)?;
     let metric: String = keys.require("metric")?;
     let (task, path) = split_metric(&metric, names).map_err(|cause| keys.error("metric", cause))?;

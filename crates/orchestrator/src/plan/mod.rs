@@ -17,7 +17,7 @@ use settings::{Inactive, Origin};
 
 use document::Document;
 pub use point::{PlannedTask, PointPlan};
-pub use processes::{Environment, Sharing};
+pub use processes::{Environment, Sharing, Sms};
 pub use source::Source;
 use sweep::Sweep;
 
@@ -62,14 +62,24 @@ impl Plan {
 
         let (mut points, mut plans, mut tasks) = (Vec::new(), Vec::new(), 0);
         let mut always_inactive: Option<IndexMap<String, Inactive>> = None;
+        let mut first_clash = None;
         for (params, document) in sweep.expand(&document)? {
-            let (plan, inactive) =
-                PointPlan::read(&document, &source.folder).map_err(|mut error| {
-                    if !params.0.is_empty() {
-                        error.message += &format!(" (where {params})");
-                    }
-                    error
-                })?;
+            let placed = |mut error: settings::Error| {
+                if !params.0.is_empty() {
+                    error.message += &format!(" (where {params})");
+                }
+                error
+            };
+            let (plan, inactive) = match PointPlan::read(&document, &source.folder) {
+                Err(error) if error.is_clash => {
+                    let skipped = Some(error.message.clone());
+                    first_clash.get_or_insert(placed(error));
+                    points.push(Point { params, skipped, ..Point::default() });
+                    plans.push(PointPlan::default());
+                    continue;
+                }
+                read => read.map_err(placed)?,
+            };
             tasks += plan.tasks.len().max(document.tasks.len());
             if tasks > MOST_TASKS {
                 return Err(sweep
@@ -88,14 +98,15 @@ impl Plan {
                 .get_or_insert_with(|| inactive.clone())
                 .retain(|key, _| inactive.contains_key(key));
         }
-        if let Some(Inactive { key, at, reason }) =
-            always_inactive.unwrap_or_default().into_values().next()
-        {
-            return Err(at.error(format!("`{key}` has no effect: {reason}")));
+        if let Some(inactive) = always_inactive.unwrap_or_default().values().next() {
+            return Err(inactive.error());
         }
         if plans.iter().all(|plan| plan.tasks.is_empty()) {
-            return Err(Origin::File(0)
-                .error("there is no task to run: add a [[task]] whose count is not 0"));
+            let no_task = || {
+                Origin::File(0)
+                    .error("there is no task to run: add a [[task]] whose count is not 0")
+            };
+            return Err(first_clash.unwrap_or_else(no_task));
         }
 
         let experiment = Experiment {

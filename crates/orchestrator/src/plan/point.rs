@@ -10,15 +10,15 @@ use settings::{Inactive, Keys, Origin, Positive, Result, Within};
 use workloads::{Arrivals, TaskSpec};
 
 use super::document::Document;
-use super::processes::{Environment, Processes, Sharing};
+use super::processes::{Environment, Processes, Sharing, Sms};
 
 pub(super) const POINT_KEYS: &[&str] =
     &["duration", "repeat", "seed", "device", "sharing", "timeout", "setup_timeout"];
 /// The keys of a task that are the orchestrator's business and not the task's.
-const TASK_KEYS: &[&str] = &["name", "count", "process", "env"];
+const TASK_KEYS: &[&str] = &["name", "count", "process", "env", "sms"];
 const MOST_TASKS: u64 = 1024;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct PointPlan {
     pub duration: Option<Nanos>,
     /// With no `duration`, how long its jobs may take before the run fails.
@@ -38,6 +38,7 @@ pub struct PlannedTask {
     /// The name in the file, which its copies share.
     pub group: String,
     pub process: usize,
+    pub sms: Option<Sms>,
 }
 
 impl PlannedTask {
@@ -106,6 +107,7 @@ impl PointPlan {
                     spec,
                     group: name.clone(),
                     process: processes.place(&request, &keys)?,
+                    sms: request.sms,
                 });
                 places.push(table.get("launch").map_or(at, |launch| &launch.at));
             }
@@ -141,8 +143,8 @@ impl PointPlan {
                 "nothing would end this experiment: give it a `duration`, or give a task `jobs`",
             ));
         }
-        for (task, at) in plan.tasks.iter().zip(places) {
-            plan.check_gate(task).map_err(|message| at.error(message))?;
+        for (task, at) in plan.tasks.iter().zip(places).filter(|_| sharing != Sharing::Mps) {
+            plan.check_gate(task).map_err(|message| at.error(message).clash())?;
         }
         Ok((plan, inactive))
     }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use settings::{Keys, Result, choice};
+use serde::{Deserialize, Serialize};
+use settings::{Keys, Result, Setting, Value, choice};
 use workloads::TaskSpec;
 
 pub type Environment = BTreeMap<String, String>;
@@ -17,6 +18,45 @@ choice! {
         Timeslice = "timeslice",
         /// One context, and a stream for each task.
         Streams = "streams",
+        /// A process for each task, all clients of a private MPS daemon.
+        Mps = "mps",
+        /// One process, and a green context for each task.
+        Green = "green",
+    }
+}
+
+/// How many SMs a task asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sms {
+    Count(u32),
+    Percent(f64),
+}
+
+impl Sms {
+    pub(crate) fn of(self, total: u32) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (percent * f64::from(total) / 100.0).ceil() as u32,
+        }
+    }
+}
+
+impl Setting for Sms {
+    fn read(value: &Value) -> Result<Self, String> {
+        let percent = |text: &str| {
+            text.trim()
+                .strip_suffix('%')?
+                .trim()
+                .parse()
+                .ok()
+                .filter(|&percent| percent > 0.0 && percent <= 100.0)
+        };
+        match value {
+            &Value::Integer(count @ 1..=65_536) => Some(Self::Count(count as u32)),
+            Value::Text(text) => percent(text).map(Self::Percent),
+            _ => None,
+        }
+        .map_or_else(|| value.mismatch("a count of SMs, or a share such as \"25%\""), Ok)
     }
 }
 
@@ -31,6 +71,7 @@ enum Home {
 pub(super) struct Request {
     home: Option<Home>,
     variables: Vec<(String, String)>,
+    pub(super) sms: Option<Sms>,
 }
 
 pub(super) struct Processes {
@@ -44,16 +85,37 @@ impl Processes {
     }
 
     pub(super) fn request(&self, keys: &mut Keys, spec: &TaskSpec) -> Result<Request> {
-        let all_in_one = self.sharing == Sharing::Streams && spec.device.is_gpu();
-        let named = keys.get_unless(
+        let (sharing, on_gpu) = (self.sharing, spec.device.is_gpu());
+        let all_in_one = on_gpu && matches!(sharing, Sharing::Streams | Sharing::Green);
+        if all_in_one && spec.kind.is_program() {
+            return Err(keys.clash(
+                "kind",
+                format!("a `command` is a process of its own, so it cannot share by `{sharing}`"),
+            ));
+        }
+        if sharing == Sharing::Green && spec.gpu.null_stream {
+            return Err(keys.clash("stream", "the null stream is not confined to a green context"));
+        }
+        let no_choice = all_in_one.then_some("this `sharing` puts every GPU task in one process");
+        let named: Option<String> = keys.get_unless(
             "process",
-            all_in_one.then_some("this `sharing` puts every GPU task in one process"),
+            no_choice.or(spec.kind.is_program().then_some("a program is its own process")),
         )?;
+        let divides = on_gpu && matches!(sharing, Sharing::Mps | Sharing::Green);
+        let sms = keys
+            .get_unless("sms", (!divides).then_some("only `mps` and `green` divide a GPU's SMs"))?;
+        if sms.is_some() && named.is_some() {
+            return Err(keys.clash(
+                "sms",
+                "MPS caps a whole process, so a task with `sms` cannot name a `process`",
+            ));
+        }
         let env: IndexMap<String, String> = keys.get("env")?.unwrap_or_default();
         let visibility = spec.device.visibility().map(|(name, value)| (name.into(), value));
         Ok(Request {
             home: if all_in_one { Some(Home::SharedByGpuTasks) } else { named.map(Home::Named) },
             variables: env.into_iter().chain(visibility).collect(),
+            sms,
         })
     }
 

@@ -1,7 +1,12 @@
 //! Carrying out a plan, trial by trial.
 
+mod cast;
+mod clocks;
 mod pool;
 mod process;
+mod seating;
+mod setup;
+mod telemetry;
 mod trial;
 
 use std::collections::HashMap;
@@ -18,6 +23,8 @@ use testbench::signals::Signals;
 use testbench::time::now;
 
 use crate::Plan;
+use crate::mps::Daemon;
+use crate::plan::{Environment, TrialPlan};
 use pool::Pool;
 
 /// `run.json` is rewritten no more often than this while trials run.
@@ -58,6 +65,10 @@ pub struct Runner<'a> {
     plan: &'a Plan,
     folder: &'a RunFolder,
     pool: Pool,
+    /// After the pool, so that it outlasts its clients.
+    daemon: Option<Daemon>,
+    /// The UUID and the SMs of each device, as a process with these variables sees it.
+    probed: HashMap<(Environment, DeviceId), (DeviceId, u32)>,
     run: Run,
     /// When `run` was saved, and whether it has changed since.
     saved: HostTime,
@@ -91,11 +102,13 @@ impl<'a> Runner<'a> {
         };
         folder.save_run(&run)?;
         let pool = Pool::new(program, folder.path(), signals);
-        let (calibrations, anchors) = Default::default();
+        let (calibrations, anchors, probed) = Default::default();
         Ok(Self {
             plan,
             folder,
             pool,
+            daemon: None,
+            probed,
             run,
             saved: HostTime(0),
             changed: false,
@@ -111,8 +124,12 @@ impl<'a> Runner<'a> {
         if self.plan.uses_gpu() {
             std::thread::spawn(|| drop(testbench::nvml::start()));
         }
-        let result = self.plan.trials().try_for_each(|trial| self.run_trial(trial));
-        self.pool.dismiss_all();
+        let result = self
+            .plan
+            .trials()
+            .try_for_each(|trial| self.run_or_skip(trial))
+            .and_then(|()| self.check_any_ran());
+        self.pool.dismiss_all(result.is_err());
         (self.run.status, self.run.error) = match &result {
             Ok(()) => (Status::Complete, None),
             Err(Ending::Signal(_)) => (Status::Interrupted, None),
@@ -120,6 +137,32 @@ impl<'a> Runner<'a> {
         };
         let saved = self.folder.save_run(&self.run);
         result.and(saved.map_err(Ending::Failed))
+    }
+
+    /// In a sweep over `sharing`, a way of sharing that this machine lacks skips its points.
+    fn run_or_skip(&mut self, trial: TrialPlan) -> Result<(), Ending> {
+        if self.run.experiment.points[trial.point].skipped.is_some() {
+            return Ok(());
+        }
+        let result = self.run_trial(trial);
+        let point = &mut self.run.experiment.points[trial.point];
+        if let Err(Ending::Failed(error)) = &result
+            && let Some(testbench::Error::NoSuchSharing(reason)) = error.downcast_ref()
+            && point.params.0.contains_key("sharing")
+        {
+            point.skipped = Some(reason.clone());
+            return Ok(());
+        }
+        result
+    }
+
+    fn check_any_ran(&self) -> Result<(), Ending> {
+        let mut reasons =
+            self.run.experiment.points.iter().flat_map(|point| &point.skipped).unique();
+        match self.run.trials.is_empty() {
+            true => Err(anyhow::anyhow!("every point was skipped: {}", reasons.join("; ")).into()),
+            false => Ok(()),
+        }
     }
 
     /// The run so far, as `run.json` has it.

@@ -19,8 +19,9 @@ use crate::protocol::{HEARTBEAT, Order, Reply};
 const TICK: Nanos = Nanos::millis(20);
 /// Silence that means a hang. Linux lets a starved thread run once a second even under `SCHED_FIFO`.
 const SILENCE: Nanos = Nanos::millis(1200);
-/// For a dismissed worker to exit by itself.
-const EXIT_GRACE: Nanos = Nanos::millis(300);
+/// For a dismissed worker and its programs to exit by themselves, at leisure and in haste.
+const EXIT_GRACE: Nanos = Nanos::secs(4);
+const HASTY_EXIT_GRACE: Nanos = Nanos::millis(300);
 
 /// What a process must be started with. A worker serves any process that needs the same.
 #[derive(Clone, PartialEq)]
@@ -66,16 +67,20 @@ impl Pool {
         }
     }
 
-    /// A worker for each process of a point. Workers of any other sort are ended first, since
-    /// ending a context disturbs the GPU as much as creating one.
-    pub(super) fn seat(&mut self, processes: &[Needs]) -> anyhow::Result<Vec<usize>> {
+    /// Ends the workers that serve none of `processes`, and waits for them: ending a context
+    /// disturbs the GPU as much as creating one.
+    pub(super) fn keep_only(&mut self, processes: &[Needs]) {
         let unwanted = |worker: &Worker| !processes.contains(&worker.needs);
         self.workers
             .values_mut()
             .filter(|worker| unwanted(worker))
             .for_each(|worker| worker.process.dismiss(EXIT_GRACE));
         self.workers.retain(|_, worker| !unwanted(worker));
+    }
 
+    /// A worker for each of `processes`, and none of any other sort.
+    pub(super) fn seat(&mut self, processes: &[Needs]) -> anyhow::Result<Vec<usize>> {
+        self.keep_only(processes);
         let mut seats = Vec::new();
         for needs in processes {
             let free = self
@@ -106,6 +111,10 @@ impl Pool {
         Ok(self.spawned)
     }
 
+    pub(super) fn program(&self) -> &Path {
+        &self.program
+    }
+
     pub(super) fn numbers(&self) -> Vec<usize> {
         self.workers.keys().copied().collect()
     }
@@ -123,7 +132,7 @@ impl Pool {
     pub(super) fn send(&mut self, worker: usize, order: Order) {
         let Some(worker) = self.workers.get_mut(&worker) else { return };
         if let Order::Prepare { tasks, .. } = &order {
-            worker.tasks = tasks.iter().map(|(_, spec)| spec.name.clone()).collect();
+            worker.tasks = tasks.iter().map(|task| task.spec.name.clone()).collect();
         }
         worker.process.send(order);
     }
@@ -179,7 +188,8 @@ impl Pool {
         anyhow!("{} {}", process_name(&worker.tasks), what_happened(worker.process.kill())).into()
     }
 
-    pub(super) fn dismiss_all(&mut self) {
-        self.workers.values_mut().for_each(|worker| worker.process.dismiss(EXIT_GRACE));
+    pub(super) fn dismiss_all(&mut self, in_haste: bool) {
+        let grace = if in_haste { HASTY_EXIT_GRACE } else { EXIT_GRACE };
+        self.workers.values_mut().for_each(|worker| worker.process.dismiss(grace));
     }
 }

@@ -1,7 +1,6 @@
 //! One worker process, from the outside.
 
 use std::io::{BufRead, BufReader};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Sender, channel};
@@ -9,7 +8,9 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use model::{HostTime, Nanos};
+use testbench::mps::{Control, OWNED_VARIABLE};
 use testbench::time::now;
+use testbench::{Pid, session};
 
 use crate::plan::Environment;
 use crate::protocol::{self, Order, Reply};
@@ -22,6 +23,7 @@ pub(super) struct Process {
     child: Child,
     orders: Option<Sender<Order>>,
     kill_at: HostTime,
+    mps: Option<Control>,
 }
 
 impl Process {
@@ -32,14 +34,15 @@ impl Process {
         env: &Environment,
         heard: Sender<Heard>,
     ) -> Result<Self> {
-        // In a group of its own, so that Ctrl-C reaches only the orchestrator, which stops all in order.
-        let mut child = Command::new(program)
+        // Ctrl-C then reaches only the orchestrator, which stops all in order.
+        let mut child = session::lead(&mut Command::new(program))
             .arg("worker")
             .arg(folder)
+            .arg(std::process::id().to_string())
+            .env_remove(OWNED_VARIABLE)
             .envs(env)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .process_group(0)
             .spawn()
             .with_context(|| format!("cannot start a worker from {}", program.display()))?;
         let (mut stdin, stdout) =
@@ -60,7 +63,8 @@ impl Process {
             }
             let _ = heard.send((number, None));
         });
-        Ok(Self { child, orders: Some(orders), kill_at: HostTime::NEVER })
+        let mps = env.get(OWNED_VARIABLE).map(|pipe| Control::at(pipe.as_ref()));
+        Ok(Self { child, orders: Some(orders), kill_at: HostTime::NEVER, mps })
     }
 
     pub(super) fn send(&self, order: Order) {
@@ -74,9 +78,9 @@ impl Process {
         self.kill_at = self.kill_at.min(now() + grace);
     }
 
-    /// Kills it if it has not ended, and says how it did end.
+    /// Kills it and all that it started, if they have not ended, and says how it did end.
     pub(super) fn kill(&mut self) -> String {
-        let _ = self.child.kill();
+        session::kill_all(Pid::from_raw(self.child.id() as i32), self.mps.as_ref());
         self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
     }
 }

@@ -1,8 +1,10 @@
 //! A worker process: it holds the contexts, runs tasks on threads, and writes their records.
 
+mod gpus;
 mod tasks;
 
 use std::io::{self, BufRead};
+use std::os::unix::process::parent_id;
 use std::path::Path;
 use std::sync::mpsc::{Sender, channel};
 use std::thread;
@@ -10,7 +12,9 @@ use std::thread;
 use anyhow::{Result, bail};
 use model::{HostTime, Nanos};
 use records::RunFolder;
+use testbench::mps::Control;
 use testbench::signals::{Signals, exit_at_once};
+use testbench::{Pid, session};
 
 use crate::protocol::{self, HEARTBEAT, Order, Reply};
 use tasks::Tasks;
@@ -31,10 +35,11 @@ fn reply(message: &Reply) {
 }
 
 /// Obeys the orchestrator until it closes the pipe or dies, and then ends the process.
-pub fn serve(folder: &Path) -> ! {
+/// `orchestrator` is its process id.
+pub fn serve(folder: &Path, orchestrator: u32) -> ! {
     let (sender, events) = channel();
     let orders = sender.clone();
-    thread::spawn(move || listen(&orders));
+    thread::spawn(move || listen(&orders, orchestrator));
     thread::spawn(|| {
         loop {
             reply(&Reply::Alive);
@@ -73,16 +78,26 @@ pub fn serve(folder: &Path) -> ! {
         }
         let _ = tasks.do_chores();
     }
-    exit_at_once(result.is_err().into())
+    tasks.end_programs();
+    leave(result.is_err().into())
 }
 
-fn listen(events: &Sender<Event>) {
+fn leave(code: u8) -> ! {
+    session::kill_own();
+    exit_at_once(code)
+}
+
+fn listen(events: &Sender<Event>, orchestrator: u32) {
     let lines = io::stdin().lock().lines().map_while(Result::ok);
     for order in lines.map_while(|line| serde_json::from_str(&line).ok()) {
         let _ = events.send(Event::Order(order));
     }
     let _ = events.send(Event::Dismissed);
-    // The main thread may be stuck in the driver.
+    // The main thread may be stuck in the driver. A living orchestrator keeps its own deadline.
+    while parent_id() == orchestrator {
+        thread::sleep(HEARTBEAT.to_duration());
+    }
     thread::sleep(ORPHAN_GRACE.to_duration());
-    exit_at_once(1);
+    Control::inherited().inspect(|mps| mps.terminate(|client| client == Pid::this()));
+    leave(1);
 }

@@ -1,7 +1,5 @@
-//! The tasks that a worker holds, and the contexts that outlast them.
+//! The tasks that a worker holds.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::sync::mpsc::Sender;
 
 use anyhow::{Context as _, Result};
@@ -12,18 +10,23 @@ use model::facts::DeviceId;
 use model::run::Outcome;
 use model::{HostTime, Nanos};
 use records::{RunFolder, TaskWriter};
+use testbench::Device;
+use testbench::mps::Control;
 use testbench::time::now;
-use testbench::{ClockLink, Context, Device};
-use workloads::{Task, TaskSpec, Window};
+use workloads::{Task, Window};
 
+use super::gpus::Gpus;
 use super::{Event, reply};
-use crate::protocol::{Order, Reply};
+use crate::plan::Sms;
+use crate::protocol::{Assignment, Order, Reply};
 
 const DRAIN_EVERY: Nanos = Nanos::millis(20);
 const FLUSH_EVERY: Nanos = Nanos::millis(200);
 
 struct Held {
     name: String,
+    shares_with: Vec<String>,
+    is_program: bool,
     task: Task,
     /// Present from its start until it has finished.
     writer: Option<TaskWriter>,
@@ -32,7 +35,7 @@ struct Held {
 pub(super) struct Tasks {
     folder: RunFolder,
     events: Sender<Event>,
-    gpus: HashMap<DeviceId, (Context, ClockLink)>,
+    gpus: Gpus,
     trial: usize,
     held: IndexMap<usize, Held>,
     /// When the tasks must stop, until they have been told to.
@@ -52,57 +55,71 @@ impl Tasks {
 
     pub(super) fn obey(&mut self, order: Order) -> Result<()> {
         match order {
-            Order::Prepare { trial, tasks } => reply(&self.prepare(trial, tasks)?),
+            Order::Prepare { trial, tasks, partitions } => {
+                reply(&self.prepare(trial, tasks, &partitions)?)
+            }
+            Order::Probe(device) => {
+                let device = Device::find(device)?;
+                reply(&Reply::Probed { gpu: device.id, sms: device.sms()? });
+            }
+            Order::Inspect(gpu) => reply(&Reply::Inspected(self.gpus.link(gpu).longest_gap()?)),
             Order::Calibrate { task: index, known } => {
                 let Held { name, task, .. } = &mut self.held[&index];
                 reply(&Reply::Calibrated(
                     task.calibrate(known).with_context(|| format!("task `{name}`"))?,
                 ));
             }
-            Order::Anchor(gpu) => reply(&Reply::Anchored(self.gpus[&gpu].1.anchor()?)),
+            Order::Anchor(gpu) => reply(&Reply::Anchored(self.gpus.link(gpu).anchor()?)),
             Order::Start { start, end, clocks } => self.start(start, end, &clocks)?,
             Order::Stop => self.stop(),
         }
         Ok(())
     }
 
-    fn context(&mut self, device: DeviceId) -> Result<Option<Context>> {
-        if !device.is_gpu() {
-            return Ok(None);
-        }
-        let device = Device::find(device)?;
-        let (context, _) = match self.gpus.entry(device.id) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => {
-                let context = Context::new(device)?;
-                let link = ClockLink::new(&context)?;
-                place.insert((context, link))
-            }
-        };
-        Ok(Some(context.clone()))
-    }
-
     /// One task after another, since the order in which streams are made decides their channels.
-    fn prepare(&mut self, trial: usize, specs: Vec<(usize, TaskSpec)>) -> Result<Reply> {
+    fn prepare(
+        &mut self,
+        trial: usize,
+        tasks: Vec<Assignment>,
+        partitions: &[(DeviceId, Option<Sms>)],
+    ) -> Result<Reply> {
         self.held.clear();
         self.trial = trial;
-        for (index, spec) in specs {
-            let task = self.context(spec.device).and_then(|context| Task::prepare(&spec, context));
-            let task = task.with_context(|| format!("task `{}`", spec.name))?;
-            self.held.insert(index, Held { name: spec.name, task, writer: None });
+        let mut facts = Vec::new();
+        for Assignment { index, mut spec, partition, shares_with } in tasks {
+            let whose = || format!("task `{}`", spec.name);
+            let seat = match self.gpus.seat(spec.device, partition, partitions) {
+                Err(testbench::Error::NoSuchSharing(reason)) => {
+                    return Ok(Reply::NoSuchSharing(reason));
+                }
+                seat => seat.with_context(whose)?,
+            };
+            spec.output = self.folder.output_stem(trial, index)?;
+            // A fault now is this task's own, unless other processes are warming up in the same context.
+            let suspects =
+                if Control::inherited().is_some() { shares_with.as_slice() } else { &[] };
+            let task = Task::prepare(&spec, seat.context.clone())
+                .map_err(|error| blame(error, &spec.name, suspects))?;
+            facts.push((index, seat.describe(task.facts().clone())));
+            self.held.insert(
+                index,
+                Held {
+                    is_program: spec.kind.is_program(),
+                    name: spec.name,
+                    shares_with,
+                    task,
+                    writer: None,
+                },
+            );
         }
-        Ok(Reply::Ready {
-            tasks: self
-                .held
-                .iter()
-                .map(|(&index, held)| (index, held.task.facts().clone()))
-                .collect(),
-            gpus: self.gpus.values().map(|(context, _)| context.facts().cloned()).try_collect()?,
-            stopping_time: self
-                .held
-                .values()
-                .fold(Nanos::ZERO, |sum, held| sum + held.task.stopping_time()),
-        })
+        let stopping_time =
+            self.held.values().fold(Nanos::ZERO, |sum, held| sum + held.task.stopping_time());
+        Ok(Reply::Ready { tasks: facts, gpus: self.gpus.facts()?, stopping_time })
+    }
+
+    /// Everything else that a task holds goes with the process.
+    pub(super) fn end_programs(&mut self) {
+        self.held.retain(|_, held| !held.is_program);
     }
 
     fn start(
@@ -158,15 +175,35 @@ impl Tasks {
     }
 
     pub(super) fn finish(&mut self, index: usize, ended: Result<HostTime>) -> Result<()> {
-        let Held { name, task, writer } = &mut self.held[&index];
+        let Held { name, shares_with, task, writer, .. } = &mut self.held[&index];
         let mut writer = writer.take().expect("a task finishes once");
         task.drain(&mut writer.pending);
         let written = writer.finish();
-        let (ended, (job_rows, interval_rows)) =
-            (ended.with_context(|| format!("task `{name}`"))?, written?);
-        let outcome =
-            Outcome { ended, dropped_records: task.dropped_records(), job_rows, interval_rows };
+        let (ended, [job_rows, interval_rows, page_rows]) =
+            (ended.map_err(|error| blame(error, name, shares_with))?, written?);
+        let outcome = Outcome {
+            ended,
+            dropped_records: task.dropped_records(),
+            job_rows,
+            interval_rows,
+            page_rows,
+        };
         reply(&Reply::Finished(index, outcome));
         Ok(())
     }
+}
+
+/// Names the task. A kernel's fault spoils its context, so there it names every task that could be at fault.
+fn blame(error: anyhow::Error, task: &str, shares_with: &[String]) -> anyhow::Error {
+    if shares_with.is_empty() || !error.downcast_ref().is_some_and(testbench::Error::is_fault) {
+        return error.context(format!("task `{task}`"));
+    }
+    let candidates = shares_with
+        .iter()
+        .map(String::as_str)
+        .chain([task])
+        .sorted()
+        .map(|name| format!("`{name}`"))
+        .join(", ");
+    error.context(format!("one of the tasks {candidates}, which share a context"))
 }

@@ -7,5 +7,6 @@ mod stamped;
 
 pub use options::{Launch, Options, Priority, Wait};
 pub(crate) use queue::{GATE_LEAD, GpuWork, MAX_IN_FLIGHT, workload};
+pub(crate) use shape::{BLOCK, fit};
 pub use shape::{Blocks, Shape};
-pub(crate) use stamped::Stamped;
+pub(crate) use stamped::{Holds, Stamped};

@@ -19,6 +19,8 @@ choice! {
         Direct = "direct",
         /// Queued early, behind a kernel that waits for the GPU's clock.
         Gated = "gated",
+        /// Captured once as a CUDA graph, which each job launches.
+        Graph = "graph",
     }
 }
 
@@ -60,14 +62,20 @@ impl Options {
     pub(crate) fn read(keys: &mut Keys, device: DeviceId, kind: &Kind) -> settings::Result<Self> {
         let on_cpu = (!device.is_gpu()).then_some("this task runs on the CPU");
         let no_jobs = kind.is_endless().then_some("this task runs to the end, so it awaits no job");
+        let no_stream =
+            on_cpu.or(kind.is_program().then_some("a program makes its own streams and launches"));
         let options = Self {
             wait: keys.get_unless("wait", on_cpu.or(no_jobs))?.unwrap_or_default(),
-            launch: keys.get_unless("launch", on_cpu)?.unwrap_or_default(),
+            launch: keys.get_unless("launch", no_stream)?.unwrap_or_default(),
             priority: keys.get("priority")?.unwrap_or_default(),
-            null_stream: keys.get_unless("stream", on_cpu)? == Some(StreamName::Null),
+            null_stream: keys.get_unless("stream", no_stream)? == Some(StreamName::Null),
         };
         if options.null_stream && !matches!(options.priority, Priority::Low | Priority::Number(0)) {
-            return Err(keys.error("priority", "the null stream always has the lowest priority"));
+            return Err(keys.clash("priority", "the null stream always has the lowest priority"));
+        }
+        let no_graph = options.null_stream.then_some("the null stream").or(kind.uncapturable());
+        if let Some(what) = no_graph.filter(|_| options.launch == Launch::Graph) {
+            return Err(keys.clash("launch", format!("{what} cannot be captured as a graph")));
         }
         Ok(options)
     }

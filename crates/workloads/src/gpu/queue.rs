@@ -4,9 +4,9 @@ use anyhow::Result;
 use kernels::abi::{REPORT_SLOTS, Report};
 use model::{GpuTime, HostTime, Nanos};
 use testbench::time::now;
-use testbench::{Args, Context, Event, Geometry, Kernel, Stream};
+use testbench::{Args, Context, Event, Geometry, Graph, Kernel, Stream};
 
-use super::{Priority, Wait};
+use super::{Launch, Priority, Wait};
 use crate::workload::{Bench, Done, Workload};
 
 pub(crate) const MAX_IN_FLIGHT: usize = REPORT_SLOTS;
@@ -27,6 +27,11 @@ pub(crate) trait GpuWork {
         Ok(None)
     }
 
+    /// After a rehearsal: true if its result could be checked, and an error if it was wrong.
+    fn verify(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
     fn reset(&mut self) -> Result<()> {
         Ok(())
     }
@@ -34,9 +39,12 @@ pub(crate) trait GpuWork {
     fn set_iterations(&mut self, _iterations: u64) {}
 }
 
-struct Queue<W> {
+struct Queue {
     stream: Stream,
-    work: W,
+    /// A job, if jobs are launched as graphs.
+    graph: Option<Graph>,
+    work: Box<dyn GpuWork>,
+    launch: Launch,
     events: Vec<Event>,
     gate: Option<(Kernel, Args)>,
     sleeps: bool,
@@ -48,7 +56,7 @@ struct Queue<W> {
 pub(crate) fn workload(
     bench: &mut Bench,
     context: &Context,
-    work: impl GpuWork + 'static,
+    work: Box<dyn GpuWork>,
 ) -> Result<Box<dyn Workload>> {
     let options = bench.spec.gpu;
     let [lowest, highest] = context.facts()?.stream_priorities;
@@ -67,7 +75,9 @@ pub(crate) fn workload(
         } else {
             Stream::new(context, priority)?
         },
+        graph: None,
         work,
+        launch: options.launch,
         events: (0..MAX_IN_FLIGHT)
             .map(|_| Event::new(context, sleeps))
             .collect::<Result<_, _>>()?,
@@ -79,9 +89,18 @@ pub(crate) fn workload(
     }))
 }
 
-impl<W> Queue<W> {
+impl Queue {
     fn event(&self, job: u64) -> &Event {
         &self.events[job as usize % MAX_IN_FLIGHT]
+    }
+
+    /// A graph holds a copy of its kernels' arguments, so it is captured again when they change.
+    fn capture(&mut self, enqueue: fn(&mut dyn GpuWork, &Stream) -> Result<()>) -> Result<()> {
+        if self.launch == Launch::Graph {
+            self.graph =
+                Some(Graph::capture(&self.stream, || enqueue(&mut *self.work, &self.stream))?);
+        }
+        Ok(())
     }
 
     fn hold_until(&mut self, until: GpuTime) -> Result<()> {
@@ -93,12 +112,15 @@ impl<W> Queue<W> {
     }
 }
 
-impl<W: GpuWork> Workload for Queue<W> {
+impl Workload for Queue {
     fn submit(&mut self, gate: Option<GpuTime>) -> Result<()> {
         if let Some(until) = gate {
             self.hold_until(until)?;
         }
-        self.work.enqueue(&self.stream)?;
+        match &self.graph {
+            Some(graph) => graph.launch(&self.stream)?,
+            None => self.work.enqueue(&self.stream)?,
+        }
         self.stream.record(self.event(self.submitted))?;
         self.submitted += 1;
         Ok(())
@@ -117,14 +139,20 @@ impl<W: GpuWork> Workload for Queue<W> {
         Ok(Some(Done { seen, report }))
     }
 
-    fn warm_up(&mut self) -> Result<()> {
+    fn warm_up(&mut self) -> Result<bool> {
         self.hold_until(GpuTime(0))?;
-        self.work.rehearse(&self.stream)?;
+        self.capture(|work, stream| work.rehearse(stream))?;
+        match &self.graph {
+            Some(graph) => graph.launch(&self.stream)?,
+            None => self.work.rehearse(&self.stream)?,
+        }
         for event in &self.events {
             self.stream.record(event)?;
             event.is_done()?;
         }
-        Ok(self.event(MAX_IN_FLIGHT as u64 - 1).wait()?)
+        self.event(MAX_IN_FLIGHT as u64 - 1).wait()?;
+        self.capture(|work, stream| work.enqueue(stream))?;
+        self.work.verify()
     }
 
     fn reset(&mut self) -> Result<()> {
@@ -132,7 +160,8 @@ impl<W: GpuWork> Workload for Queue<W> {
         self.work.reset()
     }
 
-    fn set_iterations(&mut self, iterations: u64) {
+    fn set_iterations(&mut self, iterations: u64) -> Result<()> {
         self.work.set_iterations(iterations);
+        self.capture(|work, stream| work.enqueue(stream))
     }
 }

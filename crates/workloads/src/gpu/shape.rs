@@ -2,7 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use settings::{Bytes, Keys, Setting, Value, Within};
-use testbench::Geometry;
+use testbench::{Context, Geometry, Kernel, Result};
+
+use crate::workload::Bench;
+
+/// The threads in a block, for the kinds that default to many.
+pub(crate) const BLOCK: u32 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Blocks {
@@ -44,6 +49,21 @@ impl Setting for Blocks {
     }
 }
 
+/// Checks that the device can run `kernel` in `geometry`, and notes that geometry.
+pub(crate) fn fit(
+    bench: &mut Bench,
+    context: &Context,
+    kernel: &Kernel,
+    geometry: &Geometry,
+) -> Result<()> {
+    kernel.fit(geometry)?;
+    bench.facts.sms = Some(context.sms()?);
+    if bench.step.is_none() {
+        (bench.facts.blocks, bench.facts.threads) = (Some(geometry.blocks), Some(geometry.threads));
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     pub blocks: Option<Blocks>,
@@ -79,12 +99,40 @@ impl Shape {
         })
     }
 
-    /// The geometry on `sms` SMs, with `default`'s blocks and threads where none were given.
-    pub(crate) fn resolve(&self, sms: u32, default: Geometry) -> Geometry {
-        let blocks = self.blocks.map_or(default.blocks, |blocks| match blocks {
-            Blocks::Exactly(sides) => sides,
-            Blocks::PerSm(factor) => [(factor * f64::from(sms)).ceil() as u32, 1, 1],
-        });
-        Geometry { blocks, threads: self.threads.unwrap_or(default.threads), shared: self.shared }
+    /// The geometry in `context`. By default a block has `threads`, and there are as many as `blocks`
+    /// asks for, given the threads in a block and the SMs.
+    pub(crate) fn resolve(
+        &self,
+        context: &Context,
+        threads: u32,
+        blocks: impl FnOnce(u64, u64) -> u64,
+    ) -> Result<Geometry> {
+        let sms = context.sms()?;
+        let geometry = Geometry {
+            blocks: [1; 3],
+            threads: self.threads.unwrap_or([threads, 1, 1]),
+            shared: self.shared,
+        };
+        let blocks = match self.blocks {
+            Some(Blocks::Exactly(sides)) => sides,
+            Some(Blocks::PerSm(factor)) => [(factor * f64::from(sms)).ceil() as u32, 1, 1],
+            None => [
+                blocks(geometry.threads_per_block(), sms.into()).clamp(1, i32::MAX as u64) as u32,
+                1,
+                1,
+            ],
+        };
+        Ok(Geometry { blocks, ..geometry })
+    }
+
+    /// By default, a thread for each of `items`.
+    pub(crate) fn covering(&self, context: &Context, items: u64) -> Result<Geometry> {
+        self.resolve(context, BLOCK, |threads, _| items.div_ceil(threads))
+    }
+
+    /// By default, enough threads to fill the SMs four times over.
+    pub(crate) fn filling(&self, context: &Context) -> Result<Geometry> {
+        let per_sm = u64::from(context.facts()?.threads_per_sm);
+        self.resolve(context, BLOCK, |threads, sms| 4 * sms * (per_sm / threads).clamp(1, 32))
     }
 }

@@ -4,77 +4,120 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 use kernels::abi::{self, Entry, FIRST_INTERVAL, LAST_INTERVAL, REPORT_SLOTS, Report, State};
-use model::rows::{BlockRow, IntervalRow, Rows};
+use model::rows::{BlockRow, IntervalRow, PageRow, Rows};
 use model::{GpuTime, Nanos};
 use testbench::{Args, Buffer, Context, DeviceRing, Geometry, Kernel, Location, Pinned, Stream};
 
-use super::GpuWork;
+use super::{GpuWork, Shape, fit};
 use crate::recorder::Tap;
 use crate::workload::Bench;
 
 /// How long a kernel outlives its task's horizon if the host never stops it.
 const GRACE: Nanos = Nanos::secs(2);
+/// How long a block of a rehearsal may run. One whose result is checked gets time to finish.
 const REHEARSAL: Nanos = Nanos::micros(20);
+const CHECKED_REHEARSAL: Nanos = Nanos::millis(100);
 const INTERVAL_SLOTS: usize = 1 << 15;
 
-/// A kernel whose first parameter is a `Job`.
+/// Checks a kernel's result, given its report and its buffers.
+type Check = Box<dyn FnOnce(Report, &[Buffer]) -> Result<()>>;
+
+/// A kernel whose first parameter is a `Job`. Its second is its iterations, if it has any.
 pub(crate) struct Stamped {
+    context: Context,
     kernel: Kernel,
     geometry: Geometry,
-    pub(crate) args: Args,
+    args: Args,
     job: abi::Job,
     state: Buffer,
     reports: Pinned<Report>,
     rings: Vec<SharedRing>,
+    buffers: Vec<Buffer>,
+    check: Option<Check>,
 }
 
 impl Stamped {
-    /// The caller appends the kernel's other arguments to `args`. A kernel that logs its gaps
-    /// must have its threshold noted in `bench` first.
+    /// The caller appends the kernel's other arguments.
     pub(crate) fn new(
         bench: &mut Bench,
         context: &Context,
         kernel: Kernel,
         geometry: Geometry,
-        record_blocks: bool,
+        shape: &Shape,
     ) -> Result<Self> {
-        kernel.fit(&geometry)?;
-        bench.facts.sms = Some(context.facts()?.sms);
-        (bench.facts.blocks, bench.facts.threads) = (Some(geometry.blocks), Some(geometry.threads));
-
-        let mut rings = Vec::new();
-        let mut ring = |slots: usize, holds: Holds| -> Result<abi::Ring> {
-            let ring = DeviceRing::new(context, slots)?;
-            let (for_kernel, shared) = (ring.for_kernel(), SharedRing(Arc::new(Mutex::new(ring))));
-            rings.push(shared.clone());
-            bench.taps.push(Box::new(DeviceTap { ring: shared, holds }));
-            Ok(for_kernel)
-        };
-        let per_job = geometry.block_count();
-        // Short blocks end at many millions a second, and every job in flight must fit.
-        let block_slots = (per_job as usize * 2 * REPORT_SLOTS).clamp(1 << 19, 1 << 24);
-        let intervals =
-            bench.facts.threshold_ns.map(|_| ring(INTERVAL_SLOTS, Holds::Intervals)).transpose()?;
-        let blocks =
-            record_blocks.then(|| ring(block_slots, Holds::Blocks { per_job })).transpose()?;
-
+        fit(bench, context, &kernel, &geometry)?;
         let state = Buffer::new(context, Location::Device, size_of::<State>())?;
         let reports = Pinned::new(context, REPORT_SLOTS)?;
         let job = abi::Job {
             stop: bench.stop.address(),
             state: state.address(),
             reports: reports.address(),
-            intervals: intervals.unwrap_or_default(),
-            blocks: blocks.unwrap_or_default(),
+            intervals: abi::Ring::default(),
+            blocks: abi::Ring::default(),
             limit: bench.spec.horizon.map_or(u64::MAX, |horizon| (horizon + GRACE).unsigned()),
         };
-        Ok(Self { kernel, geometry, args: Args::default().with(job), job, state, reports, rings })
+        let (args, rings, buffers) = (Args::default().with(job), Vec::new(), Vec::new());
+        let mut stamped = Self {
+            context: context.clone(),
+            kernel,
+            geometry,
+            args,
+            job,
+            state,
+            reports,
+            rings,
+            buffers,
+            check: None,
+        };
+        if shape.record_blocks {
+            // Short blocks end at many millions a second, and every job in flight must fit.
+            let (per_job, step) = (geometry.block_count(), bench.step.unwrap_or(0));
+            let slots = (per_job as usize * 2 * REPORT_SLOTS).clamp(1 << 19, 1 << 24);
+            stamped.job.blocks = stamped.ring(bench, slots, Holds::Blocks { per_job, step })?;
+        }
+        Ok(stamped)
+    }
+
+    /// Records the gaps that the kernel logs. Those of a sequence's steps would not make one series.
+    pub(crate) fn logging_gaps(mut self, bench: &mut Bench, threshold: Nanos) -> Result<Self> {
+        if bench.step.is_none() {
+            bench.facts.threshold_ns = Some(threshold);
+            self.job.intervals = self.ring(bench, INTERVAL_SLOTS, Holds::Intervals)?;
+        }
+        Ok(self)
+    }
+
+    /// A ring for the kernel to write, whose entries become rows.
+    pub(crate) fn ring(
+        &mut self,
+        bench: &mut Bench,
+        slots: usize,
+        holds: Holds,
+    ) -> Result<abi::Ring> {
+        let ring = SharedRing(Arc::new(Mutex::new(DeviceRing::new(&self.context, slots)?)));
+        self.rings.push(ring.clone());
+        bench.taps.push(Box::new(DeviceTap { ring: ring.clone(), holds }));
+        Ok(ring.lock().for_kernel())
     }
 
     /// Appends an argument.
     pub(crate) fn with(mut self, value: impl bytemuck::Pod) -> Self {
         self.args = self.args.with(value);
         self
+    }
+
+    /// Keeps the buffers that the kernel uses, and checks what its rehearsal left in them.
+    pub(crate) fn using(
+        self,
+        buffers: Vec<Buffer>,
+        check: impl FnOnce(Report, &[Buffer]) -> Result<()> + 'static,
+    ) -> Self {
+        Self { buffers, check: Some(Box::new(check)), ..self }
+    }
+
+    fn launch(&mut self, stream: &Stream, job: abi::Job) -> Result<()> {
+        self.args.set(0, job);
+        Ok(stream.launch(&self.kernel, &self.geometry, &self.args)?)
     }
 
     pub(crate) fn report_of(&self, job: u64) -> Report {
@@ -84,18 +127,31 @@ impl Stamped {
 
 impl GpuWork for Stamped {
     fn enqueue(&mut self, stream: &Stream) -> Result<()> {
-        Ok(stream.launch(&self.kernel, &self.geometry, &self.args)?)
+        self.launch(stream, self.job)
     }
 
     fn rehearse(&mut self, stream: &Stream) -> Result<()> {
-        self.args.set(0, abi::Job { limit: REHEARSAL.unsigned(), ..self.job });
-        let launched = self.enqueue(stream);
-        self.args.set(0, self.job);
-        launched
+        self.launch(
+            stream,
+            abi::Job {
+                limit: if self.check.is_some() { CHECKED_REHEARSAL } else { REHEARSAL }.unsigned(),
+                ..self.job
+            },
+        )
     }
 
     fn report(&self, job: u64) -> Result<Option<Report>> {
         Ok(Some(self.report_of(job)))
+    }
+
+    fn verify(&mut self) -> Result<bool> {
+        let report = self.report_of(0);
+        let check = self.check.take().filter(|_| report.stopped == 0);
+        Ok(check.map(|check| check(report, &self.buffers)).transpose()?.is_some())
+    }
+
+    fn set_iterations(&mut self, iterations: u64) {
+        self.args.set(1, iterations);
     }
 
     fn reset(&mut self) -> Result<()> {
@@ -115,9 +171,10 @@ impl SharedRing {
 }
 
 #[derive(Clone, Copy)]
-enum Holds {
+pub(crate) enum Holds {
     Intervals,
-    Blocks { per_job: u64 },
+    Blocks { per_job: u64, step: u32 },
+    Pages { per_job: u64 },
 }
 
 struct DeviceTap {
@@ -134,9 +191,18 @@ impl Tap for DeviceTap {
                     let (first, last) = (tag & FIRST_INTERVAL != 0, tag & LAST_INTERVAL != 0);
                     rows.intervals.push(IntervalRow { index: sequence, start, end, first, last });
                 }
-                Holds::Blocks { per_job } => {
+                Holds::Pages { per_job } => {
+                    let (job, page) = (sequence / per_job, (sequence % per_job) as u32);
+                    rows.pages.push(PageRow {
+                        job,
+                        page,
+                        seen_by_cpu: None,
+                        seen_by_gpu: Some(start),
+                    });
+                }
+                Holds::Blocks { per_job, step } => {
                     let (job, block) = (sequence / per_job, (sequence % per_job) as u32);
-                    rows.blocks.push(BlockRow { job, block, sm: tag, start, end });
+                    rows.blocks.push(BlockRow { job, step, block, sm: tag, start, end });
                 }
             }
         });

@@ -1,20 +1,28 @@
 //! `copy`: work for the copy engines.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use settings::{Bytes, Keys, Positive, Within, choice, units};
 use testbench::{Buffer, Context, CopyBatch, Location, Stream};
 
 use super::{Params, Site};
-use crate::gpu::{self, GpuWork};
-use crate::workload::{Bench, Workload};
+use crate::gpu::GpuWork;
+use crate::pages;
+use crate::workload::Bench;
 
 /// A batch that would need more than this on each side goes round its buffers again.
 const BATCH_MEMORY: usize = 256 << 20;
+/// Every byte of the source. Not zero, so that its arrival shows.
+const FILLING: u8 = 0xA5;
 
 choice! {
     /// Seen from the task's GPU.
     pub enum Direction { To = "to", From = "from", Peer = "peer", Local = "local" }
+}
+
+choice! {
+    /// Who watches the pages arrive: the side that they arrive on.
+    pub enum Watcher { Gpu = "gpu", Cpu = "cpu" }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,33 +34,44 @@ pub struct Copies {
     pub pinned: bool,
     /// Copies in one job.
     pub batch: u64,
+    pub watch: Option<Watcher>,
 }
 
 impl Params for Copies {
     fn keys() -> Vec<&'static str> {
-        vec!["size", "direction", "pinned", "batch"]
+        vec!["size", "direction", "pinned", "batch", "watch"]
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        if !site.on_gpu {
-            return Err(keys.error("kind", "`copy` needs a GPU, and this task's device is the CPU"));
-        }
+        site.require_gpu(keys, "copy")?;
         let Positive(Bytes(size)) = keys.require("size")?;
         let direction = keys.get("direction")?.unwrap_or(Direction::To);
         let no_host = matches!(direction, Direction::Peer | Direction::Local)
             .then_some("this copy uses no host memory");
         let pinned = keys.get_unless("pinned", no_host)?.unwrap_or(true);
         let batch = keys.get("batch")?.map_or(1, |Within::<1, 65_536>(batch)| batch);
-        Ok(Self { size, direction, pinned, batch })
+        let watch = keys.get("watch")?;
+        let clash = match (watch, direction) {
+            (None, _) => None,
+            _ if batch > 1 || !pinned => {
+                Some("`watch` follows one copy at a time, of pinned or device memory")
+            }
+            (Some(Watcher::Gpu), Direction::To | Direction::Local)
+            | (Some(Watcher::Cpu), Direction::From) => None,
+            (Some(Watcher::Gpu), _) => {
+                Some("the GPU can watch only a copy into its own memory: `to` or `local`")
+            }
+            (Some(Watcher::Cpu), _) => Some("the CPU can watch only a copy `from` the GPU"),
+        };
+        clash.map_or(Ok(Self { size, direction, pinned, batch, watch }), |clash| {
+            Err(keys.clash("watch", clash))
+        })
     }
 
-    fn on_gpu(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn Workload>> {
+    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
         if self.batch > 1 {
             context.device().batched_copies()?;
-            anyhow::ensure!(
-                !bench.spec.gpu.null_stream,
-                "the driver takes no `batch` on the null stream"
-            );
+            ensure!(!bench.spec.gpu.null_stream, "the driver takes no `batch` on the null stream");
         }
         // A gap between the copies of a batch keeps the driver from merging them into one.
         let (size, stride) = (self.size as usize, 2 * self.size as usize);
@@ -72,14 +91,32 @@ impl Params for Copies {
                 Buffer::new(&peer, Location::Device, span)?
             }
         };
+        bench.facts.numa_node = other.numa_node();
+        if self.direction == Direction::Local {
+            // The driver may copy within a device with a kernel.
+            bench.facts.sms = Some(context.sms()?);
+        }
         let own = Buffer::new(context, Location::Device, span)?;
         let (to, from) = if self.direction == Direction::To { (own, other) } else { (other, own) };
-        from.fill(0xA5)?;
+        from.fill(FILLING)?;
 
         let offsets: Vec<_> = (0..self.batch as usize).map(|copy| copy % places * stride).collect();
         let batch = (self.batch > 1).then(|| CopyBatch::new(&to, &from, size, &offsets));
         bench.facts.bytes_per_job = Some(self.size * self.batch);
-        gpu::workload(bench, context, GpuCopy { batch, to, from })
+        match self.watch {
+            None => Ok(Box::new(GpuCopy { batch, to, from })),
+            Some(Watcher::Gpu) => pages::watched_by_gpu(bench, context, to, from),
+            Some(Watcher::Cpu) => Ok(pages::watched_by_cpu(bench, to, from)),
+        }
+    }
+
+    fn host_part(&self) -> Option<&'static str> {
+        let staged = (!self.pinned).then_some("a copy of pageable memory");
+        self.watch.map(|_| "a watched copy").or(staged)
+    }
+
+    fn uncapturable(&self) -> Option<&'static str> {
+        self.host_part().or((self.batch > 1).then_some("a batch of copies"))
     }
 
     fn describe(&self) -> String {
@@ -106,5 +143,15 @@ impl GpuWork for GpuCopy {
             Some(batch) => Ok(stream.copy_batch(batch)?),
             None => Ok(stream.copy(&self.to, &self.from)?),
         }
+    }
+
+    fn verify(&mut self) -> Result<bool> {
+        for offset in [0, self.to.size() - 1] {
+            ensure!(
+                self.to.read::<u8>(offset)? == FILLING,
+                "byte {offset} of the copy did not arrive"
+            );
+        }
+        Ok(true)
     }
 }

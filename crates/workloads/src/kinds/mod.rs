@@ -1,21 +1,53 @@
 //! One file for each kind of task: its keys, and what it does. A new kind is a file and a line below.
 
+pub mod command;
+pub mod compute;
 pub mod copy;
+pub mod kernel;
+pub mod mandelbrot;
+pub mod matmul;
+pub mod memory;
 pub mod monitor;
+pub mod sequence;
 pub mod spin;
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use model::Nanos;
-use model::facts::DeviceId;
 use serde::{Deserialize, Serialize};
 use settings::Keys;
 use testbench::Context;
 
+use crate::gpu::{self, GpuWork};
 use crate::workload::{Bench, Workload};
 
 /// What a kind's keys are read against.
-pub(crate) struct Site {
+pub(crate) struct Site<'a> {
     pub(crate) on_gpu: bool,
+    /// Paths are relative to this.
+    pub(crate) folder: &'a Path,
+}
+
+impl Site<'_> {
+    /// For a kind that has no CPU version.
+    fn require_gpu(&self, keys: &Keys, kind: &str) -> settings::Result<()> {
+        match self.on_gpu {
+            true => Ok(()),
+            false => Err(keys
+                .clash("kind", format!("`{kind}` needs a GPU, and this task's device is the CPU"))),
+        }
+    }
+
+    /// A path in the file, made absolute so that it holds in any process.
+    fn resolve(&self, path: &str) -> Result<PathBuf, String> {
+        let absolute =
+            std::path::absolute(self.folder.join(path)).map_err(|error| error.to_string())?;
+        absolute
+            .to_str()
+            .map(PathBuf::from)
+            .ok_or_else(|| format!("{} is not valid UTF-8", absolute.display()))
+    }
 }
 
 /// A kind's parameters.
@@ -28,7 +60,13 @@ pub(crate) trait Params {
     where
         Self: Sized;
 
-    fn on_gpu(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn Workload>>;
+    /// What a job puts on a stream.
+    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>>;
+
+    fn on_gpu(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn Workload>> {
+        let work = self.gpu_work(bench, context)?;
+        gpu::workload(bench, context, work)
+    }
 
     /// A kind with no CPU version refuses the CPU when it is read.
     fn on_cpu(&self, _bench: &mut Bench) -> Result<Box<dyn Workload>> {
@@ -40,6 +78,16 @@ pub(crate) trait Params {
 
     fn is_endless(&self) -> bool {
         false
+    }
+
+    /// What in a job needs the host, if anything. Such a job cannot be queued ahead.
+    fn host_part(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What in a job keeps it from being captured as a graph, if anything.
+    fn uncapturable(&self) -> Option<&'static str> {
+        self.host_part()
     }
 
     fn work(&self) -> Option<Nanos> {
@@ -72,10 +120,9 @@ macro_rules! kinds {
                 match name { $(KindName::$variant => <$params>::keys()),+ }
             }
 
-            pub(crate) fn read(keys: &mut Keys, device: DeviceId) -> settings::Result<Self> {
-                let site = Site { on_gpu: device.is_gpu() };
+            pub(crate) fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
                 Ok(match keys.require("kind")? {
-                    $(KindName::$variant => Self::$variant(<$params>::read(keys, &site)?)),+
+                    $(KindName::$variant => Self::$variant(<$params>::read(keys, site)?)),+
                 })
             }
 
@@ -90,12 +137,32 @@ kinds! {
     Spin(spin::Spin) = "spin",
     Monitor(monitor::Monitor) = "monitor",
     Copy(copy::Copies) = "copy",
+    Memory(memory::Memory) = "memory",
+    Compute(compute::Compute) = "compute",
+    Matmul(matmul::Matmul) = "matmul",
+    Mandelbrot(mandelbrot::Mandelbrot) = "mandelbrot",
+    Kernel(kernel::UserKernel) = "kernel",
+    Sequence(sequence::Sequence) = "sequence",
+    Command(command::Command) = "command",
 }
 
 impl Kind {
     /// Whether it is one job that runs until the point ends.
     pub fn is_endless(&self) -> bool {
         self.params().is_endless()
+    }
+
+    /// Whether it runs another program, which has a context of its own.
+    pub fn is_program(&self) -> bool {
+        matches!(self, Self::Command(_))
+    }
+
+    pub(crate) fn can_queue(&self) -> bool {
+        !self.is_endless() && self.params().host_part().is_none()
+    }
+
+    pub(crate) fn uncapturable(&self) -> Option<&'static str> {
+        self.params().uncapturable()
     }
 
     /// The time alone that its iterations are to be calibrated to, if they are.
@@ -122,4 +189,9 @@ impl Kind {
             None => self.params().on_cpu(bench),
         }
     }
+}
+
+/// The places at which a result of `count` items is checked: both ends, and a scattering between.
+fn spot_checks(count: usize) -> impl Iterator<Item = usize> {
+    (0..64usize).map(move |spot| spot.wrapping_mul(0x9E37_79B9) % count).chain([count - 1])
 }

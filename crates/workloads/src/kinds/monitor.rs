@@ -5,11 +5,11 @@ use kernels::abi::MONITOR_THREADS;
 use model::Nanos;
 use serde::{Deserialize, Serialize};
 use settings::{Keys, Positive};
-use testbench::{Context, Geometry};
+use testbench::Context;
 
 use super::{Params, Site};
 use crate::cpu::{self, CpuWork, Watch};
-use crate::gpu::{self, Shape, Stamped};
+use crate::gpu::{GpuWork, Shape, Stamped};
 use crate::workload::{Bench, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ impl Params for Monitor {
         Ok(Self { threshold, shape: Shape::read(keys, site.on_gpu)?, flaw: None })
     }
 
-    fn on_gpu(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn Workload>> {
+    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
         context.admit_kernel(bench.spec.horizon)?;
         let facts = context.facts()?;
         let step =
@@ -56,9 +56,8 @@ impl Params for Monitor {
             "a `threshold` of {threshold} would take this GPU's timer steps of {step} for gaps: give at least {}",
             step * 2
         );
-        bench.facts.threshold_ns = Some(threshold);
 
-        let mut geometry = self.shape.resolve(facts.sms, Geometry::ONE_THREAD);
+        let mut geometry = self.shape.resolve(context, 1, |_, _| 1)?;
         if geometry.threads_per_block() < MONITOR_THREADS.into() {
             geometry.threads = [MONITOR_THREADS, 1, 1];
         }
@@ -67,12 +66,13 @@ impl Params for Monitor {
             Some(Flaw::CoarseClock) => context.kernel(kernels::PROBES, "coarse_monitor")?,
             Some(Flaw::Stall { .. }) => context.kernel(kernels::PROBES, "stalling_monitor")?,
         };
-        let mut kernel = Stamped::new(bench, context, kernel, geometry, self.shape.record_blocks)?
+        let mut kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?
+            .logging_gaps(bench, threshold)?
             .with(threshold.unsigned());
         if let Some(Flaw::Stall { period, length }) = self.flaw {
             kernel = kernel.with(period.unsigned()).with(length.unsigned());
         }
-        gpu::workload(bench, context, kernel)
+        Ok(Box::new(kernel))
     }
 
     fn on_cpu(&self, bench: &mut Bench) -> Result<Box<dyn Workload>> {

@@ -7,11 +7,11 @@ use kernels::abi::{Report, SPIN_STEPS};
 use model::Nanos;
 use serde::{Deserialize, Serialize};
 use settings::{Keys, Positive};
-use testbench::{Context, Geometry, Stream};
+use testbench::{Context, Stream};
 
 use super::{Params, Site};
 use crate::cpu::{self, CpuWork, Watch};
-use crate::gpu::{self, GpuWork, Shape, Stamped};
+use crate::gpu::{GpuWork, Shape, Stamped};
 use crate::workload::{Bench, Workload};
 
 /// The spinner looks at the clock every 32 iterations, which on a full SM takes several microseconds.
@@ -74,25 +74,25 @@ impl Params for Spin {
         Ok(Self { length, shape: Shape::read(keys, site.on_gpu)? })
     }
 
-    fn on_gpu(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn Workload>> {
+    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
         context
             .admit_kernel([self.job_length(), bench.spec.horizon].into_iter().flatten().min())?;
         let (iterations, time) = self.limits(bench);
-        bench.facts.threshold_ns = Some(GPU_THRESHOLD);
-        let geometry = self.shape.resolve(context.facts()?.sms, Geometry::ONE_THREAD);
+        let geometry = self.shape.resolve(context, 1, |_, _| 1)?;
         let kernel = Stamped::new(
             bench,
             context,
             context.kernel(kernels::SPIN, "spin")?,
             geometry,
-            self.shape.record_blocks,
+            &self.shape,
         )?
+        .logging_gaps(bench, GPU_THRESHOLD)?
         .with(iterations)
         .with(time.unsigned())
         .with(GPU_THRESHOLD.unsigned())
         .with(Step::ONE.multiplier)
         .with(Step::ONE.increment);
-        gpu::workload(bench, context, GpuSpin { kernel, iterations })
+        Ok(Box::new(GpuSpin { kernel, iterations }))
     }
 
     fn on_cpu(&self, bench: &mut Bench) -> Result<Box<dyn Workload>> {
@@ -196,7 +196,7 @@ impl GpuWork for GpuSpin {
 
     fn set_iterations(&mut self, iterations: u64) {
         self.iterations = iterations;
-        self.kernel.args.set(1, iterations);
+        self.kernel.set_iterations(iterations);
     }
 }
 

@@ -1,0 +1,70 @@
+//! What the card does under each way of sharing it.
+
+use model::rows::{IntervalRow, JobRow};
+use orchestrator::{Plan, Source};
+use workloads::Task;
+
+use crate::support::Lab;
+
+pub(crate) fn facts(lab: &mut Lab) {
+    let run = lab.run(
+        "sharing = 'mps'\nduration = '1s'\ntask = [{ name = 'm', kind = 'monitor', count = 2 }]",
+        "",
+    );
+    let [first, second] = [0, 1].map(|task| run.rows::<IntervalRow>(0, task));
+    let overlap = first[0].end.min(second[0].end) - first[0].start.max(second[0].start);
+    println!(
+        "two monitors under MPS: {} gaps; they overlap for {overlap}",
+        first.len() + second.len() - 2
+    );
+
+    let run = lab.run("task = [{ name = 'c', kind = 'copy', size = '2GiB', direction = 'from', watch = 'cpu', jobs = 1, count = 2 }]", "");
+    let [slice, gap] =
+        ["slice_ns", "gap_ns"].map(|key| run.figure(&format!("0/tasks/c-0/{key}/p50")));
+    println!("two processes copying from the GPU: turns of {slice} ns, pauses of {gap} ns");
+
+    let text = "sharing = 'streams'\nsweep = { s.env.CUDA_DEVICE_MAX_CONNECTIONS = [8, 16] }
+        [[task]]\nname = 's'\nkind = 'sequence'\ncount = 10\njobs = 1\nsteps = [KERNEL, KERNEL, KERNEL, KERNEL]";
+    let run =
+        lab.run(&text.replace("KERNEL", "{ kind = 'spin', time = '10ms', threads = 32 }"), "");
+    for (point, connections) in [8, 16].into_iter().enumerate() {
+        let mut delays: Vec<_> = (0..10)
+            .map(|task| run.figure(&format!("{point}/tasks/s-{task}/start_delay_ns/max")) / 1e6)
+            .collect();
+        delays.sort_by(f64::total_cmp);
+        println!(
+            "ten streams of four 10 ms kernels, {connections} connections: they start at {delays:.1?} ms"
+        );
+    }
+
+    let run = lab
+        .run("sharing = 'green'\ntask = [{ name = 'a', kind = 'matmul', sms = 20, jobs = 1 }]", "");
+    println!("a green context asked for 20 SMs gets {}", run.figure("0/tasks/a/sms"));
+    println!("stream priorities {:?}", run.record().devices[0].stream_priorities);
+}
+
+/// One job for each unit, in this process, so that a profiler can watch it.
+pub(crate) fn pipelines(_: &mut Lab) {
+    let text = "task = [{ name = 'c', kind = 'compute', jobs = 1, iterations = 1000 }]
+        sweep = { c.unit = ['fp32', 'fp64', 'int', 'sfu', 'tensor', 'shared'] }";
+    let plan = Plan::new(&Source::from_text("pipelines", text), &[]).unwrap();
+    let context = jostle::instrument::open(plan.points[0].tasks[0].spec.device).unwrap();
+    for spec in plan.points.iter().map(|point| &point.tasks[0].spec) {
+        let mut jobs: Vec<JobRow> = Vec::new();
+        jostle::instrument::run(
+            Task::prepare(spec, context.clone()).unwrap(),
+            spec,
+            &Default::default(),
+            |rows| {
+                jobs.extend(rows.jobs);
+                Ok(std::ops::ControlFlow::Continue(()))
+            },
+        )
+        .unwrap();
+        println!(
+            "{}: {}",
+            spec.kind.describe(),
+            jobs[0].device_end.unwrap() - jobs[0].device_start.unwrap()
+        );
+    }
+}

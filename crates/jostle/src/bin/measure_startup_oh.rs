@@ -1,0 +1,77 @@
+//! Measures the cost of starting a GPU program: it starts a second copy of itself, which opens the
+//! GPU, runs one kernel, and says when it saw the result.
+
+use std::ffi::OsString;
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::{Context as _, Result};
+use clap::Parser;
+use jostle::exit::{self, Exit, note, print};
+use jostle::instrument::{self, DeviceOption};
+use model::HostTime;
+use testbench::Context;
+use testbench::time::now;
+use workloads::launch_cost::LaunchProbe;
+
+/// Starts the line on which the second copy answers, since PROGRAM may print too.
+const ANSWER: &str = "first kernel seen at ";
+
+/// Print the ns from starting a process until its first kernel's result
+#[derive(Parser)]
+#[command(name = "measure_startup_oh", version)]
+struct Cli {
+    /// Set a variable in the process that is timed; may be repeated
+    #[arg(short, long, value_name = "VAR=VALUE", value_parser = variable)]
+    env: Vec<(String, String)>,
+    #[command(flatten)]
+    on: DeviceOption,
+    #[arg(long, hide = true)]
+    timed: bool,
+    /// A launcher with its arguments, such as `taskset -c 0`, through which to start that process
+    #[arg(trailing_var_arg = true)]
+    program: Vec<OsString>,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected VAR=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    exit::finish(if cli.timed { first_kernel(&cli) } else { measure(cli) })
+}
+
+fn first_kernel(cli: &Cli) -> Result<Exit> {
+    let mut probe = LaunchProbe::new(&Context::new(instrument::find_gpu(cli.on.device)?)?)?;
+    let called = now();
+    print(&format!("{ANSWER}{}\n", (called + probe.sample()?).0))?;
+    Ok(Exit::Done)
+}
+
+fn measure(Cli { env, on, mut program, .. }: Cli) -> Result<Exit> {
+    program.extend([
+        std::env::current_exe()?.into(),
+        "--timed".into(),
+        format!("--device={}", on.device).into(),
+    ]);
+    let mut command = Command::new(&program[0]);
+    command.args(&program[1..]).envs(env).stderr(Stdio::inherit());
+
+    let started = now();
+    let output =
+        command.output().with_context(|| format!("cannot start {}", program[0].display()))?;
+    let mut seen = None;
+    for line in String::from_utf8_lossy(&output.stdout).lines() {
+        match line.strip_prefix(ANSWER) {
+            Some(time) => seen = time.parse().ok().map(HostTime),
+            None => note(line),
+        }
+    }
+    let seen = seen.with_context(|| {
+        format!("{} ended ({}) without running the kernel", program[0].display(), output.status)
+    })?;
+    print(&format!("{}\n", (seen - started).0))?;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,173 @@
+//! Dividing a GPU's SMs among green contexts.
+//!
+//! The GPU is split once into the smallest groups that the driver allows, and each partition is
+//! some of those groups. Partitions from separate splits could overlap.
+
+use std::ptr;
+
+use cudarc::driver::sys::{self, CUdevResource};
+
+use crate::context::{Handle, Origin};
+use crate::{Args, Context, Device, Error, Geometry, Pinned, Result, Stream, driver, safe};
+
+pub struct Partition {
+    pub context: Context,
+    /// The SMs on which a probe's blocks ran.
+    pub sm_ids: Vec<u32>,
+}
+
+fn sms_in(resource: &CUdevResource) -> u32 {
+    // SAFETY: every resource here is of SMs.
+    unsafe { resource.__bindgen_anon_1.sm.smCount }
+}
+
+/// The smallest groups, and last of all whatever SMs fit in none.
+fn groups(device: Device) -> Result<Vec<CUdevResource>> {
+    let split = || -> Result<Vec<CUdevResource>> {
+        driver::require("cuGreenCtxStreamCreate", "`green`", "12.5")?;
+        // SAFETY: all zeroes is a valid resource, and the array holds `count` of them.
+        unsafe {
+            let [mut all, mut left_over]: [CUdevResource; 2] = std::mem::zeroed();
+            safe!(sys::cuDeviceGetDevResource(
+                device.raw,
+                &mut all,
+                sys::CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM
+            ))?;
+            let mut count = 0;
+            safe!(sys::cuDevSmResourceSplitByCount(
+                ptr::null_mut(),
+                &mut count,
+                &all,
+                ptr::null_mut(),
+                0,
+                1
+            ))?;
+            let mut groups = vec![left_over; count as usize];
+            safe!(sys::cuDevSmResourceSplitByCount(
+                groups.as_mut_ptr(),
+                &mut count,
+                &all,
+                &mut left_over,
+                0,
+                1
+            ))?;
+            groups.truncate(count as usize);
+            groups.extend(Some(left_over).filter(|rest| sms_in(rest) > 0));
+            Ok(groups)
+        }
+    };
+    split().map_err(|error| Error::NoSuchSharing(error.to_string()))
+}
+
+/// The sizes that a partition can have.
+pub fn legal_sizes(device: Device) -> Result<Vec<u32>> {
+    Ok(running_totals(&groups(device)?.iter().map(sms_in).collect::<Vec<_>>()))
+}
+
+fn running_totals(sizes: &[u32]) -> Vec<u32> {
+    (1..=sizes.len()).map(|count| sizes[..count].iter().sum()).collect()
+}
+
+/// The groups for each request: enough of its own, or for `None` all that the others leave.
+fn allot(sizes: &[u32], requests: &[Option<u32>]) -> Result<Vec<std::ops::Range<usize>>> {
+    let impossible = |why: &str| {
+        let asked: Vec<_> = requests.iter().flatten().collect();
+        Error::Unavailable(format!(
+            "partitions of {asked:?} SMs {why}; they are rounded up to one of {:?}",
+            running_totals(sizes)
+        ))
+    };
+    let mut next = 0;
+    let mut take = |wanted: u32| -> Result<_> {
+        let last = running_totals(&sizes[next..]).iter().position(|&total| total >= wanted);
+        let first = next;
+        next += 1 + last.ok_or_else(|| impossible("do not fit"))?;
+        Ok(first..next)
+    };
+    let own: Vec<_> =
+        requests.iter().map(|request| request.map(&mut take).transpose()).collect::<Result<_>>()?;
+    let rest = Some(next..sizes.len()).filter(|rest| !rest.is_empty());
+    own.into_iter()
+        .map(|own| {
+            own.or(rest.clone()).ok_or_else(|| impossible("leave none for the tasks without `sms`"))
+        })
+        .collect()
+}
+
+/// A green context for each request, checked by running blocks in it.
+pub fn split(whole: &Context, requests: &[Option<u32>]) -> Result<Vec<Partition>> {
+    let mut groups = groups(whole.device())?;
+    let allotted = allot(&groups.iter().map(sms_in).collect::<Vec<_>>(), requests)?;
+    let mut partitions: Vec<Partition> = Vec::new();
+    for range in &allotted {
+        let context = green(whole, &mut groups[range.clone()])?;
+        let (sms, sm_ids) = (context.sms()?, sm_ids(&context)?);
+        let mut others = partitions.iter().zip(&allotted).filter(|(_, theirs)| *theirs != range);
+        let overlaps = others.any(|(other, _)| other.sm_ids.iter().any(|id| sm_ids.contains(id)));
+        if overlaps || sm_ids.len() != sms as usize {
+            let whose = if overlaps { ", some of them another partition's" } else { "" };
+            return Err(Error::Unavailable(format!(
+                "a partition did not take effect: it was granted {sms} SMs, and its blocks ran on {}{whose}",
+                sm_ids.len()
+            )));
+        }
+        partitions.push(Partition { context, sm_ids });
+    }
+    Ok(partitions)
+}
+
+fn green(whole: &Context, groups: &mut [CUdevResource]) -> Result<Context> {
+    let (mut description, mut green, mut raw) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+    let (device, required) =
+        (whole.device(), sys::CUgreenCtxCreate_flags::CU_GREEN_CTX_DEFAULT_STREAM as u32);
+    // SAFETY: each pointer is to a live handle, and the array's length is the one given.
+    unsafe {
+        safe!(sys::cuDevResourceGenerateDesc(
+            &mut description,
+            groups.as_mut_ptr(),
+            groups.len() as u32
+        ))?;
+        safe!(sys::cuGreenCtxCreate(&mut green, description, device.raw, required))?;
+        safe!(sys::cuCtxFromGreenCtx(&mut raw, green))?;
+    }
+    let sms = groups.iter().map(sms_in).sum();
+    Context::adopt(raw, device, Origin::Green { raw: Handle(green), whole: whole.clone(), sms })
+}
+
+fn sm_ids(context: &Context) -> Result<Vec<u32>> {
+    const MOST_SMS: u32 = 1024;
+    let marks = Pinned::<u32>::new(context, MOST_SMS as usize)?;
+    // Enough large blocks to fill the whole GPU twice, if the partition did not hold them in.
+    let geometry =
+        Geometry { blocks: [4 * context.facts()?.sms, 1, 1], threads: [1024, 1, 1], shared: 0 };
+    let (kernel, stream) = (context.kernel(kernels::CLOCK, "mark_sm")?, Stream::new(context, 0)?);
+    stream.launch(&kernel, &geometry, &Args::default().with(marks.address()).with(MOST_SMS))?;
+    stream.synchronize()?;
+    Ok((0..MOST_SMS).filter(|&sm| marks.read(sm as usize) != 0).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SIZES: [u32; 5] = [8, 8, 8, 8, 12];
+
+    #[test]
+    fn requests_are_rounded_up_never_overlap_and_leave_the_rest_to_share() {
+        assert_eq!(
+            allot(&SIZES, &[None, Some(9), Some(8), None]).unwrap(),
+            [3..5, 0..2, 2..3, 3..5]
+        );
+        assert_eq!(allot(&SIZES, &[Some(1), Some(25)]).unwrap(), [0..1, 1..5]);
+    }
+
+    #[test]
+    fn an_impossible_split_lists_the_legal_sizes() {
+        let error = |requests: &[Option<u32>]| allot(&SIZES, requests).unwrap_err().to_string();
+        assert!(
+            error(&[Some(20), Some(21)])
+                .ends_with("do not fit; they are rounded up to one of [8, 16, 24, 32, 44]")
+        );
+        assert!(error(&[Some(33), None]).contains("leave none for the tasks without `sms`"));
+    }
+}

@@ -1,0 +1,89 @@
+//! `compute`: pressure on one of an SM's pipelines.
+
+use anyhow::{Result, ensure};
+use model::Nanos;
+use serde::{Deserialize, Serialize};
+use settings::{Keys, Positive, choice};
+use testbench::Context;
+
+use super::{Params, Site};
+use crate::gpu::{GpuWork, Shape, Stamped};
+use crate::workload::Bench;
+
+const DEFAULT_ITERATIONS: u64 = 100;
+const WARP: u64 = 32;
+
+choice! {
+    pub enum Unit { Fp32 = "fp32", Fp64 = "fp64", Int = "int", Sfu = "sfu", Tensor = "tensor", Shared = "shared" }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Compute {
+    pub unit: Unit,
+    /// Independent chains in each thread.
+    pub ilp: u64,
+    pub iterations: u64,
+    /// If given, the iterations are calibrated to take this long alone.
+    pub work: Option<Nanos>,
+    pub shape: Shape,
+}
+
+impl Params for Compute {
+    fn keys() -> Vec<&'static str> {
+        [&["unit", "ilp", "iterations", "work"], Shape::KEYS].concat()
+    }
+
+    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
+        site.require_gpu(keys, "compute")?;
+        let ilp = keys.get("ilp")?.unwrap_or(4);
+        if ![1, 2, 4, 8].contains(&ilp) {
+            return Err(keys.error("ilp", "`ilp` must be 1, 2, 4 or 8"));
+        }
+        let (iterations, work) =
+            (keys.get("iterations")?, keys.get("work")?.map(|Positive(work)| work));
+        if iterations.is_some() && work.is_some() {
+            return Err(
+                keys.error("work", "`iterations` and `work` both set a job's length: keep one")
+            );
+        }
+        let (unit, shape) = (keys.get("unit")?.unwrap_or(Unit::Fp32), Shape::read(keys, true)?);
+        if unit == Unit::Tensor
+            && shape
+                .threads
+                .is_some_and(|sides| !u64::from(sides.iter().product::<u32>()).is_multiple_of(WARP))
+        {
+            return Err(keys.clash(
+                "threads",
+                "the tensor cores take whole warps, so `threads` must be a multiple of 32",
+            ));
+        }
+        Ok(Self { unit, ilp, iterations: iterations.unwrap_or(DEFAULT_ITERATIONS), work, shape })
+    }
+
+    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
+        const SEED: u32 = 1;
+        context.admit_kernel(Some(self.work.unwrap_or_default()))?;
+        let tensor = self.unit == Unit::Tensor;
+        ensure!(
+            !tensor || context.device().compute_capability()? >= (7, 5),
+            "`tensor` needs a Turing GPU or later"
+        );
+        let family = if tensor { kernels::TENSOR } else { kernels::COMPUTE };
+        let kernel = context.kernel(family, &format!("{}_{}", self.unit, self.ilp))?;
+        bench.facts.iterations = Some(self.iterations);
+        let kernel =
+            Stamped::new(bench, context, kernel, self.shape.filling(context)?, &self.shape)?;
+        Ok(Box::new(kernel.with(self.iterations).with(SEED)))
+    }
+
+    fn describe(&self) -> String {
+        let length = self
+            .work
+            .map_or(format!("{} iterations", self.iterations), |work| format!("{work} of work"));
+        format!("compute {}, ILP {}, {length}", self.unit, self.ilp)
+    }
+
+    fn work(&self) -> Option<Nanos> {
+        self.work
+    }
+}

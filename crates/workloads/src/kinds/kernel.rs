@@ -1,0 +1,160 @@
+//! `kernel`: the user's own. It has no stamps and no stop flag.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use rand::{Rng, RngExt};
+use serde::{Deserialize, Serialize};
+use settings::{Bytes, Keys, Node, Positive, Value, choice};
+use testbench::{Args, Buffer, Context, Geometry, Kernel, Location, Stream};
+
+use super::{Params, Site};
+use crate::gpu::{GpuWork, Shape, fit};
+use crate::timing::generator;
+use crate::workload::Bench;
+
+choice! {
+    pub enum Fill {
+        Zero = "zero",
+        /// Random bytes.
+        Random = "random",
+        /// Floats from 0 to 1, since random bytes include NaNs.
+        RandomF32 = "random_f32",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Argument {
+    /// A number, as its bytes.
+    Scalar(Vec<u8>),
+    /// A pointer to device memory.
+    Buffer { size: u64, fill: Fill },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UserKernel {
+    pub file: PathBuf,
+    pub entry: String,
+    pub args: Vec<Argument>,
+    pub shape: Shape,
+}
+
+fn scalar(kind: &str, value: &Value) -> Option<Vec<u8>> {
+    let (whole, real) = match *value {
+        Value::Integer(number) => (Some(number), number as f64),
+        Value::Float(number) => (None, number),
+        _ => return None,
+    };
+    Some(match kind {
+        "u32" => u32::try_from(whole?).ok()?.to_ne_bytes().into(),
+        "i32" => i32::try_from(whole?).ok()?.to_ne_bytes().into(),
+        "u64" => u64::try_from(whole?).ok()?.to_ne_bytes().into(),
+        "i64" => i64::try_from(whole?).ok()?.to_ne_bytes().into(),
+        "f32" => Some(real as f32).filter(|real| real.is_finite())?.to_ne_bytes().into(),
+        _ => real.to_ne_bytes().into(),
+    })
+}
+
+impl Argument {
+    fn read(node: &Node) -> settings::Result<Self> {
+        const SCALARS: [&str; 6] = ["u32", "i32", "u64", "i64", "f32", "f64"];
+        let (mut keys, known) = (node.keys("args")?, [&SCALARS[..], &["buffer", "fill"]].concat());
+        keys.reject_unknown(&known, &known)?;
+        let argument = match SCALARS.iter().find_map(|kind| Some((kind, keys.node(kind)?.clone())))
+        {
+            Some((kind, given)) => {
+                let unfit = || {
+                    given.at.error(format!("{} is not a value of {kind}", given.value.to_json()))
+                };
+                Self::Scalar(scalar(kind, &given.value).ok_or_else(unfit)?)
+            }
+            None => {
+                let Positive(Bytes(size)) = keys.require("buffer")?;
+                Self::Buffer { size, fill: keys.get("fill")?.unwrap_or(Fill::Zero) }
+            }
+        };
+        keys.reject_inactive("each table is one argument").map(|()| argument)
+    }
+}
+
+fn filled(context: &Context, size: usize, fill: Fill, random: &mut impl Rng) -> Result<Buffer> {
+    // First, so that a size that the GPU has no room for is not tried on the host.
+    let zeroed = Buffer::new(context, Location::Device, size)?;
+    let mut word = || {
+        if fill == Fill::RandomF32 { random.random::<f32>().to_bits() } else { random.next_u32() }
+    };
+    if fill == Fill::Zero {
+        return Ok(zeroed);
+    }
+    drop(zeroed);
+    Ok(Buffer::holding(context, &(0..size.div_ceil(4)).map(|_| word()).collect::<Vec<_>>())?)
+}
+
+impl Params for UserKernel {
+    fn keys() -> Vec<&'static str> {
+        [&["file", "entry", "args"], Shape::KEYS].concat()
+    }
+
+    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
+        site.require_gpu(keys, "kernel")?;
+        let file = site
+            .resolve(&keys.require::<String>("file")?)
+            .map_err(|cause| keys.error("file", cause))?;
+        if !file.is_file() {
+            return Err(keys.error("file", format!("there is no file {}", file.display())));
+        }
+        let args: Vec<Node> = keys.get("args")?.unwrap_or_default();
+        let shape = Shape::read(keys, true)?;
+        keys.get_unless::<bool>(
+            "record_blocks",
+            Some("only the built-in kernels stamp their blocks"),
+        )?;
+        Ok(Self {
+            file,
+            entry: keys.require("entry")?,
+            args: args.iter().map(Argument::read).collect::<settings::Result<_>>()?,
+            shape,
+        })
+    }
+
+    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
+        let (kernel, geometry) =
+            (context.kernel_from_file(&self.file, &self.entry)?, self.shape.filling(context)?);
+        fit(bench, context, &kernel, &geometry)?;
+        let (mut args, mut buffers, mut random) =
+            (Args::default(), Vec::new(), generator(bench.spec.seed));
+        for argument in &self.args {
+            args = match argument {
+                Argument::Scalar(bytes) => args.with_bytes(bytes),
+                Argument::Buffer { size, fill } => args.with(
+                    buffers
+                        .push_mut(filled(context, *size as usize, *fill, &mut random)?)
+                        .address(),
+                ),
+            };
+        }
+        kernel.check_args(&args)?;
+        Ok(Box::new(Launches { kernel, geometry, args, _buffers: buffers }))
+    }
+
+    fn describe(&self) -> String {
+        format!(
+            "launch {} from {}",
+            self.entry,
+            self.file.file_name().unwrap_or_default().display()
+        )
+    }
+}
+
+struct Launches {
+    kernel: Kernel,
+    geometry: Geometry,
+    args: Args,
+    _buffers: Vec<Buffer>,
+}
+
+impl GpuWork for Launches {
+    fn enqueue(&mut self, stream: &Stream) -> Result<()> {
+        Ok(stream.launch(&self.kernel, &self.geometry, &self.args)?)
+    }
+}

@@ -1,0 +1,86 @@
+//! The host's side of `kernels/memory.cu`.
+
+use anyhow::{Result, ensure};
+use kernels::abi::{RUN_LENGTH, Walk};
+use testbench::{Args, Buffer, Context, Location, Stream};
+
+use super::{Layout, Memory, Op, Pattern, Place};
+use crate::gpu::{BLOCK, GpuWork, Shape, Stamped};
+use crate::kinds::spot_checks;
+use crate::workload::Bench;
+
+/// Every byte of what is read or copied.
+const FILLING: u8 = 0xA5;
+
+pub(super) fn build(
+    memory: &Memory,
+    bench: &mut Bench,
+    context: &Context,
+) -> Result<Box<dyn GpuWork>> {
+    let &Memory { pattern, op, item, tile, ref shape, .. } = memory;
+    let layout @ Layout { slots, slot_bytes, visits } =
+        memory.layout(|| Ok(context.facts()?.l2_bytes))?;
+    let shift = if memory.aligned { 0 } else { item };
+    let location =
+        if memory.location == Place::Pinned { Location::Pinned } else { Location::Device };
+    let buffer = |_| Buffer::new(context, location, (slots * slot_bytes + shift) as usize);
+    let buffers: Vec<_> =
+        (0..if op == Op::Copy { 2 } else { 1 }).map(buffer).collect::<Result<_, _>>()?;
+    let [from, to] = [0, buffers.len() - 1].map(|which| buffers[which].address() + shift);
+    let walk = Walk {
+        from,
+        to,
+        slots,
+        slot_bytes,
+        visits,
+        tile: tile as u32,
+        random: (pattern != Pattern::Sequential).into(),
+    };
+    match (pattern, op) {
+        (Pattern::Chase, _) => link(context, walk, item)?,
+        (_, Op::Read | Op::Copy) => buffers[0].fill(FILLING)?,
+        _ => {}
+    }
+    bench.facts.numa_node = buffers[0].numa_node();
+    bench.facts.bytes_per_job = Some(memory.bytes_per_job(&layout));
+
+    let entry =
+        if pattern == Pattern::Chase { format!("chase_{item}") } else { format!("{op}_{item}") };
+    let geometry =
+        shape.resolve(context, BLOCK, |threads, _| visits.div_ceil(threads / tile * RUN_LENGTH))?;
+    let kernel =
+        Stamped::new(bench, context, context.kernel(kernels::MEMORY, &entry)?, geometry, shape)?;
+    Ok(Box::new(kernel.with(walk).using(buffers, move |report, buffers| {
+        ensure!(
+            report.work == visits * tile,
+            "the GPU made {} of {} accesses",
+            report.work,
+            visits * tile
+        );
+        // Only in these patterns is it known what each slot should now hold.
+        for slot in spot_checks(visits.min(slots) as usize).map(|slot| slot as u64) {
+            let last_item = shift + slot * slot_bytes + (tile - 1) * item;
+            let found = u64::from(buffers[buffers.len() - 1].read::<u32>(last_item as usize)?);
+            let right = match (pattern, op) {
+                (Pattern::Chase, _) => found < slots && (found != slot || slots == 1),
+                (Pattern::Sequential, Op::Write | Op::Cas) => found == 1,
+                (Pattern::Sequential, Op::Add) => {
+                    found == (visits - slot).div_ceil(slots) % (1 << 32)
+                }
+                (Pattern::Sequential, Op::Copy) => {
+                    found == u64::from(u32::from_ne_bytes([FILLING; 4]))
+                }
+                _ => true,
+            };
+            ensure!(right, "after a job, slot {slot} wrongly holds {found}");
+        }
+        Ok(())
+    })))
+}
+
+fn link(context: &Context, walk: Walk, item: u64) -> Result<()> {
+    let (kernel, stream) = (context.kernel(kernels::MEMORY, "link")?, Stream::null(context)?);
+    let args = Args::default().with(walk).with(item).with(walk.slots.next_power_of_two() - 1);
+    stream.launch(&kernel, &Shape::default().filling(context)?, &args)?;
+    Ok(stream.synchronize()?)
+}

@@ -1,0 +1,143 @@
+//! Watching a copy's pages arrive. The watcher polls each page's last byte, and then clears it for
+//! the next copy.
+
+use std::sync::atomic::Ordering;
+
+use anyhow::Result;
+use kernels::abi::Report;
+use model::Nanos;
+use model::rows::PageRow;
+use testbench::time::now;
+use testbench::{Buffer, Context, Pinned, StopFlag, Stream};
+
+use crate::gpu::{GpuWork, Holds, Shape, Stamped};
+use crate::recorder::Recorder;
+use crate::workload::Bench;
+
+pub const PAGE: usize = 4096;
+/// A pause between two pages that is longer than this is a gap, and no interrupt of the watcher.
+const THRESHOLD: Nanos = Nanos::micros(100);
+
+/// Room for the pages of several copies, since they arrive at over ten million a second.
+fn slots(bench: &mut Bench, pages: usize) -> usize {
+    bench.facts.threshold_ns = Some(THRESHOLD);
+    let all = bench.spec.timing.jobs.map_or(usize::MAX, |jobs| pages.saturating_mul(jobs as usize));
+    all.min(1 << 21).max(pages)
+}
+
+pub(crate) fn watched_by_gpu(
+    bench: &mut Bench,
+    context: &Context,
+    to: Buffer,
+    from: Buffer,
+) -> Result<Box<dyn GpuWork>> {
+    context.require_asynchronous_launches()?;
+    let (pages, shape) = (to.size().div_ceil(PAGE), Shape::default());
+    // Few enough that all are resident at once.
+    let geometry = shape.resolve(context, 1, |_, sms| (8 * sms).min(pages as u64))?;
+    let mut kernel = Stamped::new(
+        bench,
+        context,
+        context.kernel(kernels::ARRIVALS, "watch_pages")?,
+        geometry,
+        &shape,
+    )?;
+    let slots = slots(bench, pages);
+    let ring = kernel.ring(bench, slots, Holds::Pages { per_job: pages as u64 })?;
+    let watching = Pinned::new(context, 1)?;
+    let kernel =
+        kernel.with(to.address()).with(to.size() as u64).with(ring).with(watching.address());
+    Ok(Box::new(GpuWatch {
+        beside: Stream::new(context, 0)?,
+        kernel,
+        watching,
+        stop: bench.stop.clone(),
+        to,
+        from,
+    }))
+}
+
+struct GpuWatch {
+    beside: Stream,
+    kernel: Stamped,
+    watching: Pinned<u32>,
+    stop: StopFlag,
+    to: Buffer,
+    from: Buffer,
+}
+
+impl GpuWork for GpuWatch {
+    fn enqueue(&mut self, stream: &Stream) -> Result<()> {
+        // Pages that came before the watcher ran would all get one late stamp.
+        self.watching.word(0).store(0, Ordering::Release);
+        self.kernel.enqueue(&self.beside)?;
+        while self.watching.read(0) == 0 && !self.stop.is_raised() {}
+        Ok(stream.copy(&self.to, &self.from)?)
+    }
+
+    /// In turn and not together: a first copy may load code, which waits for running kernels.
+    fn rehearse(&mut self, stream: &Stream) -> Result<()> {
+        stream.copy(&self.to, &self.from)?;
+        stream.synchronize()?;
+        self.kernel.enqueue(&self.beside)?;
+        Ok(self.beside.synchronize()?)
+    }
+
+    fn report(&self, job: u64) -> Result<Option<Report>> {
+        self.beside.synchronize()?;
+        Ok(Some(Report { stopped: self.kernel.report_of(job).stopped, ..Report::default() }))
+    }
+
+    fn reset(&mut self) -> Result<()> {
+        self.kernel.reset()
+    }
+}
+
+pub(crate) fn watched_by_cpu(bench: &mut Bench, to: Buffer, from: Buffer) -> Box<dyn GpuWork> {
+    let slots = slots(bench, to.size().div_ceil(PAGE));
+    let (recorder, tap) = Recorder::new(slots, PageRow::default(), |rows| &mut rows.pages);
+    bench.taps.push(tap);
+    Box::new(CpuWatch { recorder, stop: bench.stop.clone(), job: 0, to, from })
+}
+
+struct CpuWatch {
+    recorder: Recorder<PageRow>,
+    stop: StopFlag,
+    job: u64,
+    to: Buffer,
+    from: Buffer,
+}
+
+impl GpuWork for CpuWatch {
+    fn enqueue(&mut self, stream: &Stream) -> Result<()> {
+        // A look at one page takes longer than a page takes to arrive, so several are looked at together.
+        const WINDOW: usize = 16;
+        stream.copy(&self.to, &self.from)?;
+        let size = self.to.size();
+        let last_byte = |page: usize| self.to.host_byte(size.min((page + 1) * PAGE) - 1);
+        let (mut next, pages) = (0, size.div_ceil(PAGE));
+        while next < pages && !self.stop.is_raised() {
+            let arrived = (next..pages.min(next + WINDOW))
+                .take_while(|&page| last_byte(page).load(Ordering::Acquire) != 0)
+                .count();
+            let seen_by_cpu = (arrived > 0).then(now);
+            for page in next..next + arrived {
+                last_byte(page).store(0, Ordering::Relaxed);
+                self.recorder.record(PageRow {
+                    job: self.job,
+                    page: page as u32,
+                    seen_by_cpu,
+                    seen_by_gpu: None,
+                });
+            }
+            next += arrived;
+        }
+        self.job += 1;
+        Ok(())
+    }
+
+    fn reset(&mut self) -> Result<()> {
+        self.job = 0;
+        Ok(())
+    }
+}
