@@ -9,5 +9,7 @@ for source in *.cu; do
   read -r chip ptx < <(sed -n 's|^// Needs \(sm_[0-9]*\) and \(ptx[0-9]*\)\.$|\1 \2|p' "$source") || true
   clang-19 -x cuda --cuda-device-only -nocudainc -nocudalib --cuda-path=/nonexistent \
     --cuda-gpu-arch="${chip:-sm_60}" --cuda-feature="+${ptx:-ptx63}" -std=c++17 -O3 -ffp-contract=off \
-    -Wall -Wextra -Werror -S "$source" -o "$out/${source%.cu}.ptx"
+    -Wall -Wextra -Werror -S "$source" -o - |
+    # Comments would be a third of what each binary embeds.
+    sed '/^\s*\/\//d; /^\s*$/d' >"$out/${source%.cu}.ptx"
 done

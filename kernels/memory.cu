@@ -5,7 +5,7 @@
 // every access reaches the L2.
 #include "job.cuh"
 
-constexpr u32 RUN_LENGTH = 16, IN_FLIGHT = 4;
+constexpr u32 RUN_LENGTH = 16;
 
 struct Walk {
   char *from, *to;  // the same, except in a copy
@@ -83,6 +83,7 @@ DEVICE u32 visit(const Walk &walk, u64 within, u64 &key, u64 &slot) {
 
 template <Op OP, u32 BYTES>
 DEVICE void traffic(const Job &job, const Walk &walk) {
+  constexpr u32 IN_FLIGHT = BYTES == 16 || (OP == COPY && BYTES == 8) ? 4 : 8;  // as registers allow
   // Each job goes on from where the last left off, so a short one does not stay in the cache.
   SHARED u64 first_visit;
   if (thread_index() == 0) first_visit = job.state->launches * walk.visits;

@@ -15,9 +15,9 @@ def main() -> None:
     model = torch.nn.TransformerEncoder(layer, num_layers=6).half().cuda().eval()
     request = torch.randn(1, 128, 768, dtype=torch.half, device="cuda")
 
-    @torch.inference_mode()
     def infer() -> None:
-        model(request)
+        with torch.inference_mode():
+            model(request)
         torch.cuda.synchronize()
 
     for _ in range(WARM_UPS):

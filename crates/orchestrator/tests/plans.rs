@@ -95,6 +95,60 @@ fn each_fault_in_a_task_is_given_its_line_column_and_cause() {
 }
 
 #[test]
+fn keys_of_each_kind_and_way_of_sharing_are_checked() {
+    let cases = [
+        ("'memory', item = 12", "`item` must be 4, 8 or 16"),
+        ("'memory', op = 'add', item = 16", "`add` works on items of 4 or 8"),
+        ("'memory', size = 'twoxL2'", "a multiple of the L2"),
+        ("'memory', hot = '1KiB'", "`hot` has no effect"),
+        ("'memory', threads = 8", "a block must hold a `tile`"),
+        ("'compute', ilp = 3", "`ilp` must be 1, 2, 4 or 8"),
+        ("'compute', unit = 'tensor', threads = 33", "whole warps"),
+        ("'matmul', sms = 8", "`sms` has no effect: only `mps` and `green`"),
+        ("'matmul', sms = '120%'", "a count of SMs, or a share"),
+        ("'copy', size = '1MiB', watch = 'cpu'", "the CPU can watch only"),
+        (
+            "'copy', size = '1MiB', batch = 2, launch = 'graph'",
+            "a batch of copies cannot be captured",
+        ),
+        ("'kernel', file = 'absent.ptx'", "there is no file"),
+        (
+            "'kernel', file = 'Cargo.toml', entry = 'e', args = [{ u32 = -1 }]",
+            "-1 is not a value of u32",
+        ),
+        (
+            "'kernel', file = 'Cargo.toml', entry = 'e', args = [{ u32 = 1, f32 = 1 }]",
+            "each table is one argument",
+        ),
+        ("'sequence', steps = [{ kind = 'alloc', size = '1MiB' }]", "never freed"),
+        ("'sequence', steps = [{ kind = 'free' }]", "nothing is allocated"),
+        ("'sequence', steps = [{ kind = 'spin' }]", "a step must end"),
+        ("'sequence', steps = [{ kind = 'nap' }]", "a step's `kind` is"),
+        ("'sequence', steps = [{ kind = 'sync' }], launch = 'graph'", "cannot be captured"),
+        ("'command', argv = []", "must name a program"),
+        ("'command', argv = 'ls -l'", "`argv`: expected a list"),
+    ];
+    for (keys, cause) in cases {
+        let error =
+            read(&format!("duration = '1s'\ntask = [{{ name = 'a', kind = {keys} }}]"), &[])
+                .unwrap_err();
+        assert!(error.starts_with("f:2:") && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn values_that_clash_skip_their_point_in_a_sweep_and_are_an_error_outside_one() {
+    let text = "duration = '1s'\ntask = [{ name = 'p', kind = 'command', argv = ['x'] }]\nsweep = { sharing = ['green', 'mps'] }";
+    let skipped: Vec<_> =
+        read(text, &[]).unwrap().experiment.points.into_iter().map(|point| point.skipped).collect();
+    assert_eq!(
+        skipped,
+        [Some("a `command` is a process of its own, so it cannot share by `green`".into()), None]
+    );
+    refused(text, &["sharing=streams"], "f:2:30: a `command` is a process of its own");
+}
+
+#[test]
 fn faults_of_the_whole_file_and_of_options_are_placed_too() {
     refused("", &[], "f:1:1: there is no task to run");
     refused(

@@ -1,5 +1,4 @@
-//! Watching a copy's pages arrive. The watcher polls each page's last byte, and then clears it for
-//! the next copy.
+//! Watching a copy's pages arrive. The watcher polls each page's last byte.
 
 use std::sync::atomic::Ordering;
 
@@ -8,7 +7,7 @@ use kernels::abi::Report;
 use model::Nanos;
 use model::rows::PageRow;
 use testbench::time::now;
-use testbench::{Buffer, Context, Pinned, StopFlag, Stream};
+use testbench::{Buffer, Context, Location, Pinned, StopFlag, Stream};
 
 use crate::gpu::{GpuWork, Holds, Shape, Stamped};
 use crate::recorder::Recorder;
@@ -93,11 +92,19 @@ impl GpuWork for GpuWatch {
     }
 }
 
-pub(crate) fn watched_by_cpu(bench: &mut Bench, to: Buffer, from: Buffer) -> Box<dyn GpuWork> {
+/// Clearing each page would make the watcher fall behind, so jobs take turns between two sources
+/// that hold different bytes.
+pub(crate) fn watched_by_cpu(
+    bench: &mut Bench,
+    context: &Context,
+    to: Buffer,
+    from: Buffer,
+) -> Result<Box<dyn GpuWork>> {
     let slots = slots(bench, to.size().div_ceil(PAGE));
     let (recorder, tap) = Recorder::new(slots, PageRow::default(), |rows| &mut rows.pages);
     bench.taps.push(tap);
-    Box::new(CpuWatch { recorder, stop: bench.stop.clone(), job: 0, to, from })
+    let sources = [(from.read(0)?, from), (0, Buffer::new(context, Location::Device, to.size())?)];
+    Ok(Box::new(CpuWatch { recorder, stop: bench.stop.clone(), job: 0, to, sources }))
 }
 
 struct CpuWatch {
@@ -105,24 +112,26 @@ struct CpuWatch {
     stop: StopFlag,
     job: u64,
     to: Buffer,
-    from: Buffer,
+    /// Each with the byte that fills it. The next job's comes first.
+    sources: [(u8, Buffer); 2],
 }
 
 impl GpuWork for CpuWatch {
     fn enqueue(&mut self, stream: &Stream) -> Result<()> {
         // A look at one page takes longer than a page takes to arrive, so several are looked at together.
         const WINDOW: usize = 16;
-        stream.copy(&self.to, &self.from)?;
+        stream.copy(&self.to, &self.sources[0].1)?;
+        let awaited = self.sources[0].0;
+        self.sources.swap(0, 1);
         let size = self.to.size();
         let last_byte = |page: usize| self.to.host_byte(size.min((page + 1) * PAGE) - 1);
         let (mut next, pages) = (0, size.div_ceil(PAGE));
         while next < pages && !self.stop.is_raised() {
             let arrived = (next..pages.min(next + WINDOW))
-                .take_while(|&page| last_byte(page).load(Ordering::Acquire) != 0)
+                .take_while(|&page| last_byte(page).load(Ordering::Acquire) == awaited)
                 .count();
             let seen_by_cpu = (arrived > 0).then(now);
             for page in next..next + arrived {
-                last_byte(page).store(0, Ordering::Relaxed);
                 self.recorder.record(PageRow {
                     job: self.job,
                     page: page as u32,

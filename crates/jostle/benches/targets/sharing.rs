@@ -23,17 +23,21 @@ pub(crate) fn facts(lab: &mut Lab) {
         ["slice_ns", "gap_ns"].map(|key| run.figure(&format!("0/tasks/c-0/{key}/p50")));
     println!("two processes copying from the GPU: turns of {slice} ns, pauses of {gap} ns");
 
-    let text = "sharing = 'streams'\nsweep = { s.env.CUDA_DEVICE_MAX_CONNECTIONS = [8, 16] }
-        [[task]]\nname = 's'\nkind = 'sequence'\ncount = 10\njobs = 1\nsteps = [KERNEL, KERNEL, KERNEL, KERNEL]";
-    let run =
-        lab.run(&text.replace("KERNEL", "{ kind = 'spin', time = '10ms', threads = 32 }"), "");
+    // Released 0.1 ms apart, so that each has queued its kernels before the next begins.
+    let steps = ["{ kind = 'spin', time = '10ms', threads = 32 }"; 4].join(", ");
+    let task = |task| {
+        format!(
+            "[[task]]\nname = 's-{task}'\nkind = 'sequence'\njobs = 1\nrelease = '{task}00us'\nsteps = [{steps}]\n"
+        )
+    };
+    let sweep = "sharing = 'streams'\nsweep = { s-0.env.CUDA_DEVICE_MAX_CONNECTIONS = [8, 16] }\n";
+    let run = lab.run(&(sweep.to_owned() + &(0..10).map(task).collect::<String>()), "");
     for (point, connections) in [8, 16].into_iter().enumerate() {
-        let mut delays: Vec<_> = (0..10)
+        let delays: Vec<_> = (0..10)
             .map(|task| run.figure(&format!("{point}/tasks/s-{task}/start_delay_ns/max")) / 1e6)
             .collect();
-        delays.sort_by(f64::total_cmp);
         println!(
-            "ten streams of four 10 ms kernels, {connections} connections: they start at {delays:.1?} ms"
+            "ten streams of four 10 ms kernels, {connections} connections: they start {delays:.1?} ms late"
         );
     }
 

@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use testbench::time::now;
 
 use crate::standin;
-use crate::support::{Lab, are_disjoint, interval, is_alive, wait_for};
+use crate::support::{Lab, are_disjoint, arrivals, interval, is_alive, wait_for};
 
 #[test]
 fn a_count_that_is_no_whole_number_is_a_usage_error() {
@@ -15,6 +15,8 @@ fn a_count_that_is_no_whole_number_is_a_usage_error() {
             "copy_contender 1 # to",
             "copy_contender # 1 to",
             "preemption_logger #",
+            "measure_launch_oh #",
+            "copy_monitor -c -s#",
         ] {
             assert!(
                 lab.call(&line.replace('#', count)).expect(2).stderr.contains(count),
@@ -134,4 +136,33 @@ fn the_logger_prints_its_open_interval_on_ctrl_c_in_either_clock() {
     let (raw_start, _) =
         interval(lab.call("preemption_logger 10 -r --duration 50ms").expect(0).stdout.trim_end());
     assert!(raw_start > 1 << 60, "the GPU's clock counts from 1970");
+}
+
+#[test]
+fn the_copy_monitor_prints_each_page_of_each_copy_and_takes_one_gpu_watcher_at_most() {
+    let lab = standin("");
+    let printed = lab.call("copy_monitor -s 100 -cc").expect(0).stdout;
+    assert_eq!(
+        printed
+            .lines()
+            .map(arrivals)
+            .map(|pages| (pages.len(), pages.is_sorted()))
+            .collect::<Vec<_>>(),
+        [(100, true); 2]
+    );
+    lab.call("copy_monitor -s 100 -g -c -g").expect_error(2, &["time-slice each other"]);
+    lab.call("copy_monitor -s 100").expect(2);
+}
+
+#[test]
+fn launches_and_starts_are_timed_a_line_each() {
+    let lab = standin("");
+    let samples = lab.call("measure_launch_oh 7").expect(0).stdout;
+    assert_eq!(samples.lines().filter(|line| line.parse::<u64>().unwrap() > 0).count(), 7);
+
+    lab.write("slow.sh", "echo $MARK; sleep 0.2; exec \"$@\"");
+    let start = lab.call("measure_startup_oh -e MARK=a=b sh -e slow.sh").expect(0);
+    assert!(start.stdout.trim().parse::<u64>().unwrap() > 200_000_000 && start.stderr == "a=b\n");
+    lab.call("measure_startup_oh true").expect_error(1, &["without running the kernel"]);
+    lab.call("measure_startup_oh -e MARK").expect(2);
 }

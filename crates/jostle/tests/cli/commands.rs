@@ -62,7 +62,20 @@ fn a_folder_that_holds_anything_is_never_overwritten() {
     lab.call("jostle report .").expect_error(2, &["not a run folder"]);
 }
 
-/// Each ```toml block of the manual is a whole experiment.
+#[test]
+fn the_example_files_are_valid() {
+    let lab = no_gpu();
+    for example in ["kernel/saxpy.toml", "pytorch/sharing.toml"] {
+        let file =
+            std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples").join(example);
+        assert!(
+            lab.command("jostle check").arg(file).output().unwrap().status.success(),
+            "{example}"
+        );
+    }
+}
+
+/// Each TOML block of the manual is a whole experiment.
 #[test]
 fn every_experiment_in_the_manual_is_valid() {
     let (lab, root) = (no_gpu(), std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));

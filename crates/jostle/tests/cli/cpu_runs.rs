@@ -183,6 +183,23 @@ fn tasks_that_name_a_process_share_it_and_its_variables() {
 }
 
 #[test]
+fn memory_on_the_cpu_counts_its_accesses_and_skips_what_makes_no_sense() {
+    let text = "task = [{ name = 'm', kind = 'memory', size = '64KiB', item = 8, jobs = 2 }]
+        sweep = { m.pattern = ['random', 'chase'], m.op = ['read', 'copy'] }";
+    let mut lab = Lab::new();
+    let run = lab.run(&on_cpu(text), "");
+    let record = run.record();
+    let per_job = [0, 1, 2].map(|trial| {
+        (
+            run.rows::<JobRow>(trial, 0)[1].work.unwrap(),
+            record.trials[trial].tasks[0].facts.bytes_per_job.unwrap(),
+        )
+    });
+    assert_eq!(per_job, [(8192, 65_536), (8192, 131_072), (512, 4096)]);
+    assert_eq!(run.summary()["points"][3]["skipped"], "a chase only reads");
+}
+
+#[test]
 fn a_placement_takes_effect_or_fails_the_run() {
     let text = on_cpu("task = [{ name = 'a', kind = 'spin', iterations = 1, jobs = 1 }]");
     let mut lab = Lab::new();

@@ -5,8 +5,10 @@ mod commands;
 mod cpu_runs;
 mod drivers;
 mod faults;
+mod programs;
 mod recordings;
 mod shared;
+mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -106,7 +106,7 @@ impl Params for Copies {
         match self.watch {
             None => Ok(Box::new(GpuCopy { batch, to, from })),
             Some(Watcher::Gpu) => pages::watched_by_gpu(bench, context, to, from),
-            Some(Watcher::Cpu) => Ok(pages::watched_by_cpu(bench, to, from)),
+            Some(Watcher::Cpu) => pages::watched_by_cpu(bench, context, to, from),
         }
     }
 

@@ -11,6 +11,8 @@ use crate::workload::Bench;
 
 /// Every byte of what is read or copied.
 const FILLING: u8 = 0xA5;
+/// What a thread accesses in the default geometry.
+const THREAD_BYTES: u64 = 256;
 
 pub(super) fn build(
     memory: &Memory,
@@ -46,8 +48,12 @@ pub(super) fn build(
 
     let entry =
         if pattern == Pattern::Chase { format!("chase_{item}") } else { format!("{op}_{item}") };
-    let geometry =
-        shape.resolve(context, BLOCK, |threads, _| visits.div_ceil(threads / tile * RUN_LENGTH))?;
+    // Enough work for each block to outweigh its stamps, unless that would leave SMs idle.
+    let blocks = |threads: u64, sms: u64| {
+        let of_one_run = visits.div_ceil(threads / tile * RUN_LENGTH);
+        of_one_run.div_ceil(THREAD_BYTES / RUN_LENGTH / item).max(of_one_run.min(32 * sms))
+    };
+    let geometry = shape.resolve(context, BLOCK, blocks)?;
     let kernel =
         Stamped::new(bench, context, context.kernel(kernels::MEMORY, &entry)?, geometry, shape)?;
     Ok(Box::new(kernel.with(walk).using(buffers, move |report, buffers| {

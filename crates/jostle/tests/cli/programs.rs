@@ -1,0 +1,141 @@
+//! The kind `command`.
+
+use std::time::Duration;
+
+use model::Nanos;
+use model::rows::JobRow;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::standin;
+use crate::support::{Ended, Lab, is_alive, wait_for};
+
+/// A task that runs a shell script, with these further keys.
+fn script(text: &str, keys: &str) -> String {
+    format!(
+        "device = 'cpu'\n[[task]]\nname = 'p'\nkind = 'command'\nargv = ['sh', '-c', '''{text}''']\n{keys}"
+    )
+}
+
+fn output(run: &Ended, file: &str) -> String {
+    std::fs::read_to_string(run.folder.path().join("records").join(file)).unwrap()
+}
+
+#[test]
+fn each_run_of_a_program_is_a_job_and_its_arguments_stay_text() {
+    let text = "device = 'cpu'
+        task = [{ name = 'p', kind = 'command', argv = ['echo', 'a b', '$HOME;', '*'], jobs = 3, period = '30ms', victim = true }]";
+    let mut lab = Lab::new();
+    let run = lab.run(text, "");
+    assert_eq!(
+        [output(&run, "0/0.stdout"), output(&run, "1/0.stdout")],
+        [(); 2].map(|()| "a b $HOME; *\n".repeat(3))
+    );
+    assert_eq!(run.figure("0/tasks/p/alone/jobs"), 3.0);
+    assert!(run.summary()["points"][0]["tasks"]["p"].get("start_delay_ns").is_none());
+}
+
+#[test]
+fn a_program_runs_beside_its_file_on_the_gpu_that_the_task_names() {
+    let lab = standin("");
+    std::fs::create_dir(lab.path("sub")).unwrap();
+    lab.write("sub/here", "found ");
+    lab.write(
+        "sub/e.toml",
+        &script("cat here; echo $CUDA_VISIBLE_DEVICES", "jobs = 1\ndevice = 1"),
+    );
+    lab.call("jostle run sub/e.toml --out run").expect(0);
+    let printed = std::fs::read_to_string(lab.path("run/records/0/0.stdout")).unwrap();
+    assert_eq!(printed, "found GPU-bbbbbbbb-bbbb-bbbb-bbbb-bbbbbbbbbbbb\n");
+}
+
+#[test]
+fn a_missing_or_failing_program_is_named_and_earlier_points_are_kept() {
+    let text = "device = 'cpu'\ntask = [{ name = 'p', kind = 'command', jobs = 1 }]\nsweep = { p.argv = [['true'], ['no-such-program']] }";
+    let mut lab = Lab::new();
+    let run =
+        lab.start(text, "").wait().expect_error(1, &["task `p`", "no program `no-such-program`"]);
+    assert_eq!(run.figure("0/tasks/p/jobs"), 1.0);
+    lab.start(&script("echo out of cheese >&2; exit 7", "jobs = 1"), "")
+        .wait()
+        .expect_error(1, &["task `p`", "exit status: 7", "out of cheese", "0.stderr"]);
+}
+
+#[test]
+fn a_program_that_follows_the_protocol_is_started_once_and_released_by_the_schedule() {
+    let service = "sleep 0.3; echo ready >&3; while read job; do echo job $job; sleep 0.02; echo done >&3; done; echo bye";
+    let mut lab = Lab::new();
+    let run = lab.run(&script(service, "protocol = true\nperiod = '50ms'\njobs = 3"), "");
+    assert_eq!(output(&run, "0/0.stdout"), "job 0\njob 1\njob 2\nbye\n");
+    let jobs = run.rows::<JobRow>(0, 0);
+    assert!(
+        jobs.iter().all(|job| job.finished && job.done - job.issue.unwrap() >= Nanos::millis(20))
+    );
+    assert_eq!(jobs[2].release - jobs[0].release, Nanos::millis(100));
+}
+
+#[test]
+fn a_program_may_report_when_its_own_job_ended() {
+    // The spinner prints host times, so it serves as this script's clock.
+    let service = "echo ready >&3; read job; set -- $(constant_cycles_kernel 0 --device cpu 2>&1); sleep 0.1; echo $7; echo done $7 >&3; read job";
+    let mut lab = Lab::new();
+    let run = lab.run(&script(service, "protocol = true\njobs = 1"), "");
+    assert_eq!(run.rows::<JobRow>(0, 0)[0].done.0.to_string(), output(&run, "0/0.stdout").trim());
+}
+
+#[test]
+fn each_breach_of_the_protocol_is_named() {
+    let mut lab = Lab::new();
+    let breaches = [
+        ("echo no model >&2", "before it said `ready`: no model"),
+        ("echo hello >&3; cat", "said \"hello\", where the protocol has `ready`"),
+        ("echo ready >&3; read job; exit 3", "ended (exit status: 3) before it said `done`"),
+        ("echo ready >&3; read job; echo done 5 >&3; cat", "said \"done 5\""),
+        ("cat", "`p` did not become ready within 1.00 s"),
+    ];
+    for (text, cause) in breaches {
+        lab.start(&script(text, "protocol = true\njobs = 1"), "--set setup_timeout=1s")
+            .wait()
+            .expect_error(1, &[cause]);
+    }
+}
+
+#[test]
+fn all_that_a_program_started_ends_with_the_run_however_that_ends() {
+    // `timeout` moves to a process group of its own, and the rest ignore SIGTERM.
+    let stubborn = script(
+        "trap '' TERM; timeout 60 sh -c 'echo $$ >> pids; exec sleep 60' & sleep 60 & echo $! >> pids; echo $$ >> pids; wait",
+        "",
+    );
+    let mut lab = Lab::new();
+    let endings = [
+        None,
+        Some((false, Signal::SIGINT)),
+        Some((false, Signal::SIGKILL)),
+        Some((true, Signal::SIGKILL)),
+    ];
+    for ending in endings {
+        lab.write("pids", "");
+        let running = lab.start(
+            &stubborn,
+            if ending.is_some() { "--set duration=60s" } else { "--set duration=500ms" },
+        );
+        let pids = || {
+            std::fs::read_to_string(lab.path("pids"))
+                .unwrap()
+                .lines()
+                .map(|pid| Pid::from_raw(pid.parse().unwrap()))
+                .collect::<Vec<_>>()
+        };
+        wait_for("the program", || pids().len() == 3);
+        ending.inspect(|&(to_worker, signal)| {
+            kill(if to_worker { running.workers()[0] } else { running.pid() }, signal).unwrap()
+        });
+        let run = running.wait();
+        assert!(!pids().into_iter().any(is_alive), "after {ending:?}");
+        match ending {
+            Some(_) => assert!(run.took < Duration::from_secs(2), "{ending:?} took {:?}", run.took),
+            None => assert_eq!(run.expect(0).summary()["warnings"], serde_json::json!([])),
+        }
+    }
+}
