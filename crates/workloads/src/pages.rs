@@ -118,18 +118,21 @@ struct CpuWatch {
 
 impl GpuWork for CpuWatch {
     fn enqueue(&mut self, stream: &Stream) -> Result<()> {
-        // A look at one page takes longer than a page takes to arrive, so several are looked at together.
-        const WINDOW: usize = 16;
+        // A look at a page can take longer than a page takes to arrive. Pages come in order, so a
+        // watcher that has fallen behind catches up by looking only at the last of a few.
+        const LEAP: usize = 4;
         stream.copy(&self.to, &self.sources[0].1)?;
         let awaited = self.sources[0].0;
         self.sources.swap(0, 1);
         let size = self.to.size();
-        let last_byte = |page: usize| self.to.host_byte(size.min((page + 1) * PAGE) - 1);
+        let has_arrived = |page: usize| {
+            self.to.host_byte(size.min((page + 1) * PAGE) - 1).load(Ordering::Acquire) == awaited
+        };
         let (mut next, pages) = (0, size.div_ceil(PAGE));
         while next < pages && !self.stop.is_raised() {
-            let arrived = (next..pages.min(next + WINDOW))
-                .take_while(|&page| last_byte(page).load(Ordering::Acquire) == awaited)
-                .count();
+            let leap = LEAP.min(pages - next);
+            let arrived =
+                if has_arrived(next + leap - 1) { leap } else { has_arrived(next).into() };
             let seen_by_cpu = (arrived > 0).then(now);
             for page in next..next + arrived {
                 self.recorder.record(PageRow {

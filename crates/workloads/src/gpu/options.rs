@@ -77,6 +77,20 @@ impl Options {
         if let Some(what) = no_graph.filter(|_| options.launch == Launch::Graph) {
             return Err(keys.clash("launch", format!("{what} cannot be captured as a graph")));
         }
+        if let Some(what) = kind.host_part().filter(|_| options.launch == Launch::Gated) {
+            return Err(keys
+                .clash("launch", format!("{what} needs the host, which a gate cannot hold back")));
+        }
+        if let Kind::Copy(copy) = kind
+            && options.null_stream
+        {
+            let unfit = (copy.batch > 1)
+                .then_some("a batch of copies")
+                .or(copy.watch.map(|_| "a watched copy"));
+            unfit.map_or(Ok(()), |what| {
+                Err(keys.clash("stream", format!("{what} cannot use the null stream")))
+            })?;
+        }
         Ok(options)
     }
 }

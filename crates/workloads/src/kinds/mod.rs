@@ -158,7 +158,11 @@ impl Kind {
     }
 
     pub(crate) fn can_queue(&self) -> bool {
-        !self.is_endless() && self.params().host_part().is_none()
+        !self.is_endless() && self.host_part().is_none()
+    }
+
+    pub(crate) fn host_part(&self) -> Option<&'static str> {
+        self.params().host_part()
     }
 
     pub(crate) fn uncapturable(&self) -> Option<&'static str> {

@@ -142,7 +142,7 @@ impl Params for Sequence {
 
     fn host_part(&self) -> Option<&'static str> {
         self.steps.iter().find_map(|step| match step {
-            Step::Work(kind) => kind.params().host_part(),
+            Step::Work(kind) => kind.host_part(),
             Step::Memset(_) => None,
             _ => Some("an alloc, free, sync or delay step"),
         })
