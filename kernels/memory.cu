@@ -13,6 +13,7 @@ struct Walk {
   u32 tile, random;
 };
 
+// A swap replaces 0 with 0, so that every one succeeds.
 template <u32 BYTES>
 struct Item;
 
@@ -22,7 +23,7 @@ struct Item<4> {
   DEVICE void load(const char *at) { asm volatile("ld.global.cg.u32 %0, [%1];" : "=r"(word) : "l"(at)); }
   DEVICE void store(char *at) const { asm volatile("st.global.cg.u32 [%0], %1;" ::"l"(at), "r"(word)); }
   DEVICE void add(char *at) const { asm volatile("red.global.add.u32 [%0], %1;" ::"l"(at), "r"(word)); }
-  DEVICE void swap(char *at) { asm volatile("atom.global.cas.b32 %0, [%1], 0, %0;" : "+r"(word) : "l"(at)); }
+  DEVICE void swap(char *at) { asm volatile("atom.global.cas.b32 %0, [%1], 0, 0;" : "=r"(word) : "l"(at)); }
   DEVICE u32 fold() const { return word; }
 };
 
@@ -32,7 +33,7 @@ struct Item<8> {
   DEVICE void load(const char *at) { asm volatile("ld.global.cg.u64 %0, [%1];" : "=l"(word) : "l"(at)); }
   DEVICE void store(char *at) const { asm volatile("st.global.cg.u64 [%0], %1;" ::"l"(at), "l"(word)); }
   DEVICE void add(char *at) const { asm volatile("red.global.add.u64 [%0], %1;" ::"l"(at), "l"(word)); }
-  DEVICE void swap(char *at) { asm volatile("atom.global.cas.b64 %0, [%1], 0, %0;" : "+l"(word) : "l"(at)); }
+  DEVICE void swap(char *at) { asm volatile("atom.global.cas.b64 %0, [%1], 0, 0;" : "=l"(word) : "l"(at)); }
   DEVICE u32 fold() const { return word ^ word >> 32; }
 };
 

@@ -18,9 +18,9 @@ install "$tests" bundle/gpu-tests
 install "$benchmarks" bundle/benchmarks
 install scripts/bundle/run.sh bundle/
 
-size=$(du -sm bundle | cut -f1)
-echo "bundle/ holds $size MiB. Copy it to the GPU machine, and run run.sh in it."
-((size < limit_mib)) || {
+kib=$(du -sk bundle | cut -f1)
+echo "bundle/ holds $kib KiB. Copy it to the GPU machine, and run run.sh in it."
+((kib < limit_mib * 1024)) || {
   echo "That is over the limit of $limit_mib MiB." >&2
   exit 1
 }

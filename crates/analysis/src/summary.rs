@@ -80,6 +80,8 @@ pub struct TaskSummary {
     pub kind: String,
     #[serde(skip)]
     pub on_gpu: bool,
+    #[serde(skip)]
+    pub open_ended: bool,
     pub dropped_records: u64,
     /// Its records are all there: none was dropped, and its process was not lost.
     #[serde(skip)]

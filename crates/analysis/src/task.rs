@@ -76,6 +76,7 @@ impl Tally {
         let mut summary = TaskSummary {
             group: task.group.clone(),
             kind: task.kind.clone(),
+            open_ended: task.open_ended,
             on_gpu: task.facts.gpu.is_some(),
             dropped_records: self.dropped,
             whole: self.dropped == 0 && !self.lost,

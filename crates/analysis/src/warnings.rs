@@ -1,10 +1,12 @@
 //! What a reader should know before trusting a run's figures.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 use model::Nanos;
 use model::run::{Run, TaskRun, Trial};
 
-use crate::{JobSummary, PointSummary, Statistic, TaskSummary, Telemetry, Warning};
+use crate::{PointSummary, Statistic, TaskSummary, Telemetry, Warning};
 
 /// A lone kernel that waits longer than this has lost the GPU to someone.
 const TENANT_GAP: Nanos = Nanos::micros(20);
@@ -21,10 +23,13 @@ pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
         };
         warnings.push(Warning { code, message: place + &message });
     };
-    // Once for a point, however many of its trials show it.
+    // Once for a point and a task, however many of its trials show it.
     let of_trials =
         run.trials.iter().flat_map(|trial| of_trial(trial).map(|found| (trial.point, found)));
-    for (point, (code, message)) in of_trials.unique_by(|(point, (code, _))| (*point, *code)) {
+    let subject = |(code, message): &Found| (*code, message.split('`').nth(1).map(String::from));
+    for (point, (code, message)) in
+        of_trials.chain(unequal_work(run)).unique_by(|(point, found)| (*point, subject(found)))
+    {
         points.get(point).inspect(|point| warn(code, point, message));
     }
     for point in points {
@@ -58,32 +63,54 @@ fn of_trial(trial: &Trial) -> impl Iterator<Item = Found> {
         (_, Some(others @ 1..)) => Some(format!("another tenant was present: NVML listed {others} more compute processes than the run had")),
         _ => None,
     });
-    let found =
-        [("cut_short", cut_short), ("disturbed", disturbed), ("uncovered", uncovered(trial))];
-    found.into_iter().filter_map(|(code, message)| Some((code, message?)))
+    let found = [("cut_short", cut_short), ("disturbed", disturbed)];
+    found.into_iter().filter_map(|(code, message)| Some((code, message?))).chain(uncovered(trial))
 }
 
-/// The first contender that was absent for more than 1% of a victim's window.
-fn uncovered(trial: &Trial) -> Option<String> {
+/// Each contender that was absent for more than 1% of a victim's window.
+fn uncovered(trial: &Trial) -> impl Iterator<Item = Found> {
     let window = |task: &TaskRun| Some((trial.start + task.release_ns, task.outcome?.ended));
-    let mut pairs = trial
+    let pairs = trial
         .tasks
         .iter()
         .filter(|task| task.victim && trial.complete)
         .cartesian_product(&trial.tasks);
-    pairs.find_map(|(victim, other)| {
+    pairs.filter_map(move |(victim, other)| {
         let ((from, to), (other_from, other_to)) = (window(victim)?, window(other)?);
-        let covered = (to.min(other_to) - from.max(other_from)).unsigned() as f64
-            / (to - from).unsigned() as f64;
+        let covered = (to.min(other_to) - from.max(other_from)).unsigned() as f64 / (to - from).unsigned() as f64;
+        let (contender, percent, name) = (&other.name, covered * 100.0, &victim.name);
         (covered < 0.99 && other.group != victim.group).then(|| {
-            format!(
-                "`{}` ran for only {:.0}% of the window of `{}`, whose slowdown is understated",
-                other.name,
-                covered * 100.0,
-                victim.name
-            )
+            ("uncovered", format!("`{contender}` ran for only {percent:.0}% of the window of `{name}`, whose slowdown is understated"))
         })
     })
+}
+
+/// The points at which `work`, or blocks counted in SMs, made a task's job another size than at its first.
+fn unequal_work(run: &Run) -> impl Iterator<Item = (usize, Found)> {
+    let tasks =
+        run.trials.iter().flat_map(|trial| trial.tasks.iter().map(|task| (trial.point, task)));
+    let mut firsts = HashMap::new();
+    // The other kinds' jobs are set by their data, whatever the geometry.
+    tasks.filter(|(_, task)| ["spin", "compute"].contains(&task.kind.as_str())).filter_map(
+        move |(point, task)| {
+            let (first, own) = (*firsts.entry(&task.name).or_insert(&task.facts), &task.facts);
+            let (sms, first_sms) = own.sms.zip(first.sms).filter(|(own, first)| own != first)?;
+            ((own.blocks, own.iterations) != (first.blocks, first.iterations)).then(|| {
+                let message = format!(
+                    "a job of `{}` is not the same work on these {sms} SMs as on {first_sms}",
+                    task.name
+                );
+                (
+                    point,
+                    (
+                        "unequal_work",
+                        message
+                            + ": give `iterations` and a number of `blocks` to compare the points",
+                    ),
+                )
+            })
+        },
+    )
 }
 
 fn of_telemetry(telemetry: &Telemetry) -> impl Iterator<Item = Found> {
@@ -112,14 +139,7 @@ fn of_task(who: &str, task: &TaskSummary) -> impl Iterator<Item = Found> {
         let count = task.dropped_records;
         ("dropped_records", format!("{count} records of {who} were dropped or cannot be read, so its counts and rates are low"))
     });
-    // A program that runs until it is stopped is one unfinished job by design.
-    let long_running = |jobs: &JobSummary| {
-        task.kind == "command"
-            && jobs.jobs == 1
-            && jobs.deadline_ns.is_none()
-            && task.alone.is_none()
-    };
-    let starved = task.jobs.as_ref().filter(|jobs| jobs.starved && !long_running(jobs)).map(|jobs| {
+    let starved = task.jobs.as_ref().filter(|jobs| jobs.starved && !(task.open_ended && jobs.jobs == 1)).map(|jobs| {
         let (unfinished, all) = (jobs.unfinished_jobs.unwrap_or(0), jobs.jobs);
         ("unfinished_jobs", format!("{who} left {unfinished} of {all} jobs unfinished, so its response times are lower bounds"))
     });

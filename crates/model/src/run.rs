@@ -127,6 +127,9 @@ pub struct TaskRun {
     pub process: usize,
     /// One job that runs to the end, so that it has no job metrics.
     pub endless: bool,
+    /// A program that may well run to the end, as a contender.
+    #[serde(default)]
+    pub open_ended: bool,
     pub gated: bool,
     pub release_ns: Nanos,
     pub deadline_ns: Option<Nanos>,

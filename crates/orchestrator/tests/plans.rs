@@ -129,7 +129,7 @@ fn keys_of_each_kind_and_way_of_sharing_are_checked() {
             "'sequence', steps = [{ kind = 'delay', time = '1ms' }], launch = 'gated'",
             "a gate cannot hold back",
         ),
-        ("'copy', size = '1MiB', watch = 'gpu', stream = 'null'", "cannot use the null stream"),
+        ("'copy', size = '1MiB', batch = 2, stream = 'null'", "cannot use the null stream"),
         ("'command', argv = []", "must name a program"),
         ("'command', argv = 'ls -l'", "`argv`: expected a list"),
     ];

@@ -77,6 +77,13 @@ impl RunFolder {
         fs::create_dir_all(&path).with_context(|| format!("cannot create {}", path.display()))
     }
 
+    /// Removes what the set-up of a trial left, when that trial will not run.
+    pub fn discard_trial(&self, trial: usize) -> Result<()> {
+        self.create_trial(trial)?;
+        let path = self.trial_path(trial);
+        fs::remove_dir_all(&path).with_context(|| format!("cannot remove {}", path.display()))
+    }
+
     /// Where a program's output goes, less the ending `.stdout` or `.stderr`.
     pub fn output_stem(&self, trial: usize, task: usize) -> Result<PathBuf> {
         self.create_trial(trial)?;

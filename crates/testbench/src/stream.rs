@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use cudarc::driver::sys::{self, CUevent_flags, CUresult};
+use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
 
 use crate::context::{Handle, Origin};
 use crate::{Args, Buffer, Context, Error, Geometry, Kernel, Result, safe};
@@ -16,16 +16,25 @@ pub struct Stream {
 impl Stream {
     /// A stream of the given priority, which the null stream blocks as it does any ordinary stream.
     pub fn new(context: &Context, priority: i32) -> Result<Self> {
+        Self::create(context, priority, CUstream_flags::CU_STREAM_DEFAULT)
+    }
+
+    /// A stream that the null stream neither blocks nor waits for.
+    pub fn independent(context: &Context) -> Result<Self> {
+        Self::create(context, 0, CUstream_flags::CU_STREAM_NON_BLOCKING)
+    }
+
+    fn create(context: &Context, priority: i32, flags: CUstream_flags) -> Result<Self> {
         let (mut raw, mut granted) = (ptr::null_mut(), 0);
         context.bind()?;
         // SAFETY: the pointer is to a live handle.
         unsafe {
             match context.origin() {
                 Origin::Green { raw: green, .. } => {
-                    let required = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+                    let required = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
                     safe!(sys::cuGreenCtxStreamCreate(&mut raw, green.0, required, priority))
                 }
-                _ => safe!(sys::cuStreamCreateWithPriority(&mut raw, 0, priority)),
+                _ => safe!(sys::cuStreamCreateWithPriority(&mut raw, flags as u32, priority)),
             }
         }?;
         let stream = Self { raw: Handle(raw), context: context.clone() };

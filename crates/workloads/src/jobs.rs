@@ -98,6 +98,7 @@ impl<'a> JobLoop<'a> {
                     break done.seen.min(end);
                 }
                 self.complete(done);
+                self.last_done = work.tidy().unwrap_or(self.last_done);
             }
         };
 

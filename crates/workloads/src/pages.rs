@@ -47,7 +47,7 @@ pub(crate) fn watched_by_gpu(
     let kernel =
         kernel.with(to.address()).with(to.size() as u64).with(ring).with(watching.address());
     Ok(Box::new(GpuWatch {
-        beside: Stream::new(context, 0)?,
+        beside: Stream::independent(context)?,
         kernel,
         watching,
         stop: bench.stop.clone(),

@@ -17,7 +17,6 @@ use kernels::abi::Report;
 use model::{GpuTime, HostTime, Nanos};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::signal::{Signal, killpg};
 use testbench::mps::Control;
 use testbench::time::now;
 use testbench::{Pid, StopFlag, session};
@@ -96,7 +95,7 @@ impl Program {
         )
     }
 
-    /// Ends it and all that it started.
+    /// Ends it and all that it started. That can cut short a question to the MPS daemon, which is asked again.
     fn end(&mut self) {
         session::ask_to_end(Pid::this(), self.mps.as_ref(), GRACE);
         session::kill_own();
@@ -157,12 +156,13 @@ impl Workload for EachRun {
         let Some(status) = self.program.wait(TICK)? else { return Ok(None) };
         let seen = now();
         ensure!(status.success(), self.program.failure(&format!("failed ({status})")));
-        // What it left in the background would contend with the next job unrecorded.
-        let group = self.program.child.take().map(|child| Pid::from_raw(child.id() as i32));
-        if group.is_some_and(|group| killpg(group, None::<Signal>).is_ok()) {
-            self.program.end();
-        }
         Ok(Some(Done { seen, report: None }))
+    }
+
+    /// What it left in the background would contend with the next job unrecorded.
+    fn tidy(&mut self) -> Option<HostTime> {
+        self.program.end();
+        Some(now())
     }
 
     /// A run of someone's program may have effects, so there is no extra one.
@@ -212,12 +212,13 @@ impl Conversation {
     }
 
     /// Waits a moment for more of a reply, and says whether `line` now holds a whole one.
-    fn hear(&mut self, awaited: &str) -> Result<bool> {
+    fn hear(&mut self, awaited: &str, patience_ms: u16) -> Result<bool> {
         if self.line.ends_with(b"\n") {
             self.line.clear();
         }
-        let readable =
-            || poll(&mut [PollFd::new(self.replies.get_ref().as_fd(), PollFlags::POLLIN)], TICK_MS);
+        let readable = || {
+            poll(&mut [PollFd::new(self.replies.get_ref().as_fd(), PollFlags::POLLIN)], patience_ms)
+        };
         if self.replies.buffer().is_empty() && matches!(readable(), Ok(0) | Err(Errno::EINTR)) {
             return Ok(false);
         }
@@ -247,6 +248,7 @@ impl Conversation {
 
 impl Workload for Conversation {
     fn submit(&mut self, _gate: Option<GpuTime>) -> Result<()> {
+        ensure!(!self.hear("done", 0)?, self.unexpected("nothing until the next release"));
         let mut line = std::io::Cursor::new([0; 24]);
         writeln!(line, "{}", self.job)?;
         (self.job, self.issued) = (self.job + 1, now());
@@ -265,7 +267,7 @@ impl Workload for Conversation {
         if self.program.stop.is_raised() {
             return Ok(Program::cut_short());
         }
-        if !self.hear("done")? {
+        if !self.hear("done", TICK_MS)? {
             return Ok(None);
         }
         let heard = now();
@@ -283,7 +285,7 @@ impl Workload for Conversation {
     }
 
     fn warm_up(&mut self) -> Result<bool> {
-        while !self.hear("ready")? {}
+        while !self.hear("ready", TICK_MS)? {}
         ensure!(self.said() == "ready", self.unexpected("`ready`"));
         let joined =
             self.program.mps.as_ref().is_none_or(|mps| mps.serves(&session::members(Pid::this())));

@@ -26,6 +26,8 @@ pub struct TaskSpec {
     pub seed: [u64; 4],
     /// The longest it will run. Kernels end by themselves soon after, whatever the host does.
     pub horizon: Option<Nanos>,
+    /// The SMs of the whole GPU, where an MPS cap hides them from the task.
+    pub whole_sms: Option<u32>,
     /// Where a program's output goes, less the ending `.stdout` or `.stderr`.
     #[serde(skip)]
     pub output: PathBuf,
@@ -45,6 +47,7 @@ impl TaskSpec {
             victim: false,
             seed: [0; 4],
             horizon: None,
+            whole_sms: None,
             output: PathBuf::new(),
         }
     }
@@ -75,6 +78,12 @@ impl TaskSpec {
             victim: keys.get("victim")?.unwrap_or(false),
             ..Self::new(name, device, kind)
         })
+    }
+
+    /// Whether it is a program of which nothing says that it should ever exit.
+    pub fn is_open_ended(&self) -> bool {
+        let unmodified = matches!(&self.kind, Kind::Command(command) if !command.protocol);
+        unmodified && !self.victim && self.timing.jobs.is_none() && self.timing.deadline.is_none()
     }
 
     pub fn is_gated(&self) -> bool {

@@ -26,6 +26,11 @@ pub(crate) trait Workload {
     /// or the raising of the stop flag.
     fn poll(&mut self, end: HostTime) -> Result<Option<Done>>;
 
+    /// Clears up after a completed job. If that took time, returns when the next job could begin.
+    fn tidy(&mut self) -> Option<HostTime> {
+        None
+    }
+
     /// Goes once through everything that a job does, so that the first real one pays for no
     /// loading, paging or symbol look-up.
     /// True if the result was also checked against the host's.

@@ -63,7 +63,7 @@ fn a_missing_or_failing_program_is_named_and_earlier_points_are_kept() {
 
 #[test]
 fn a_program_that_follows_the_protocol_is_started_once_and_released_by_the_schedule() {
-    let service = "sleep 0.3; echo ready >&3; while read job; do echo job $job; sleep 0.02; echo done >&3; done; echo bye";
+    let service = "sleep 0.3; echo ready >&3; while read job; do echo job $job; sleep 0.02; echo done >&3; done; sleep 1.2; echo bye";
     let mut lab = Lab::new();
     let run = lab.run(&script(service, "protocol = true\nperiod = '50ms'\njobs = 3"), "");
     assert_eq!(output(&run, "0/0.stdout"), "job 0\njob 1\njob 2\nbye\n");
@@ -91,13 +91,27 @@ fn each_breach_of_the_protocol_is_named() {
         ("echo hello >&3; cat", "said \"hello\", where the protocol has `ready`"),
         ("echo ready >&3; read job; exit 3", "ended (exit status: 3) before it said `done`"),
         ("echo ready >&3; read job; echo done 5 >&3; cat", "said \"done 5\""),
+        (
+            "echo ready >&3; while read job; do printf \"done\\ndone\\n\" >&3; done",
+            "has nothing until the next release",
+        ),
         ("cat", "`p` did not become ready within 1.00 s"),
     ];
     for (text, cause) in breaches {
-        lab.start(&script(text, "protocol = true\njobs = 1"), "--set setup_timeout=1s")
+        lab.start(&script(text, "protocol = true\njobs = 2"), "--set setup_timeout=1s")
             .wait()
             .expect_error(1, &[cause]);
     }
+}
+
+#[test]
+fn what_a_job_leaves_behind_is_ended_before_the_next_and_not_on_its_time() {
+    let leaves = "kill -0 $(cat pid) && grep -v ') Z ' /proc/$(cat pid)/stat; timeout 60 sh -c 'trap \"\" TERM; echo $$ > pid; exec sleep 60' & sleep 0.1";
+    let mut lab = Lab::new();
+    let run = lab.run(&script(leaves, "jobs = 2"), "");
+    assert_eq!(output(&run, "0/0.stdout"), "");
+    let jobs = run.rows::<JobRow>(0, 0);
+    assert!(jobs[1].release - jobs[0].done >= Nanos::millis(900));
 }
 
 #[test]

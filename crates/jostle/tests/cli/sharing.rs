@@ -58,6 +58,13 @@ fn a_mode_that_the_machine_lacks_is_skipped_in_a_sweep_and_fails_outside_one() {
         "{skipped:?}"
     );
     assert_eq!(run.record().trials.len(), 2);
+    lab.run(
+        &swept.replace(
+            "kind = 'monitor'",
+            "kind = 'command', argv = ['/bin/echo'], device = 'cpu', jobs = 1",
+        ),
+        "",
+    );
     lab.start(TWO_TASKS, "--set sharing=green").wait().expect_error(1, &["`green` needs a driver"]);
     lab.start(&swept.replace(", 'streams'", ""), "")
         .wait()
@@ -100,6 +107,11 @@ fn mps_runs_under_a_private_daemon_and_labels_its_cap() {
         [&json!(1), &json!(2), &json!("cap")]
     );
     assert_eq!(run.summary()["points"][1]["inactive"], json!(["a.sms"]));
+    assert!(!warnings(&run).contains(&json!("unequal_work")));
+    assert!(
+        warnings(&lab.run(&text, "--set a.sms=25% --set a.blocks=1x"))
+            .contains(&json!("unequal_work"))
+    );
 }
 
 #[test]
@@ -206,4 +218,5 @@ fn a_hidden_tenant_a_moving_clock_and_an_absent_contender_are_each_warned_of() {
     assert_eq!(noticed("tenant", ""), ["disturbed"]);
     assert_eq!(noticed("throttles", ""), ["clock_moved", "throttled"]);
     assert_eq!(noticed("", "--set hog.release=100ms"), ["uncovered"]);
+    assert_eq!(noticed("", "--set hog.release=100ms --set hog.count=2"), ["uncovered"; 2]);
 }

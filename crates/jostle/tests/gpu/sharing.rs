@@ -75,6 +75,17 @@ fn an_mps_cap_limits_the_blocks_that_run_at_once() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_compute_job_is_the_same_work_on_fewer_sms() {
+    let text = "task = [{ name = 'c', kind = 'compute', sms = 32, jobs = 5 }]\nsweep = { sharing = ['mps', 'green', 'timeslice'] }";
+    let mut lab = Lab::new();
+    let run = lab.run(text, "");
+    let figure = |point, key| run.figure(&format!("{point}/tasks/c/{key}"));
+    let sm_time = [0, 1, 2].map(|point| figure(point, "sms") * figure(point, "response_ns/p50"));
+    assert!(sm_time.iter().all(|time| (time / sm_time[2] - 1.0).abs() < 0.15), "{sm_time:?}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn ctrl_c_under_mps_leaves_nothing_behind_and_the_next_run_works() {
     let text = "sharing = 'mps'\nduration = '60s'
         task = [{ name = 'm', kind = 'monitor' }, { name = 'hog', kind = 'compute', blocks = '1x' },

@@ -115,6 +115,9 @@ fn every_page_of_a_watched_copy_arrives_within_its_job() {
         sweep = { c.direction = ['to', 'local', 'from'], c.watch = ['gpu', 'cpu'] }";
     let mut lab = Lab::new();
     let run = lab.run(text, "");
+    let beside_the_null_stream = "sharing = 'streams'\ntimeout = '5s'
+        task = [{ name = 'c', kind = 'copy', size = '64KiB', watch = 'gpu', jobs = 500 }, { name = 'n', kind = 'spin', iterations = 1, stream = 'null' }]";
+    lab.run(beside_the_null_stream, "");
     let trials = run.record().trials;
     assert_eq!(trials.len(), 3);
     assert!(trials[0].tasks[0].facts.numa_node.is_some());

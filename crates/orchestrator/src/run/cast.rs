@@ -40,6 +40,7 @@ impl Member {
             victim: spec.victim,
             process: *process,
             endless: spec.kind.is_endless(),
+            open_ended: spec.is_open_ended(),
             gated: spec.is_gated(),
             release_ns: spec.timing.release,
             deadline_ns: spec.timing.deadline,

@@ -151,7 +151,7 @@ impl<'a> Runner<'a> {
             && point.params.0.contains_key("sharing")
         {
             point.skipped = Some(reason.clone());
-            return Ok(());
+            return Ok(self.folder.discard_trial(self.run.trials.len())?);
         }
         result
     }

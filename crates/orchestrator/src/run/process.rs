@@ -75,7 +75,7 @@ impl Process {
     /// Closes its pipe, which tells it to exit, and gives it `grace` to do so.
     pub(super) fn dismiss(&mut self, grace: Nanos) {
         self.orders = None;
-        self.kill_at = self.kill_at.min(now() + grace);
+        self.kill_at = now() + grace;
     }
 
     /// Kills it and all that it started, if they have not ended, and says how it did end.
@@ -87,7 +87,9 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.dismiss(Nanos::secs(1));
+        if self.orders.is_some() {
+            self.dismiss(Nanos::secs(1));
+        }
         while now() < self.kill_at && matches!(self.child.try_wait(), Ok(None)) {
             thread::sleep(Nanos::millis(1).to_duration());
         }

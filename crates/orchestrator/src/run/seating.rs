@@ -87,7 +87,8 @@ impl Runner<'_> {
             if let Some(member) =
                 cast.members.iter_mut().find(|member| member.task.spec.name == task.spec.name)
             {
-                (member.task.spec.device, member.cap) = (gpu, asked.map(|asked| (asked, total)));
+                (member.task.spec.device, member.task.spec.whole_sms) = (gpu, Some(total));
+                member.cap = asked.map(|asked| (asked, total));
             }
         }
         Ok(())

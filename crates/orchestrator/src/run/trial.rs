@@ -18,6 +18,7 @@ const START_LEAD: Nanos = Nanos::millis(12);
 const STOP_GRACE: Nanos = Nanos::millis(1200);
 /// For tasks to stop when the run is cut short, and again for the last anchors.
 const ABORT_GRACE: Nanos = Nanos::millis(300);
+const SIGNAL_GRACE: Nanos = Nanos::millis(1000);
 
 impl Runner<'_> {
     pub(super) fn run_trial(&mut self, plan: TrialPlan) -> Result<(), Ending> {
@@ -125,14 +126,16 @@ impl Runner<'_> {
     /// Stops the tasks early, and keeps whatever they can still say.
     fn abort(&mut self, cast: &Cast, ending: &Ending) {
         self.pool.broadcast(&Order::Stop);
-        let deadline = now() + ABORT_GRACE;
+        // Finding a hang has used up most of the time allowed. A signal leaves time for programs to end.
+        let signalled = matches!(ending, Ending::Signal(_));
+        let deadline = now() + if signalled { SIGNAL_GRACE } else { ABORT_GRACE };
         while now() < deadline
             && self.unfinished(cast).iter().any(|member| self.pool.has(member.worker))
         {
             // The first fault is the one to report.
             let _ = self.note_outcome(cast);
         }
-        if matches!(ending, Ending::Signal(_)) && self.unfinished(cast).is_empty() {
+        if signalled && self.unfinished(cast).is_empty() {
             let _ = self.close_clocks(cast, ABORT_GRACE);
         }
     }

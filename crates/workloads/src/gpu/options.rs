@@ -81,15 +81,8 @@ impl Options {
             return Err(keys
                 .clash("launch", format!("{what} needs the host, which a gate cannot hold back")));
         }
-        if let Kind::Copy(copy) = kind
-            && options.null_stream
-        {
-            let unfit = (copy.batch > 1)
-                .then_some("a batch of copies")
-                .or(copy.watch.map(|_| "a watched copy"));
-            unfit.map_or(Ok(()), |what| {
-                Err(keys.clash("stream", format!("{what} cannot use the null stream")))
-            })?;
+        if options.null_stream && matches!(kind, Kind::Copy(copy) if copy.batch > 1) {
+            return Err(keys.clash("stream", "a batch of copies cannot use the null stream"));
         }
         Ok(options)
     }

@@ -130,9 +130,12 @@ impl Shape {
         self.resolve(context, BLOCK, |threads, _| items.div_ceil(threads))
     }
 
-    /// By default, enough threads to fill the SMs four times over.
-    pub(crate) fn filling(&self, context: &Context) -> Result<Geometry> {
-        let per_sm = u64::from(context.facts()?.threads_per_sm);
-        self.resolve(context, BLOCK, |threads, sms| 4 * sms * (per_sm / threads).clamp(1, 32))
+    /// By default, enough threads to fill the whole GPU four times over. That is so in a partition
+    /// too, so that a job is the same work under every way of sharing.
+    pub(crate) fn filling(&self, bench: &Bench, context: &Context) -> Result<Geometry> {
+        let gpu = context.facts()?;
+        let (sms, per_sm) =
+            (u64::from(bench.spec.whole_sms.unwrap_or(gpu.sms)), u64::from(gpu.threads_per_sm));
+        self.resolve(context, BLOCK, |threads, _| 4 * sms * (per_sm / threads).clamp(1, 32))
     }
 }

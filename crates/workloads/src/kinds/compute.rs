@@ -71,8 +71,8 @@ impl Params for Compute {
         let family = if tensor { kernels::TENSOR } else { kernels::COMPUTE };
         let kernel = context.kernel(family, &format!("{}_{}", self.unit, self.ilp))?;
         bench.facts.iterations = Some(self.iterations);
-        let kernel =
-            Stamped::new(bench, context, kernel, self.shape.filling(context)?, &self.shape)?;
+        let geometry = self.shape.filling(bench, context)?;
+        let kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?;
         Ok(Box::new(kernel.with(self.iterations).with(SEED)))
     }
 

@@ -118,8 +118,10 @@ impl Params for UserKernel {
     }
 
     fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
-        let (kernel, geometry) =
-            (context.kernel_from_file(&self.file, &self.entry)?, self.shape.filling(context)?);
+        let (kernel, geometry) = (
+            context.kernel_from_file(&self.file, &self.entry)?,
+            self.shape.filling(bench, context)?,
+        );
         fit(bench, context, &kernel, &geometry)?;
         let (mut args, mut buffers, mut random) =
             (Args::default(), Vec::new(), generator(bench.spec.seed));

@@ -101,6 +101,10 @@ impl Memory {
             slots > 0 && size >= slot_bytes,
             "one tile takes {slot_bytes} bytes, which is more than `size` or `hot`"
         );
+        anyhow::ensure!(
+            slots * slot_bytes <= size,
+            "`hot` is more than `size`, which is {size} bytes"
+        );
         let visits =
             self.accesses.map_or(size / slot_bytes, |accesses| accesses.div_ceil(self.tile));
         Ok(Layout { slots, slot_bytes, visits })

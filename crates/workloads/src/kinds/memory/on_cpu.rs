@@ -33,7 +33,7 @@ macro_rules! atomic_item {
                 self.fetch_add(1, Relaxed);
             }
             fn swap(&self) {
-                let _ = self.compare_exchange(0, 1, Relaxed, Relaxed);
+                let _ = self.compare_exchange(0, black_box(0), Relaxed, Relaxed);
             }
         }
     };

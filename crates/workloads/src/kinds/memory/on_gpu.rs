@@ -69,7 +69,8 @@ pub(super) fn build(
             let found = u64::from(buffers[buffers.len() - 1].read::<u32>(last_item as usize)?);
             let right = match (pattern, op) {
                 (Pattern::Chase, _) => found < slots && (found != slot || slots == 1),
-                (Pattern::Sequential, Op::Write | Op::Cas) => found == 1,
+                (Pattern::Sequential, Op::Write) => found == 1,
+                (_, Op::Cas) => found == 0,
                 (Pattern::Sequential, Op::Add) => {
                     found == (visits - slot).div_ceil(slots) % (1 << 32)
                 }
@@ -87,6 +88,6 @@ pub(super) fn build(
 fn link(context: &Context, walk: Walk, item: u64) -> Result<()> {
     let (kernel, stream) = (context.kernel(kernels::MEMORY, "link")?, Stream::null(context)?);
     let args = Args::default().with(walk).with(item).with(walk.slots.next_power_of_two() - 1);
-    stream.launch(&kernel, &Shape::default().filling(context)?, &args)?;
+    stream.launch(&kernel, &Shape::default().covering(context, walk.slots)?, &args)?;
     Ok(stream.synchronize()?)
 }
