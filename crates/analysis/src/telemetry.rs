@@ -10,15 +10,6 @@ use records::RunFolder;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-/// The bits of NVML's mask that mean the clock was held down against the user's wishes.
-const THROTTLES: [(u64, &str); 5] = [
-    (0x04, "power cap"),
-    (0x08, "hardware slowdown"),
-    (0x20, "software thermal slowdown"),
-    (0x40, "hardware thermal slowdown"),
-    (0x80, "power brake"),
-];
-
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Spread {
     pub min: f64,
@@ -60,9 +51,7 @@ impl Telemetry {
         widen(&mut self.memory_clock_mhz, row.memory_clock_mhz, 1.0);
         widen(&mut self.power_w, row.power_mw, 1000.0);
         widen(&mut self.temperature_c, row.temperature_c, 1.0);
-        for (_, reason) in
-            THROTTLES.iter().filter(|(bit, _)| row.throttle_reasons.unwrap_or(0) & bit != 0)
-        {
+        for reason in row.throttles() {
             *self.throttled.entry(reason).or_default() += 1;
         }
     }

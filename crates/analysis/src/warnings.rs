@@ -51,7 +51,11 @@ pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
             }
         }
     }
-    warnings
+    let changed = run.devices.iter().filter(|gpu| gpu.nvml.changed_by_another_run).map(|gpu| Warning {
+        code: "settings_changed",
+        message: format!("another run had changed the clocks or persistence mode of {}; if it was killed, run `jostle clocks --restore`", gpu.id),
+    });
+    changed.chain(warnings).collect()
 }
 
 fn of_trial(trial: &Trial) -> impl Iterator<Item = Found> {

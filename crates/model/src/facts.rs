@@ -114,6 +114,69 @@ pub struct GpuFacts {
     pub nvml: NvmlFacts,
 }
 
+impl GpuFacts {
+    pub fn chip(&self) -> Chip {
+        Chip {
+            id: self.id,
+            pci_id: self.pci_id.clone(),
+            compute_capability: self.compute_capability.clone(),
+        }
+    }
+}
+
+/// Enough to find in NVML a GPU that CUDA described.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Chip {
+    pub id: DeviceId,
+    pub pci_id: String,
+    pub compute_capability: String,
+}
+
+/// What an SM clock is locked to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClockLock {
+    /// What the GPU can hold at its power limit.
+    Base,
+    Max,
+    Mhz(u32),
+}
+
+impl FromStr for ClockLock {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_lowercase().as_str() {
+            "base" => Ok(Self::Base),
+            "max" => Ok(Self::Max),
+            mhz => mhz
+                .parse()
+                .ok()
+                .filter(|&mhz| mhz > 0)
+                .map(Self::Mhz)
+                .ok_or("expected base, max or a whole number of MHz"),
+        }
+    }
+}
+
+impl fmt::Display for ClockLock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Base => write!(f, "its base clock"),
+            Self::Max => write!(f, "its max clock"),
+            Self::Mhz(mhz) => write!(f, "{mhz} MHz"),
+        }
+    }
+}
+
+/// Changes to a GPU's settings that the user asked for.
+#[skip_serializing_none]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ClockRequest {
+    pub lock: Option<ClockLock>,
+    pub persistence: Option<bool>,
+}
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NvmlFacts {
@@ -122,6 +185,11 @@ pub struct NvmlFacts {
     pub max_memory_clock_mhz: Option<u32>,
     pub power_limit_mw: Option<u32>,
     pub persistence: Option<bool>,
+    /// A lock that this run, or `jostle clocks`, had set.
+    pub clock_lock: Option<ClockLock>,
+    /// Another run, killed or still going, had changed its settings.
+    #[serde(default)]
+    pub changed_by_another_run: bool,
     /// Why each absent field is absent. The key `all` stands for every field.
     pub unavailable: IndexMap<String, String>,
 }

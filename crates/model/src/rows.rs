@@ -90,6 +90,22 @@ pub struct TelemetryRow {
     pub throttle_reasons: Option<u64>,
 }
 
+impl TelemetryRow {
+    /// The reasons for which the clock was being held down against the user's wishes.
+    pub fn throttles(&self) -> impl Iterator<Item = &'static str> {
+        const BITS: [(u64, &str); 5] = [
+            (0x04, "power cap"),
+            (0x08, "hardware slowdown"),
+            (0x20, "software thermal slowdown"),
+            (0x40, "hardware thermal slowdown"),
+            (0x80, "power brake"),
+        ];
+        BITS.into_iter()
+            .filter(|(bit, _)| self.throttle_reasons.unwrap_or(0) & bit != 0)
+            .map(|(_, reason)| reason)
+    }
+}
+
 /// Rows on their way from a task to a file.
 #[derive(Debug, Default)]
 pub struct Rows {

@@ -48,7 +48,9 @@ fn heading(run: &Run) -> String {
     let gpus = run.devices.iter().map(|gpu| {
         let driver =
             gpu.nvml.driver.as_ref().map(|driver| format!(", driver {driver}")).unwrap_or_default();
-        format!("{}{driver}, CUDA {}", gpu.name, gpu.cuda_version)
+        let lock =
+            gpu.nvml.clock_lock.map(|lock| format!(", locked to {lock}")).unwrap_or_default();
+        format!("{}{driver}, CUDA {}{lock}", gpu.name, gpu.cuda_version)
     });
     let on_cpu =
         run.trials.iter().flat_map(|trial| &trial.tasks).any(|task| task.facts.gpu.is_none());

@@ -45,6 +45,7 @@ export! {
             33 => visible()[device as usize].0.bus.into(),
             38 => 1 << 20,                                  // L2
             39 => 2048,                                     // threads on an SM
+            75 => if fault("pascal") { 6 } else { 9 },      // compute capability
             97 => 96 << 10,                                 // shared memory, opted in
             133 => under_mps().into(),
             _ => 0,

@@ -24,6 +24,14 @@ fn fault(name: &str) -> bool {
     std::env::var("STANDIN_FAULT").is_ok_and(|fault| fault == name)
 }
 
+/// Appends a line to the file that `variable` names, if it is set.
+fn log(variable: &str, line: &str) {
+    if let Ok(path) = std::env::var(variable) {
+        let mut file = std::fs::File::options().create(true).append(true).open(path).unwrap();
+        std::io::Write::write_all(&mut file, format!("{line}\n").as_bytes()).unwrap();
+    }
+}
+
 /// Writes a result through a pointer, and returns success.
 unsafe fn give<T>(out: *mut T, value: T) -> u32 {
     unsafe { out.write(value) };

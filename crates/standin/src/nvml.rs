@@ -4,15 +4,25 @@ use std::ffi::c_char;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::machine::{CHIPS, Chip};
-use crate::{export, fault, give, give_text, text};
+use crate::{export, fault, give, give_text, log, text};
 
 const NOT_SUPPORTED: u32 = 3;
+const NO_PERMISSION: u32 = 4;
 const NOT_FOUND: u32 = 6;
 const SM_CLOCK: u32 = 1;
 const POWER_CAP: u64 = 4;
 
 unsafe fn find(out: *mut &'static Chip, matches: impl Fn(&&Chip) -> bool) -> u32 {
     CHIPS.iter().find(matches).map_or(NOT_FOUND, |chip| unsafe { give(out, chip) })
+}
+
+/// Notes a change of settings in the file that `STANDIN_SETTINGS` names.
+fn change(chip: &Chip, what: &str) -> u32 {
+    if fault("not-root") {
+        return NO_PERMISSION;
+    }
+    log("STANDIN_SETTINGS", &format!("{:02x} {what}", chip.uuid_byte));
+    0
 }
 
 export! {
@@ -33,5 +43,8 @@ export! {
     }
     fn nvmlDeviceGetCurrentClocksThrottleReasons(_chip: &Chip, out: *mut u64) { give(out, if fault("throttles") { POWER_CAP } else { 0 }) }
     fn nvmlDeviceGetEnforcedPowerLimit(_chip: &Chip, _out: *mut u32) { NOT_SUPPORTED }
+    fn nvmlDeviceSetGpuLockedClocks(chip: &Chip, least: u32, most: u32) { change(chip, &format!("lock {least} {most}")) }
+    fn nvmlDeviceResetGpuLockedClocks(chip: &Chip) { change(chip, "unlock") }
+    fn nvmlDeviceSetPersistenceMode(chip: &Chip, mode: u32) { change(chip, &format!("persistence {mode}")) }
     fn nvmlDeviceGetPersistenceMode(_chip: &Chip, out: *mut u32) { give(out, 0) }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::ffi::c_void;
-use std::io::Write;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{LazyLock, Mutex};
 
-use crate::{export, give, kernels};
+use crate::{export, give, kernels, log};
 
 pub(crate) type Work = Box<dyn FnOnce() + Send>;
 
@@ -52,10 +51,7 @@ fn load(name: &str) {
             nap();
         }
     }
-    if let Ok(path) = std::env::var("STANDIN_LOG") {
-        let mut log = std::fs::File::options().create(true).append(true).open(path).unwrap();
-        log.write_all(format!("{name}\n").as_bytes()).unwrap();
-    }
+    log("STANDIN_LOG", name);
 }
 
 export! {

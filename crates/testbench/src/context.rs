@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use kernels::Family;
 use model::Nanos;
-use model::facts::{GpuFacts, NvmlFacts};
+use model::facts::{Chip, GpuFacts, NvmlFacts};
 
 use crate::{Device, Error, Kernel, Result, driver, exchange, module, safe};
 
@@ -114,12 +114,12 @@ impl Context {
         self.bind()?;
         // SAFETY: both pointers are to live integers.
         unsafe { safe!(sys::cuCtxGetStreamPriorityRange(&mut lowest, &mut highest)) }?;
-        let (major, minor) = device.compute_capability()?;
+        let Chip { id, pci_id, compute_capability } = device.chip()?;
         let facts = GpuFacts {
-            id: device.id,
+            id,
             name: device.name()?,
-            pci_id: device.pci_id()?,
-            compute_capability: format!("{major}.{minor}"),
+            pci_id,
+            compute_capability,
             cuda_version: driver::version()?,
             sms: device.sms()?,
             threads_per_sm: device

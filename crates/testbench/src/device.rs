@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
-use model::facts::DeviceId;
+use model::facts::{Chip, DeviceId};
 use nix::unistd::Pid;
 use uuid::Uuid;
 
@@ -69,14 +69,23 @@ impl Device {
         Ok(value as u32)
     }
 
-    pub(crate) fn name(&self) -> Result<String> {
+    pub fn name(&self) -> Result<String> {
         let mut name = [0u8; 256];
         // SAFETY: the driver writes no more than the length given, which spares the last NUL.
         unsafe { safe!(sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.raw)) }?;
         Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
     }
 
-    pub(crate) fn pci_id(&self) -> Result<String> {
+    pub fn chip(&self) -> Result<Chip> {
+        let (major, minor) = self.compute_capability()?;
+        Ok(Chip {
+            id: self.id,
+            pci_id: self.pci_id()?,
+            compute_capability: format!("{major}.{minor}"),
+        })
+    }
+
+    fn pci_id(&self) -> Result<String> {
         Ok(format!(
             "{:08X}:{:02X}:{:02X}.0",
             self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?,

@@ -1,10 +1,11 @@
-//! What NVML adds to CUDA's facts. A measurement never fails for want of it.
+//! What NVML adds to CUDA: facts, sensors and settings. A measurement never fails for want of it.
 
 use std::sync::OnceLock;
 
-use model::facts::{DeviceId, GpuFacts, NvmlFacts};
+use model::facts::{Chip, ClockLock, DeviceId, GpuFacts, NvmlFacts};
 use model::rows::TelemetryRow;
-use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use nvml_wrapper::enum_wrappers::device::{Clock, ClockLimitId, TemperatureSensor};
+use nvml_wrapper::enums::device::GpuLockedClocksSetting;
 use nvml_wrapper::{Device, Nvml};
 
 use crate::time::now;
@@ -18,12 +19,21 @@ pub fn start() -> Result<&'static Nvml> {
 
 /// NVML's handle for the GPU that CUDA described. Their ordinals differ, so it is found by UUID.
 /// A MIG instance gives the chip that it is part of, found by PCI id.
-fn device(gpu: &GpuFacts) -> Result<Device<'static>> {
+fn device(gpu: &Chip) -> Result<Device<'static>> {
     let nvml = start()?;
     match gpu.id {
         DeviceId::Gpu(_) => safe!(nvml.device_by_uuid(gpu.id.to_string())),
         _ => safe!(nvml.device_by_pci_bus_id(gpu.pci_id.as_str())),
     }
+}
+
+fn required(gpu: &Chip) -> Result<Device<'static>> {
+    device(gpu).map_err(|error| {
+        Error::Unavailable(format!(
+            "clocks need NVML (libnvidia-ml.so.1), which cannot reach {}: {error}",
+            gpu.id
+        ))
+    })
 }
 
 pub fn facts(gpu: &GpuFacts) -> NvmlFacts {
@@ -38,7 +48,7 @@ pub fn facts(gpu: &GpuFacts) -> NvmlFacts {
             }
         };
     }
-    match device(gpu) {
+    match device(&gpu.chip()) {
         Ok(device) => {
             ask!(driver, device.nvml().sys_driver_version());
             ask!(max_sm_clock_mhz, device.max_clock_info(Clock::SM));
@@ -53,7 +63,7 @@ pub fn facts(gpu: &GpuFacts) -> NvmlFacts {
 
 /// The compute processes on the GPU. NVML cannot tell those of one MIG instance from the rest.
 pub fn process_count(gpu: &GpuFacts) -> Option<u32> {
-    let device = device(gpu).ok().filter(|_| matches!(gpu.id, DeviceId::Gpu(_)))?;
+    let device = device(&gpu.chip()).ok().filter(|_| matches!(gpu.id, DeviceId::Gpu(_)))?;
     device.running_compute_processes().ok().map(|processes| processes.len() as u32)
 }
 
@@ -62,8 +72,8 @@ pub fn process_count(gpu: &GpuFacts) -> Option<u32> {
 pub struct Sensors(Device<'static>);
 
 impl Sensors {
-    pub fn of(gpu: &GpuFacts) -> Result<Self> {
-        device(gpu).map(Self)
+    pub fn of(gpu: &Chip) -> Result<Self> {
+        required(gpu).map(Self)
     }
 
     pub fn sample(&self) -> TelemetryRow {
@@ -75,5 +85,76 @@ impl Sensors {
             temperature_c: self.0.temperature(TemperatureSensor::Gpu).ok(),
             throttle_reasons: self.0.current_throttle_reasons().ok().map(|reasons| reasons.bits()),
         }
+    }
+}
+
+/// A GPU's settings. Change them through the `clocks` crate, which puts them back.
+pub struct Knobs {
+    device: Device<'static>,
+    can_lock: bool,
+}
+
+fn needing_root(result: Result<()>) -> Result<()> {
+    const NO_PERMISSION: u32 = 4;
+    result.map_err(|error| match &error {
+        Error::Call(call) if call.code == NO_PERMISSION => Error::Unavailable(
+            "changing a GPU's clocks or persistence mode needs root, and NVML refused".into(),
+        ),
+        _ => error,
+    })
+}
+
+impl Knobs {
+    pub fn of(gpu: &Chip) -> Result<Self> {
+        const VOLTA: f64 = 7.0;
+        Ok(Self {
+            device: required(gpu)?,
+            can_lock: gpu
+                .compute_capability
+                .parse()
+                .is_ok_and(|capability: f64| capability >= VOLTA),
+        })
+    }
+
+    pub fn max_clock_mhz(&self) -> Result<u32> {
+        safe!(self.device.max_clock_info(Clock::SM))
+    }
+
+    /// The bytes that are free, and those in all.
+    pub fn memory(&self) -> Result<(u64, u64)> {
+        safe!(self.device.memory_info()).map(|memory| (memory.free, memory.total))
+    }
+
+    pub fn persistence(&self) -> Result<bool> {
+        safe!(self.device.is_in_persistent_mode())
+    }
+
+    pub fn set_persistence(&mut self, on: bool) -> Result<()> {
+        needing_root(safe!(self.device.set_persistent(on)))
+    }
+
+    pub fn lock(&mut self, lock: ClockLock) -> Result<()> {
+        if !self.can_lock {
+            return Err(Error::Unavailable("locking clocks needs a Volta GPU or later".into()));
+        }
+        let at = |mhz| GpuLockedClocksSetting::Numeric { min_clock_mhz: mhz, max_clock_mhz: mhz };
+        let setting = match (lock, self.max_clock_mhz()?) {
+            (ClockLock::Base, _) => GpuLockedClocksSetting::Symbolic {
+                lower_bound: ClockLimitId::Tdp,
+                upper_bound: ClockLimitId::Tdp,
+            },
+            (ClockLock::Max, most) => at(most),
+            (ClockLock::Mhz(mhz), most) if mhz <= most => at(mhz),
+            (_, most) => {
+                return Err(Error::Unavailable(format!(
+                    "this GPU's SM clock is at most {most} MHz"
+                )));
+            }
+        };
+        needing_root(safe!(self.device.set_gpu_locked_clocks(setting)))
+    }
+
+    pub fn unlock(&mut self) -> Result<()> {
+        needing_root(safe!(self.device.reset_gpu_locked_clocks()))
     }
 }

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod check;
+mod clocks;
 mod info;
 mod run;
 
@@ -44,7 +45,11 @@ enum Command {
         /// The run folder, which must be new or empty [default: results/NAME-TIMESTAMP]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
+        #[command(flatten)]
+        control: clocks::Control,
     },
+    /// Show, watch, lock or restore clocks
+    Clocks(clocks::Clocks),
     /// Rebuild stored runs' summaries and print them; needs no GPU
     Report {
         #[arg(required = true, value_name = "DIR")]
@@ -54,6 +59,8 @@ enum Command {
     Worker { folder: PathBuf, orchestrator: u32 },
     #[command(hide = true)]
     MpsKeeper { logs: PathBuf },
+    #[command(hide = true)]
+    ClockGuard { order: String },
 }
 
 #[derive(Args)]
@@ -80,9 +87,11 @@ impl Cli {
             Command::List => catalogue::list()?,
             Command::New { name } => catalogue::print_one(&name)?,
             Command::Check(experiment) => check::show(&experiment.plan()?)?,
-            Command::Run { experiment, out } => {
-                return run::run(&experiment.plan()?, out.as_deref());
+            Command::Run { experiment, out, control } => {
+                return run::run(&experiment.plan()?, out.as_deref(), control.request());
             }
+            Command::Clocks(command) => return command.run(),
+            Command::ClockGuard { order } => ::clocks::stand_guard(&order)?,
             Command::Report { folders } => run::report(&folders)?,
             Command::Worker { folder, orchestrator } => {
                 orchestrator::worker::serve(&folder, orchestrator)

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use analysis::Summary;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use model::facts::ClockRequest;
 use model::run::Run;
 use orchestrator::{Ending, Plan, Progress, Runner};
 use records::RunFolder;
@@ -26,7 +27,11 @@ fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
     Ok(summary)
 }
 
-pub(super) fn run(plan: &Plan, out: Option<&Path>) -> Result<Exit> {
+pub(super) fn run(plan: &Plan, out: Option<&Path>, control: Option<ClockRequest>) -> Result<Exit> {
+    ensure!(
+        control.is_none() || plan.uses_gpu(),
+        UsageError("this experiment uses no GPU whose settings could be changed".into())
+    );
     let signals = Signals::catch()?;
     let program =
         std::env::current_exe().context("cannot find this program, to start its workers")?;
@@ -53,7 +58,7 @@ pub(super) fn run(plan: &Plan, out: Option<&Path>) -> Result<Exit> {
         )));
         bar.set_position((progress.trials_done * STEPS_PER_TRIAL) as u64);
     };
-    let mut runner = Runner::new(plan, &folder, &program, signals, &mut show)?;
+    let mut runner = Runner::new(plan, &folder, &program, signals, &mut show)?.controlling(control);
     summarise(&folder, runner.record())?;
     let ending = runner.run();
     bar.finish_and_clear();

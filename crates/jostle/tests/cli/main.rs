@@ -1,6 +1,7 @@
 //! Tests that drive the real binaries, and need no GPU.
 
 mod binaries;
+mod clocks;
 mod commands;
 mod cpu_runs;
 mod drivers;

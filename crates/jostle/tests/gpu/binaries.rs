@@ -91,3 +91,18 @@ fn a_launch_costs_less_than_a_start() {
         .unwrap();
     assert!(samples.len() == 1001 && 0 < samples[0] && samples[500] * 100 < start);
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn clocks_are_shown_and_watched() {
+    let lab = Lab::new();
+    let shown = lab.call("jostle clocks --device 0").expect(0).stdout;
+    assert!(shown.contains("SM clock") && shown.contains(" free"), "{shown}");
+    let watched = lab.call("jostle clocks --device 0 --watch --duration 300ms").expect(0).stdout;
+    let clocks: Vec<u32> = watched
+        .lines()
+        .skip(1)
+        .map(|row| row.split(',').nth(2).unwrap().parse().unwrap())
+        .collect();
+    assert!(!clocks.is_empty() && clocks.iter().all(|&mhz| mhz > 0), "{watched}");
+}

@@ -15,7 +15,7 @@ use std::time::SystemTime;
 
 use itertools::Itertools;
 use model::clock::Anchor;
-use model::facts::DeviceId;
+use model::facts::{ClockRequest, DeviceId};
 use model::run::{FORMAT, Run, Status};
 use model::{HostTime, Nanos};
 use records::RunFolder;
@@ -67,6 +67,9 @@ pub struct Runner<'a> {
     pool: Pool,
     /// After the pool, so that it outlasts its clients.
     daemon: Option<Daemon>,
+    /// The changes to make to each GPU as it is first used, and the guards that hold them.
+    control: Option<ClockRequest>,
+    guards: Vec<::clocks::Guard>,
     /// The UUID and the SMs of each device, as a process with these variables sees it.
     probed: HashMap<(Environment, DeviceId), (DeviceId, u32)>,
     run: Run,
@@ -108,6 +111,8 @@ impl<'a> Runner<'a> {
             folder,
             pool,
             daemon: None,
+            control: None,
+            guards: Vec::new(),
             probed,
             run,
             saved: HostTime(0),
@@ -116,6 +121,11 @@ impl<'a> Runner<'a> {
             anchors,
             progress,
         })
+    }
+
+    /// Has the run change the settings of each GPU that it uses, until the runner is dropped.
+    pub fn controlling(self, control: Option<ClockRequest>) -> Self {
+        Self { control, ..self }
     }
 
     /// Runs every trial, dismisses the workers, and saves the final status. The records are

@@ -28,7 +28,7 @@ impl Sampler {
         for (number, gpu) in
             devices.iter().enumerate().filter(|(_, gpu)| in_use.contains_key(&gpu.id))
         {
-            let Ok(sensors) = Sensors::of(gpu) else { continue };
+            let Ok(sensors) = Sensors::of(&gpu.chip()) else { continue };
             let (mut writer, mut rows) = (TableWriter::new(folder, trial, number)?, Vec::new());
             let (going, ended) = channel();
             let sample = move || {

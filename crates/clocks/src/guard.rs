@@ -1,0 +1,67 @@
+//! The process that holds a run's changes, and undoes them when a pipe from the run closes.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, anyhow};
+use model::facts::{Chip, ClockRequest};
+use testbench::session;
+use testbench::signals::Signals;
+
+use crate::{Journal, State, restore, state};
+
+/// Dropping it waits until the changes are undone.
+pub struct Guard {
+    process: Child,
+    chip: Chip,
+    /// The journal is this run's, and not one that made the request fail.
+    applied: bool,
+}
+
+impl Guard {
+    /// Returns once the changes are in force. `PROGRAM clock-guard ORDER` must lead to [`stand_guard`].
+    pub fn start(program: &Path, chip: &Chip, request: ClockRequest) -> Result<Self> {
+        let mut command = Command::new(program);
+        session::lead(&mut command)
+            .arg("clock-guard")
+            .arg(serde_json::to_string(&(chip, request))?);
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start the clocks' guard")?;
+        let mut said = BufReader::new(process.stdout.take().expect("it is piped"))
+            .lines()
+            .map_while(Result::ok);
+        let answer = said.find_map(|line| serde_json::from_str::<Result<(), String>>(&line).ok());
+        let guard = Self { process, chip: chip.clone(), applied: answer == Some(Ok(())) };
+        answer.context("the clocks' guard died")?.map_err(|cause| anyhow!(cause))?;
+        Ok(guard)
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // Waiting closes its input first.
+        let killed = self.process.wait().is_ok_and(|status| status.code().is_none());
+        if self.applied && killed && state(&self.chip).is_ok_and(|state| state == State::Abandoned)
+        {
+            // If this fails too, the journal stays, and the next run says so.
+            let _ = restore(&self.chip);
+        }
+    }
+}
+
+/// The guard. It says whether the changes were made, and holds them until its input closes.
+pub fn stand_guard(order: &str) -> Result<()> {
+    // A signal that ends the run closes the pipe. One that does not must not unlock its clocks.
+    Signals::catch()?;
+    let (chip, request): (Chip, ClockRequest) = serde_json::from_str(order)?;
+    let journal = Journal::apply(&chip, request, false);
+    let answer = journal.as_ref().map(drop).map_err(|error| format!("{error:#}"));
+    let _ = writeln!(std::io::stdout(), "{}", serde_json::json!(answer));
+    let Ok(journal) = journal else { return Ok(()) };
+    let _ = std::io::stdin().read_to_end(&mut Vec::new());
+    journal.undo().context("the GPU's settings were not put back: run `jostle clocks --restore`")
+}
