@@ -141,8 +141,8 @@ impl<'a> Cast<'a> {
 
     /// Holds what the workers found against what was asked for.
     pub(super) fn check_claims(&self) -> Result<()> {
-        let on_gpus = self.members.iter().filter(|member| member.facts.gpu.is_some());
-        on_gpus.into_iter().try_for_each(|member| {
+        let mut on_gpus = self.members.iter().filter(|member| member.facts.gpu.is_some());
+        on_gpus.try_for_each(|member| {
             self.check_claims_of(member)
                 .map_err(|error| error.context(format!("task `{}`", member.task.spec.name)))
         })
