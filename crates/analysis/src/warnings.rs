@@ -12,6 +12,8 @@ use crate::{PointSummary, Statistic, TaskSummary, Telemetry, Warning};
 const TENANT_GAP: Nanos = Nanos::micros(20);
 
 type Found = (&'static str, String);
+/// A finding, with the task that it is about if there is one.
+type About<'a> = (Option<&'a str>, Found);
 
 pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
     let mut warnings = Vec::new();
@@ -26,9 +28,9 @@ pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
     // Once for a point and a task, however many of its trials show it.
     let of_trials =
         run.trials.iter().flat_map(|trial| of_trial(trial).map(|found| (trial.point, found)));
-    let subject = |(code, message): &Found| (*code, message.split('`').nth(1).map(String::from));
-    for (point, (code, message)) in
-        of_trials.chain(unequal_work(run)).unique_by(|(point, found)| (*point, subject(found)))
+    let found = of_trials.chain(unequal_work(run));
+    for (point, (_, (code, message))) in
+        found.unique_by(|&(point, (task, (code, _)))| (point, task, code))
     {
         points.get(point).inspect(|point| warn(code, point, message));
     }
@@ -58,7 +60,7 @@ pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
     changed.chain(warnings).collect()
 }
 
-fn of_trial(trial: &Trial) -> impl Iterator<Item = Found> {
+fn of_trial(trial: &Trial) -> impl Iterator<Item = About<'_>> {
     let cut_short = (!trial.complete).then(|| {
         "the measurement was cut short, so its figures cover only the part that was recorded".into()
     });
@@ -68,11 +70,14 @@ fn of_trial(trial: &Trial) -> impl Iterator<Item = Found> {
         _ => None,
     });
     let found = [("cut_short", cut_short), ("disturbed", disturbed)];
-    found.into_iter().filter_map(|(code, message)| Some((code, message?))).chain(uncovered(trial))
+    found
+        .into_iter()
+        .filter_map(|(code, message)| Some((None, (code, message?))))
+        .chain(uncovered(trial))
 }
 
 /// Each contender that was absent for more than 1% of a victim's window.
-fn uncovered(trial: &Trial) -> impl Iterator<Item = Found> {
+fn uncovered(trial: &Trial) -> impl Iterator<Item = About<'_>> {
     let window = |task: &TaskRun| Some((trial.start + task.release_ns, task.outcome?.ended));
     let pairs = trial
         .tasks
@@ -84,13 +89,14 @@ fn uncovered(trial: &Trial) -> impl Iterator<Item = Found> {
         let covered = (to.min(other_to) - from.max(other_from)).unsigned() as f64 / (to - from).unsigned() as f64;
         let (contender, percent, name) = (&other.name, covered * 100.0, &victim.name);
         (covered < 0.99 && other.group != victim.group).then(|| {
-            ("uncovered", format!("`{contender}` ran for only {percent:.0}% of the window of `{name}`, whose slowdown is understated"))
+            let message = format!("`{contender}` ran for only {percent:.0}% of the window of `{name}`, whose slowdown is understated");
+            (Some(contender.as_str()), ("uncovered", message))
         })
     })
 }
 
 /// The points at which `work`, or blocks counted in SMs, made a task's job another size than at its first.
-fn unequal_work(run: &Run) -> impl Iterator<Item = (usize, Found)> {
+fn unequal_work(run: &Run) -> impl Iterator<Item = (usize, About<'_>)> {
     let tasks =
         run.trials.iter().flat_map(|trial| trial.tasks.iter().map(|task| (trial.point, task)));
     let mut firsts = HashMap::new();
@@ -101,17 +107,11 @@ fn unequal_work(run: &Run) -> impl Iterator<Item = (usize, Found)> {
             let (sms, first_sms) = own.sms.zip(first.sms).filter(|(own, first)| own != first)?;
             ((own.blocks, own.iterations) != (first.blocks, first.iterations)).then(|| {
                 let message = format!(
-                    "a job of `{}` is not the same work on these {sms} SMs as on {first_sms}",
+                    "a job of `{}` is not the same work on these {sms} SMs as on {first_sms}: \
+                     give `iterations` and a number of `blocks` to compare the points",
                     task.name
                 );
-                (
-                    point,
-                    (
-                        "unequal_work",
-                        message
-                            + ": give `iterations` and a number of `blocks` to compare the points",
-                    ),
-                )
+                (point, (Some(task.name.as_str()), ("unequal_work", message)))
             })
         },
     )

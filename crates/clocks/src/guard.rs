@@ -1,12 +1,11 @@
 //! The process that holds a run's changes, and undoes them when a pipe from the run closes.
 
-use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 
 use anyhow::{Context, Result, anyhow};
 use model::facts::{Chip, ClockRequest};
-use testbench::session;
+use testbench::keeper;
 use testbench::signals::Signals;
 
 use crate::{Journal, State, restore, state};
@@ -23,18 +22,9 @@ impl Guard {
     /// Returns once the changes are in force. `PROGRAM clock-guard ORDER` must lead to [`stand_guard`].
     pub fn start(program: &Path, chip: &Chip, request: ClockRequest) -> Result<Self> {
         let mut command = Command::new(program);
-        session::lead(&mut command)
-            .arg("clock-guard")
-            .arg(serde_json::to_string(&(chip, request))?);
-        let mut process = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("cannot start the clocks' guard")?;
-        let mut said = BufReader::new(process.stdout.take().expect("it is piped"))
-            .lines()
-            .map_while(Result::ok);
-        let answer = said.find_map(|line| serde_json::from_str::<Result<(), String>>(&line).ok());
+        command.arg("clock-guard").arg(serde_json::to_string(&(chip, request))?);
+        let (process, answer) =
+            keeper::start(&mut command).context("cannot start the clocks' guard")?;
         let guard = Self { process, chip: chip.clone(), applied: answer == Some(Ok(())) };
         answer.context("the clocks' guard died")?.map_err(|cause| anyhow!(cause))?;
         Ok(guard)
@@ -59,9 +49,8 @@ pub fn stand_guard(order: &str) -> Result<()> {
     Signals::catch()?;
     let (chip, request): (Chip, ClockRequest) = serde_json::from_str(order)?;
     let journal = Journal::apply(&chip, request, false);
-    let answer = journal.as_ref().map(drop).map_err(|error| format!("{error:#}"));
-    let _ = writeln!(std::io::stdout(), "{}", serde_json::json!(answer));
+    keeper::answer(&journal.as_ref().map(drop).map_err(|error| format!("{error:#}")));
     let Ok(journal) = journal else { return Ok(()) };
-    let _ = std::io::stdin().read_to_end(&mut Vec::new());
+    keeper::await_end();
     journal.undo().context("the GPU's settings were not put back: run `jostle clocks --restore`")
 }

@@ -3,23 +3,19 @@
 //! The daemon runs under a keeper process that watches a pipe from the orchestrator. However the
 //! orchestrator ends, the pipe closes, and the keeper drains the clients and quits the daemon.
 
-use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use testbench::Error::NoSuchSharing;
 use testbench::mps::{Control, PIPE_VARIABLE, PROGRAM};
 use testbench::signals::Signals;
-use testbench::{Pid, session};
+use testbench::time::wait_for;
+use testbench::{Pid, keeper, session};
 use wait_timeout::ChildExt;
 
-use crate::protocol;
-
-const TICK: Duration = Duration::from_millis(10);
 const START_PATIENCE: Duration = Duration::from_secs(10);
 /// For orphaned workers to stop their kernels and leave.
 const DRAIN_PATIENCE: Duration = Duration::from_millis(1500);
@@ -43,20 +39,9 @@ pub(crate) struct Daemon {
 impl Daemon {
     pub(crate) fn start(program: &Path, logs: &Path, visible: &str) -> Result<Self> {
         let mut command = Command::new(program);
-        session::lead(&mut command)
-            .arg("mps-keeper")
-            .arg(logs)
-            .env("CUDA_VISIBLE_DEVICES", visible);
-        let mut keeper = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("cannot start the MPS daemon's keeper")?;
-        let mut said = BufReader::new(keeper.stdout.take().expect("it is piped"))
-            .lines()
-            .map_while(Result::ok);
-        let answer =
-            said.find_map(|line| serde_json::from_str::<Result<String, String>>(&line).ok());
+        command.arg("mps-keeper").arg(logs).env("CUDA_VISIBLE_DEVICES", visible);
+        let (keeper, answer) =
+            keeper::start(&mut command).context("cannot start the MPS daemon's keeper")?;
         let mut daemon = Self { keeper, visible: visible.into(), pipe: String::new() };
         daemon.pipe = answer.context("the MPS daemon's keeper died")?.map_err(NoSuchSharing)?;
         Ok(daemon)
@@ -69,17 +54,6 @@ impl Drop for Daemon {
         let _ = self.keeper.wait();
         session::kill_all(Pid::from_raw(self.keeper.id() as i32), None);
     }
-}
-
-fn wait_for(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
-    let began = Instant::now();
-    while !condition() {
-        if began.elapsed() > patience {
-            return false;
-        }
-        thread::sleep(TICK);
-    }
-    true
 }
 
 fn start(pipe: &Path, logs: &Path) -> Result<Child> {
@@ -114,14 +88,11 @@ pub fn keep(logs: &Path) -> Result<()> {
         .as_ref()
         .map(|_| pipe.path())
         .map_err(|error| format!("the MPS daemon did not start: {error:#}"));
-    let _ = protocol::send(&mut std::io::stdout(), &answer);
+    keeper::answer(&answer);
 
     if let Ok(mut daemon) = started {
-        let (open, closed) = channel::<()>();
-        thread::spawn(move || drop((std::io::stdin().read_to_end(&mut Vec::new()), open)));
-        while closed.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout)
-            && signals.caught().is_none()
-        {}
+        let run_ended = thread::spawn(keeper::await_end);
+        wait_for(Duration::MAX, || run_ended.is_finished() || signals.caught().is_some());
 
         let control = Control::at(pipe.path());
         if !wait_for(DRAIN_PATIENCE, || control.clients().is_empty()) {

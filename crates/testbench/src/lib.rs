@@ -9,6 +9,7 @@ mod error;
 mod exchange;
 mod graph;
 pub mod host;
+pub mod keeper;
 mod kernel;
 mod memory;
 mod module;

@@ -3,13 +3,14 @@
 
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid, setsid};
 
 use crate::mps::Control;
+use crate::time::wait_for;
 
 /// Has `command` lead a new session, which the terminal's Ctrl-C does not reach. If its parent dies
 /// while it is suspended, it is woken to notice.
@@ -40,10 +41,7 @@ pub fn members(leader: Pid) -> Vec<Pid> {
 }
 
 fn await_empty(leader: Pid, patience: Duration) {
-    let began = Instant::now();
-    while !members(leader).is_empty() && began.elapsed() < patience {
-        std::thread::sleep(Duration::from_millis(5));
-    }
+    wait_for(patience, || members(leader).is_empty());
 }
 
 /// Sends SIGTERM to the members, and waits up to `grace` for them to go.

@@ -1,5 +1,7 @@
 //! The one time base: `CLOCK_MONOTONIC_RAW`, which no time service speeds up or slows down.
 
+use std::time::{Duration, Instant};
+
 use model::{HostTime, Nanos};
 use nix::time::{ClockId, clock_gettime};
 
@@ -29,6 +31,18 @@ pub fn wait_until(until: HostTime, spin: Nanos, stop: &StopFlag) -> HostTime {
             std::thread::sleep(spare.min(NAP).to_duration());
         }
     }
+}
+
+/// Checks `condition` every few milliseconds. False if it did not come true within `patience`.
+pub fn wait_for(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let began = Instant::now();
+    while !condition() {
+        if began.elapsed() > patience {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    true
 }
 
 #[cfg(test)]

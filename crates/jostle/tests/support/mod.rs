@@ -2,12 +2,12 @@
 
 #![allow(dead_code, reason = "each test program uses its own part")]
 
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use model::rows::{IntervalRow, JobRow};
 use model::run::Run;
@@ -85,12 +85,11 @@ impl Lab {
     }
 }
 
-pub(crate) fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !condition() {
-        assert!(began.elapsed() < Duration::from_secs(30), "gave up waiting for {what}");
-        thread::sleep(Duration::from_millis(5));
-    }
+pub(crate) fn wait_for(what: &str, condition: impl FnMut() -> bool) {
+    assert!(
+        testbench::time::wait_for(Duration::from_secs(30), condition),
+        "gave up waiting for {what}"
+    );
 }
 
 pub(crate) fn is_alive(pid: Pid) -> bool {

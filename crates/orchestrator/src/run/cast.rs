@@ -16,15 +16,15 @@ pub(super) struct Member {
     /// Its place among the point's tasks.
     place: usize,
     pub(super) worker: usize,
-    /// The SMs that its MPS cap is meant to come to, and those of the whole GPU.
-    pub(super) cap: Option<(u32, u32)>,
+    /// The SMs that its MPS cap is meant to come to.
+    pub(super) cap: Option<u32>,
     pub(super) facts: TaskFacts,
 }
 
 impl Member {
     pub(super) fn learn(&mut self, facts: TaskFacts) {
         self.facts = match self.cap {
-            Some((asked, _)) => {
+            Some(asked) => {
                 TaskFacts { sms_asked: Some(asked), sms_are: Some(SmGrant::Cap), ..facts }
             }
             None => facts,
@@ -165,7 +165,7 @@ impl<'a> Cast<'a> {
             facts.mps,
             "MPS did not take effect: its process could not reach the daemon, and would have been time-sliced"
         );
-        if let Some(((asked, total), granted)) = cap.zip(facts.sms) {
+        if let Some(((asked, total), granted)) = cap.zip(task.spec.whole_sms).zip(facts.sms) {
             let capped = granted < total || asked.next_multiple_of(2) >= total;
             ensure!(
                 granted >= asked && capped,

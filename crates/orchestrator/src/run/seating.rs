@@ -40,19 +40,18 @@ impl Runner<'_> {
         let mut needs = plain_needs(cast.point);
         if cast.point.sharing == Sharing::Mps {
             self.put_under_mps(cast, &mut needs)?;
-        } else {
-            self.stop_daemon();
+        } else if self.daemon.is_some() {
+            self.clear();
         }
         let seats = self.pool.seat(&needs)?;
         cast.members.iter_mut().for_each(|member| member.worker = seats[member.task.process]);
         Ok(())
     }
 
-    fn stop_daemon(&mut self) {
-        if self.daemon.is_some() {
-            self.pool.keep_only(&[]);
-            self.daemon = None;
-        }
+    /// Ends every worker, and only then any daemon that they are clients of.
+    fn clear(&mut self) {
+        self.pool.keep_only(&[]);
+        self.daemon = None;
     }
 
     /// A daemon numbers its GPUs afresh, so under MPS everything goes by UUID.
@@ -63,8 +62,7 @@ impl Runner<'_> {
         let gpus: Vec<_> = on_gpus().map(|task| self.probe(cast, task, needs)).try_collect()?;
         let visible = gpus.iter().map(|(gpu, _)| gpu).sorted().dedup().join(",");
         if self.daemon.as_ref().is_none_or(|daemon| daemon.visible != visible) {
-            self.stop_daemon();
-            self.pool.keep_only(&[]);
+            self.clear();
             self.daemon =
                 Some(Daemon::start(self.pool.program(), &self.folder.mps_logs(), &visible)?);
         }
@@ -88,7 +86,7 @@ impl Runner<'_> {
                 cast.members.iter_mut().find(|member| member.task.spec.name == task.spec.name)
             {
                 (member.task.spec.device, member.task.spec.whole_sms) = (gpu, Some(total));
-                member.cap = asked.map(|asked| (asked, total));
+                member.cap = asked;
             }
         }
         Ok(())

@@ -86,6 +86,7 @@ impl Runner<'_> {
     /// Returns once every task has finished.
     fn watch(&mut self, cast: &Cast, start: HostTime, mut end: HostTime) -> Result<(), Ending> {
         let expected = cast.duration.unwrap_or_else(|| cast.point.expected_length());
+        let horizon = cast.point.horizon();
         loop {
             self.tick(cast, Some((now() - start).as_secs() / expected.max(Nanos(1)).as_secs()))?;
             self.note_outcome(cast)?;
@@ -99,7 +100,6 @@ impl Runner<'_> {
                 end = now();
                 self.pool.broadcast(&Order::Stop);
             }
-            let horizon = cast.point.horizon();
             if self.pool.is_up_to_date() && end == HostTime::NEVER && now() > start + horizon {
                 let late =
                     unfinished.iter().filter(|member| member.task.spec.timing.jobs.is_some());

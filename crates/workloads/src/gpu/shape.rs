@@ -80,8 +80,7 @@ impl Shape {
         const MOST_THREADS: u64 = 1024;
         let on_cpu = (!on_gpu).then_some("this task runs on the CPU");
         let threads = keys.get_unless("threads", on_cpu)?.map(|Sides(sides)| sides);
-        let count = threads
-            .map_or(0, |threads| Geometry { threads, ..Geometry::ONE_THREAD }.threads_per_block());
+        let count = Self { threads, ..Self::default() }.threads_per_block().unwrap_or(0);
         if count > MOST_THREADS {
             return Err(keys.error(
                 "threads",
@@ -97,6 +96,11 @@ impl Shape {
                 .map_err(|_| keys.error("shared", "no GPU has this much shared memory"))?,
             record_blocks: keys.get_unless("record_blocks", on_cpu)?.unwrap_or(false),
         })
+    }
+
+    /// The threads in a block, if they were given.
+    pub(crate) fn threads_per_block(&self) -> Option<u64> {
+        self.threads.map(|threads| Geometry { threads, ..Geometry::ONE_THREAD }.threads_per_block())
     }
 
     /// The geometry in `context`. By default a block has `threads`, and there are as many as `blocks`

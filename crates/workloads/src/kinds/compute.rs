@@ -48,9 +48,7 @@ impl Params for Compute {
         }
         let (unit, shape) = (keys.get("unit")?.unwrap_or(Unit::Fp32), Shape::read(keys, true)?);
         if unit == Unit::Tensor
-            && shape
-                .threads
-                .is_some_and(|sides| !u64::from(sides.iter().product::<u32>()).is_multiple_of(WARP))
+            && shape.threads_per_block().is_some_and(|threads| !threads.is_multiple_of(WARP))
         {
             return Err(keys.clash(
                 "threads",

@@ -150,7 +150,7 @@ impl Params for Memory {
             accesses: keys.get("accesses")?.map(|Within::<1, { 1 << 48 }>(accesses)| accesses),
             shape: Shape::read(keys, site.on_gpu)?,
         };
-        let threads = memory.shape.threads.map(|sides| u64::from(sides.iter().product::<u32>()));
+        let threads = memory.shape.threads_per_block();
         Err(match () {
             () if ![4, 8, 16].contains(&item) => {
                 keys.error("item", "`item` must be 4, 8 or 16 bytes")
