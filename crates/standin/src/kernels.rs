@@ -9,7 +9,7 @@ use ::kernels::abi::{
 
 use crate::fault;
 use crate::machine::{SMS, timer, timer_step};
-use crate::streams::{STICKY_ERROR, Work, nap};
+use crate::streams::{FAULT, Work, nap};
 
 unsafe fn read<T>(address: u64) -> T {
     unsafe { (address as *const T).read_volatile() }
@@ -120,7 +120,7 @@ unsafe fn run(job: Job, blocks: u64, length: u64, result: impl FnOnce(bool) -> (
     };
     let (start, state) = (timer(), unsafe { read::<State>(job.state) });
     if fault("kernel-faults") && job.limit > REHEARSAL && state.launches == 3 {
-        return STICKY_ERROR.store(700, SeqCst);
+        return FAULT.store(700, SeqCst);
     }
     let deaf = fault("kernel-hangs") && job.limit > REHEARSAL;
     let mut stopped = false;

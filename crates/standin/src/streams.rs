@@ -10,8 +10,10 @@ use crate::{export, give, kernels, log};
 
 pub(crate) type Work = Box<dyn FnOnce() + Send>;
 
+/// The error of a kernel that has faulted.
+pub(crate) static FAULT: AtomicU32 = AtomicU32::new(0);
 /// As on a real GPU, a fault spoils the whole context.
-pub(crate) static STICKY_ERROR: AtomicU32 = AtomicU32::new(0);
+static STICKY_ERROR: AtomicU32 = AtomicU32::new(0);
 static KERNELS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
 static LOADED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 static NULL_STREAM: LazyLock<Stream> = LazyLock::new(|| Stream::new(0));
@@ -35,6 +37,12 @@ impl Stream {
 
 fn enqueue(stream: Option<&Stream>, work: impl FnOnce() + Send + 'static) -> u32 {
     stream.unwrap_or(&NULL_STREAM).queue.send(Box::new(work)).unwrap();
+    STICKY_ERROR.load(SeqCst)
+}
+
+/// Only a wait or a query discovers a fault, so the host's scheduler cannot pick the call that fails.
+fn outcome() -> u32 {
+    STICKY_ERROR.fetch_max(FAULT.load(SeqCst), SeqCst);
     STICKY_ERROR.load(SeqCst)
 }
 
@@ -64,7 +72,7 @@ export! {
         let (reached, wait) = channel();
         enqueue(stream, move || reached.send(()).unwrap());
         wait.recv().unwrap();
-        STICKY_ERROR.load(SeqCst)
+        outcome()
     }
 
     fn cuEventCreate(out: *mut &'static Event, _flags: u32) { give(out, Box::leak(Box::default())) }
@@ -75,13 +83,13 @@ export! {
     }
     fn cuEventQuery(event: &Event) {
         std::thread::yield_now();
-        if event.0.load(SeqCst) > 0 { 600 } else { STICKY_ERROR.load(SeqCst) }
+        if event.0.load(SeqCst) > 0 { 600 } else { outcome() }
     }
     fn cuEventSynchronize(event: &Event) {
         while event.0.load(SeqCst) > 0 {
             nap();
         }
-        STICKY_ERROR.load(SeqCst)
+        outcome()
     }
 
     fn cuMemcpyAsync(to: usize, from: usize, size: usize, stream: Option<&Stream>) {
