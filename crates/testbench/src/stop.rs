@@ -1,13 +1,21 @@
 //! The flag that ends a task, on the host and in its kernels.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
+use model::HostTime;
+
+use crate::time::now;
 use crate::{Context, Pinned, Result};
 
 /// Clones share one flag. Once raised, it stays raised.
 #[derive(Clone)]
-pub struct StopFlag(Arc<Word>);
+pub struct StopFlag(Arc<Shared>);
+
+struct Shared {
+    word: Word,
+    raised_at: OnceLock<HostTime>,
+}
 
 enum Word {
     Host(AtomicU32),
@@ -15,18 +23,22 @@ enum Word {
 }
 
 impl StopFlag {
+    fn new(word: Word) -> Self {
+        Self(Arc::new(Shared { word, raised_at: OnceLock::new() }))
+    }
+
     /// A flag for threads alone.
     pub fn on_host() -> Self {
-        Self(Arc::new(Word::Host(AtomicU32::new(0))))
+        Self::new(Word::Host(AtomicU32::new(0)))
     }
 
     /// A flag that kernels can read too.
     pub fn pinned(context: &Context) -> Result<Self> {
-        Ok(Self(Arc::new(Word::Pinned(Pinned::new(context, 1)?))))
+        Ok(Self::new(Word::Pinned(Pinned::new(context, 1)?)))
     }
 
     fn word(&self) -> &AtomicU32 {
-        match &*self.0 {
+        match &self.0.word {
             Word::Host(word) => word,
             Word::Pinned(pinned) => pinned.word(0),
         }
@@ -38,7 +50,15 @@ impl StopFlag {
     }
 
     pub fn raise(&self) {
+        // The time comes first, so that whatever the flag cuts short ends after it.
+        self.0.raised_at.get_or_init(now);
         self.word().store(1, Ordering::Release);
+    }
+
+    /// Whether it had been raised at `time`, however long ago that was.
+    #[inline]
+    pub fn was_raised_by(&self, time: HostTime) -> bool {
+        self.0.raised_at.get().is_some_and(|&raised| raised <= time)
     }
 
     #[inline]

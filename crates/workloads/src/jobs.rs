@@ -84,7 +84,8 @@ impl<'a> JobLoop<'a> {
             let time =
                 if self.in_flight.is_empty() { wait_until(due, spin, self.stop) } else { now() };
             if time >= end || self.stop.is_raised() {
-                break time.min(end);
+                // `time` may be from before a long preemption, whose releases must still count.
+                break now().min(end);
             }
             if let Some(job) = next.filter(|_| time >= due && self.in_flight.len() < depth) {
                 work.submit((gated && job.scheduled).then(|| clock.to_gpu(job.release)))?;
@@ -94,7 +95,7 @@ impl<'a> JobLoop<'a> {
             } else if let Some(done) = work.poll(end)? {
                 self.on_device -= 1;
                 let cut_short = done.report.is_some_and(|report| report.stopped != 0);
-                if cut_short || done.seen > end || self.stop.is_raised() {
+                if cut_short || done.seen > end || self.stop.was_raised_by(done.seen) {
                     break done.seen.min(end);
                 }
                 self.complete(done);
@@ -161,5 +162,72 @@ impl<'a> JobLoop<'a> {
                 });
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use model::rows::Rows;
+
+    use super::*;
+    use crate::kinds::spin::{Length, Spin};
+    use crate::recorder::CAPACITY;
+    use crate::{Kind, Timing};
+
+    /// Its closure says when each job was seen to end.
+    struct Scripted<F>(F);
+
+    impl<F: FnMut() -> HostTime> Workload for Scripted<F> {
+        fn submit(&mut self, _: Option<GpuTime>) -> Result<()> {
+            Ok(())
+        }
+        fn poll(&mut self, _: HostTime) -> Result<Option<Done>> {
+            Ok(Some(Done { seen: self.0(), report: None }))
+        }
+        fn warm_up(&mut self) -> Result<bool> {
+            Ok(false)
+        }
+        fn reset(&mut self) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    /// Five jobs, of which the last was released a second ago. The flag rises as the first is polled.
+    fn stopped_in_first_job(seen: fn(HostTime) -> HostTime) -> Vec<JobRow> {
+        let kind = Kind::Spin(Spin { length: Length::Iterations(1), shape: Default::default() });
+        let arrivals = Arrivals::Periodic(Nanos::secs(1));
+        let spec = TaskSpec {
+            timing: Timing { arrivals, jobs: Some(5), ..Timing::default() },
+            ..TaskSpec::new("a", "cpu".parse().unwrap(), kind)
+        };
+        let (start, stop) = (now() - Nanos::secs(5), StopFlag::on_host());
+        let (recorder, mut tap) =
+            Recorder::new(CAPACITY, JobRow::released(0, start), |rows| &mut rows.jobs);
+        let mut work = Scripted(|| {
+            stop.raise();
+            seen(start)
+        });
+        let window = Window { start, end: HostTime::NEVER, clock: ClockMap::IDENTITY };
+        JobLoop::new(&spec, &stop, recorder).run(&mut work, window).unwrap();
+        let mut rows = Rows::default();
+        tap.drain(&mut rows);
+        rows.jobs
+    }
+
+    fn finished(jobs: &[JobRow]) -> Vec<bool> {
+        jobs.iter().map(|job| job.finished).collect()
+    }
+
+    #[test]
+    fn a_task_held_up_until_it_is_stopped_keeps_the_jobs_released_meanwhile() {
+        let jobs = stopped_in_first_job(|start| start + Nanos::millis(1));
+        assert_eq!(finished(&jobs), [true, false, false, false, false]);
+        assert_eq!(jobs[0].done - jobs[0].release, Nanos::millis(1));
+        assert!(jobs[1].done - jobs[1].release >= Nanos::secs(4));
+    }
+
+    #[test]
+    fn a_job_seen_after_the_stop_is_unfinished() {
+        assert_eq!(finished(&stopped_in_first_job(|_| now())), [false; 5]);
     }
 }
