@@ -90,7 +90,7 @@ fn clock_error(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Optio
 }
 
 fn switches(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Samples> {
-    let (mut monitors, mut end) = (Vec::new(), GpuTime(u64::MAX));
+    let (mut monitors, mut threshold, mut end) = (Vec::new(), Nanos::ZERO, GpuTime(u64::MAX));
     for index in turns::switching_monitors(trial).unwrap_or_default() {
         let (task, mut rows) = (&trial.tasks[index], Vec::new());
         folder.read(number, index, |row: IntervalRow| rows.push(row))?;
@@ -101,7 +101,8 @@ fn switches(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Samples>
         if let Some((outcome, clock)) = task.outcome.zip(trial.clock(task)) {
             end = end.min(clock.to_gpu(outcome.ended));
         }
+        threshold = threshold.max(task.facts.threshold_ns.unwrap_or_default());
         monitors.push(rows);
     }
-    Ok(turns::switches(&monitors, end))
+    Ok(turns::switches(&monitors, threshold, end))
 }

@@ -142,23 +142,31 @@ pub(crate) fn switching_monitors(trial: &Trial) -> Option<Vec<usize>> {
     Some(fit.exactly_one().ok()?.1.into_iter().map(|(index, _)| index).collect())
 }
 
-/// From each monitor's last stamp to the next monitor's first. Negative if their intervals overlap.
-pub(crate) fn switches(monitors: &[Vec<IntervalRow>], end: GpuTime) -> Samples {
-    let labelled = monitors
+/// From each monitor's last stamp to the next monitor's first. Negative if they ran at once.
+///
+/// A monitor cannot see another's turn that is within its `threshold`. The two intervals then overlap
+/// by that turn, and there is no last stamp to measure from.
+pub(crate) fn switches(monitors: &[Vec<IntervalRow>], threshold: Nanos, end: GpuTime) -> Samples {
+    let mut turns = monitors
         .iter()
         .enumerate()
-        .map(|(monitor, rows)| rows.iter().map(move |row| (monitor, row)));
+        .map(|(monitor, rows)| rows.iter().map(move |row| (monitor, row)))
+        .kmerge_by(|a, b| a.1.start < b.1.start)
+        .take_while(|(_, row)| row.start <= end);
     let mut samples = Samples::default();
-    for ((from, before), (to, after)) in
-        labelled.kmerge_by(|a, b| a.1.start < b.1.start).tuple_windows()
-    {
+    let Some((mut from, mut before)) = turns.next() else { return samples };
+    for (to, after) in turns {
         let switch = after.start - before.end;
-        // A launch or an exit is no switch, but an overlap is always worth knowing of.
-        if from != to
-            && after.start <= end
-            && (switch < Nanos::ZERO || !(before.last || after.first))
-        {
+        let counts = match switch < Nanos::ZERO {
+            true => before.end.min(after.end) - after.start > threshold,
+            // A launch or an exit is no switch.
+            false => !(before.last || after.first),
+        };
+        if from != to && counts {
             samples.add(switch);
+        }
+        if after.end >= before.end {
+            (from, before) = (to, after);
         }
     }
     samples
@@ -268,12 +276,27 @@ mod tests {
     fn a_switch_runs_from_one_monitor_to_the_next() {
         let turns =
             [job(&[(0, 100), (240, 340), (454, 500)]), job(&[(130, 233), (347, 447), (520, 530)])];
-        let found = switches(&turns, GpuTime(600)).distribution();
+        let found = switches(&turns, Nanos(10), GpuTime(600)).distribution();
         assert_eq!(
             (found.count, found.get(Min), found.get(Max)),
             (3, Some(Nanos(7)), Some(Nanos(7)))
         );
         let overlapping = [job(&[(0, 100)]), job(&[(60, 90)])];
-        assert_eq!(switches(&overlapping, GpuTime(600)).distribution().get(Min), Some(Nanos(-40)));
+        let found = switches(&overlapping, Nanos(10), GpuTime(600)).distribution();
+        assert_eq!(found.get(Min), Some(Nanos(-40)));
+    }
+
+    #[test]
+    fn a_turn_too_short_to_be_seen_is_no_switch_and_hides_none() {
+        // The second monitor has a brief turn at 150, and another at 395 just before its long one.
+        let turns = [
+            job(&[(0, 10), (100, 200), (314, 400), (507, 600)]),
+            job(&[(20, 93), (150, 152), (207, 307), (395, 500), (610, 620)]),
+        ];
+        let found = switches(&turns, Nanos(10), GpuTime(700)).distribution();
+        assert_eq!(
+            (found.count, found.get(Min), found.get(Max)),
+            (4, Some(Nanos(7)), Some(Nanos(7)))
+        );
     }
 }

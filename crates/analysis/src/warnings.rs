@@ -43,7 +43,7 @@ pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
         let shortest_switch =
             point.pooled.switch_ns.as_ref().and_then(|switches| switches.get(Statistic::Min));
         if shortest_switch.is_some_and(|switch| switch < Nanos::ZERO) {
-            let message = "monitors' intervals overlap: they did not take turns, or a turn was below the threshold";
+            let message = "monitors' intervals overlap: they did not take turns, or the threshold is too high to see their turns";
             warn("monitors_overlap", point, message.into());
         }
         for (name, task) in &point.pooled.tasks {

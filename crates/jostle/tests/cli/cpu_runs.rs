@@ -30,8 +30,11 @@ fn two_monitors_on_one_core_take_turns() {
         (&json!(1), &json!("complete"))
     );
     assert!(run.figure("0/switch_ns/count") > 10.0 && run.figure("0/switch_ns/min") > 0.0);
+    // A turn within the threshold is not seen by the other monitor, so only that much may overlap.
+    let threshold = run.figure("0/tasks/monitor-0/threshold_ns") as u64;
+    let turns = (0..2).flat_map(|task| run.rows::<IntervalRow>(0, task));
     assert!(are_disjoint(
-        (0..2).flat_map(|task| run.rows::<IntervalRow>(0, task)).map(|row| (row.start, row.end))
+        turns.map(|row| (row.start.0 + threshold, row.end.0)).filter(|(start, end)| start < end)
     ));
     let tasks = &run.record().trials[0].tasks;
     assert_ne!(tasks[0].process, tasks[1].process);
