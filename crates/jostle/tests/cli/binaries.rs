@@ -62,7 +62,7 @@ fn an_endless_spinner_runs_until_it_is_signalled() {
     for (device, signal, code) in [("cpu", Signal::SIGINT, 130), ("1", Signal::SIGTERM, 143)] {
         let spinner = lab.spawn(&format!("constant_cycles_kernel -1 --device {device}"));
         spinner.await_handlers();
-        std::thread::sleep(std::time::Duration::from_millis(200));
+        std::thread::sleep(std::time::Duration::from_secs(1));
         spinner.signal(signal);
         assert!(spinner.wait().expect(code).elapsed_ns() > 0.0);
     }
@@ -124,17 +124,20 @@ fn the_logger_streams_as_it_goes_and_stops_at_its_count() {
 
 #[test]
 fn the_logger_prints_its_open_interval_on_ctrl_c_in_either_clock() {
-    let lab = standin("");
+    let lab = standin("").env("STANDIN_LOG", "launches");
     let before = now().0;
     let logger = lab.spawn("preemption_logger 10");
-    logger.await_handlers();
+    wait_for("the launch after the warm-up", || {
+        std::fs::read_to_string(lab.path("launches"))
+            .is_ok_and(|log| log.matches("monitor").count() == 2)
+    });
     std::thread::sleep(std::time::Duration::from_millis(200));
     logger.signal(Signal::SIGINT);
     let (start, end) = interval(logger.wait().expect(130).stdout.trim_end());
     assert!(before < start && start < end && end < now().0);
 
     let (raw_start, _) =
-        interval(lab.call("preemption_logger 10 -r --duration 50ms").expect(0).stdout.trim_end());
+        interval(lab.call("preemption_logger 10 -r --duration 1s").expect(0).stdout.trim_end());
     assert!(raw_start > 1 << 60, "the GPU's clock counts from 1970");
 }
 

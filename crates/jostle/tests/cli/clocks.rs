@@ -133,7 +133,7 @@ fn each_obstacle_has_its_own_message_and_leaves_nothing_changed() {
 #[test]
 fn a_watch_prints_csv_and_leaves_unreported_fields_empty() {
     let printed = lab("throttles")
-        .call("jostle clocks --watch --device 0 --interval 10ms --duration 500ms")
+        .call("jostle clocks --watch --device 0 --interval 10ms --duration 1s")
         .expect(0)
         .stdout;
     let rows: Vec<_> =

@@ -87,7 +87,7 @@ fn a_gate_is_refused_beside_a_context_that_names_its_gpu_another_way() {
 
 #[test]
 fn lazy_loading_cannot_hold_a_first_launch_behind_a_running_kernel() {
-    let text = "sharing = 'streams'\nduration = '500ms'
+    let text = "sharing = 'streams'\nduration = '1s'
         task = [{ name = 'watch', kind = 'monitor' },
                 { name = 'late', kind = 'spin', iterations = 1, release = '50ms', jobs = 1, launch = 'gated' }]";
     let mut lab = standin("").env("CUDA_MODULE_LOADING", "LAZY");

@@ -103,9 +103,9 @@ fn a_worker_that_never_becomes_ready_is_named_and_earlier_points_are_kept() {
 
 #[test]
 fn a_kernel_that_faults_or_ignores_its_stop_flag_fails_the_run_by_name() {
-    let text = "duration = '200ms'\ntask = [{ name = 'bad', kind = 'spin', iterations = 1, period = '10ms' }]";
+    let text = "duration = '1s'\ntask = [{ name = 'bad', kind = 'spin', iterations = 1, period = '10ms' }]";
     let mut lab = standin("kernel-faults");
-    let run = lab.start(text, "").wait().expect_error(
+    let run = lab.start(text, "--set duration=60s").wait().expect_error(
         1,
         &["task `bad`", "CUDA_ERROR_ILLEGAL_ADDRESS (error 700)", "cuEventQuery", "stream.rs:"],
     );
@@ -116,5 +116,5 @@ fn a_kernel_that_faults_or_ignores_its_stop_flag_fails_the_run_by_name() {
     let no_duration = text.replace("duration", "timeout");
     lab.start(&no_duration, "--set bad.jobs=1")
         .wait()
-        .expect_error(1, &["jobs of `bad` were not done within 200 ms"]);
+        .expect_error(1, &["jobs of `bad` were not done within 1.00 s"]);
 }

@@ -20,9 +20,15 @@ fn the_examples_run_as_written() {
     assert!(lab.run(&example("timeslice.toml"), "").figure("2/tasks/monitor-3/running_ns") > 0.0);
     assert_eq!(lab.run(&example("deadline.toml"), "").figure("0/tasks/control/alone/jobs"), 400.0);
     drop(lab);
-    let run = with_mps("").run(
-        &example("sharing.toml"),
-        "--set duration=200ms --set service.sms=2 --set batch.size=1MiB",
-    );
+    let options = "--set duration=500ms --set service.sms=2 --set batch.size=1MiB";
+    let run = with_mps("").start(&example("sharing.toml"), options).wait();
+    // The file expects a p99 of at most 10 ms. The stand-in's is this machine's, so it may go either way.
+    let met = (0..3).all(|point| {
+        let response = &run.summary()["points"][point]["tasks"]["service"]["response_ns"];
+        let bounded =
+            response["lower_bound"].as_array().is_some_and(|all| all.contains(&"p99".into()));
+        response["p99"].as_f64().unwrap() <= 10e6 && !bounded
+    });
+    let run = run.expect(if met { 0 } else { 3 });
     assert!(run.stdout.contains("sharing    service p99  batch throughput"), "{}", run.stdout);
 }

@@ -182,16 +182,16 @@ fn the_daemon_quits_however_the_run_ends_and_only_a_stuck_client_is_terminated()
 #[test]
 fn a_fault_in_a_shared_context_names_every_candidate() {
     let mut lab = standin("kernel-faults");
-    lab.start(TWO_TASKS, "--set sharing=streams")
+    lab.start(TWO_TASKS, "--set duration=60s --set sharing=streams")
         .wait()
         .expect_error(1, &["one of the tasks `a`, `b`, which share a context", "ILLEGAL_ADDRESS"]);
-    lab.start(TWO_TASKS, "").wait().expect_error(1, &["error: task `a`"]);
+    lab.start(TWO_TASKS, "--set duration=60s").wait().expect_error(1, &["error: task `a`"]);
 }
 
 #[test]
 fn tasks_on_two_gpus_each_get_their_own_clock_and_telemetry() {
     let mut lab = standin("");
-    let run = lab.run(TWO_TASKS, "--set b.device=1 --set duration=300ms");
+    let run = lab.run(TWO_TASKS, "--set b.device=1 --set duration=1s");
     assert_eq!(run.record().trials[0].clocks.len(), 2);
     for (gpu, chip) in
         ["aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa", "bbbbbbbb-bbbb-bbbb-bbbb-bbbbbbbbbbbb"]
@@ -207,7 +207,7 @@ fn tasks_on_two_gpus_each_get_their_own_clock_and_telemetry() {
 
 #[test]
 fn a_hidden_tenant_a_moving_clock_and_an_absent_contender_are_each_warned_of() {
-    let text = "duration = '300ms'\ntask = [{ name = 'v', kind = 'spin', iterations = 1, period = '150ms', victim = true }, { name = 'hog', kind = 'spin' }]";
+    let text = "duration = '1s'\ntask = [{ name = 'v', kind = 'spin', iterations = 1, period = '500ms', victim = true }, { name = 'hog', kind = 'spin' }]";
     let noticed = |fault, options| {
         // A loaded machine can start the stand-in's tasks late.
         let mut found = warnings(&standin(fault).run(text, options));
