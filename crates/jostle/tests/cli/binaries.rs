@@ -133,8 +133,11 @@ fn the_logger_prints_its_open_interval_on_ctrl_c_in_either_clock() {
     });
     std::thread::sleep(std::time::Duration::from_millis(200));
     logger.signal(Signal::SIGINT);
-    let (start, end) = interval(logger.wait().expect(130).stdout.trim_end());
-    assert!(before < start && start < end && end < now().0);
+    let logged = logger.wait().expect(130);
+    let (start, end) = interval(logged.stdout.trim_end());
+    let stated = logged.stderr.trim_end().rsplit_once("to within ").unwrap().1;
+    let error = settings::units::duration(stated).unwrap().0;
+    assert!(before - error < start && start < end && end < now().0 + error, "within {stated}");
 
     let (raw_start, _) =
         interval(lab.call("preemption_logger 10 -r --duration 1s").expect(0).stdout.trim_end());

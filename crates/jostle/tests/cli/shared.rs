@@ -21,7 +21,8 @@ fn the_examples_run_as_written() {
     assert_eq!(lab.run(&example("deadline.toml"), "").figure("0/tasks/control/alone/jobs"), 400.0);
     drop(lab);
     let options = "--set duration=500ms --set service.sms=2 --set batch.size=1MiB";
-    let run = with_mps("").start(&example("sharing.toml"), options).wait();
+    let mut lab = with_mps("");
+    let run = lab.start(&example("sharing.toml"), options).wait();
     // The file expects a p99 of at most 10 ms. The stand-in's is this machine's, so it may go either way.
     let met = (0..3).all(|point| {
         let response = &run.summary()["points"][point]["tasks"]["service"]["response_ns"];
