@@ -92,6 +92,15 @@ pub struct Walk {
     pub random: u32,
 }
 
+/// What `hold` in `harness.cu` saw.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Reading {
+    pub cycles: u64,
+    pub ns: u64,
+    pub gave_up: u64,
+}
+
 const _: () = assert!(
     size_of::<Job>() == 64
         && size_of::<Entry>() == 32

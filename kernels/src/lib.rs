@@ -21,6 +21,10 @@ macro_rules! family {
 pub const ARRIVALS: Family = family!("arrivals");
 /// `UNIT_ILP`, for each unit but the tensor cores.
 pub const COMPUTE: Family = family!("compute");
+/// `hold`, `empty` and `digest`.
+pub const HARNESS: Family = family!("harness");
+/// `wait_for` and `move_ITEM`.
+pub const PLAIN: Family = family!("plain");
 /// `mandelbrot`.
 pub const MANDELBROT: Family = family!("mandelbrot");
 /// `matmul`.

@@ -13,9 +13,17 @@ executable() {
 tests=$(executable --test gpu)
 benchmarks=$(executable --bench targets)
 rm -rf bundle
-install -D -t bundle/bin bin/*
-install "$tests" bundle/gpu-tests
-install "$benchmarks" bundle/benchmarks
+install -D "$tests" bundle/gpu-tests
+# The benchmarks' executable holds the other programs too, and is whichever it is called as.
+install -D "$benchmarks" bundle/bin/jostle
+for program in bin/*; do
+  [[ -e bundle/$program ]] || ln -s jostle "bundle/$program"
+done
+mkdir bundle/bin/examples
+ln -s ../jostle bundle/bin/examples/harness
+ln -s bin/jostle bundle/benchmarks
+# This one times its own start, so it stays its own size.
+install bin/measure_startup_oh bundle/bin/
 install scripts/bundle/run.sh bundle/
 
 kib=$(du -sk bundle | cut -f1)

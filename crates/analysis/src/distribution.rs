@@ -55,6 +55,11 @@ impl Distribution {
     }
 }
 
+/// Whether even the largest of `count` samples is below the true `quantile` more than one time in twenty.
+pub fn too_few(count: u64, quantile: f64) -> bool {
+    quantile.powf(count as f64) > 0.05
+}
+
 /// The histograms round to within 0.01%, so the extremes and the sum are kept beside them.
 #[derive(Clone, Default)]
 pub(crate) struct Samples {
@@ -138,10 +143,8 @@ impl Samples {
             (Statistic::Max, max),
             (Statistic::Mean, Nanos((self.sum / i128::from(count)) as i64)),
         ];
-        // Even the largest sample is below the true percentile more than one time in twenty.
-        let unsure = PERCENTILES
-            .iter()
-            .filter(|(_, thousandths)| (*thousandths as f64 / 1e3).powf(count as f64) > 0.05);
+        let unsure =
+            PERCENTILES.iter().filter(|(_, thousandths)| too_few(count, *thousandths as f64 / 1e3));
         Distribution {
             count,
             values: [(Statistic::Min, min)]

@@ -3,6 +3,7 @@
 mod distribution;
 mod expectations;
 mod jobs;
+pub mod median;
 mod point;
 mod summary;
 mod task;
@@ -15,12 +16,13 @@ use itertools::Itertools;
 use model::run::{FORMAT, Run};
 use records::RunFolder;
 
-pub use distribution::{Distribution, Statistic};
+pub use distribution::{Distribution, Statistic, too_few};
 pub use summary::{
     JobSummary, Measured, PointSummary, Slowdown, Summary, TaskSummary, TurnSummary, Verdict,
     Warning,
 };
 pub use telemetry::{Spread, Telemetry};
+pub use warnings::{disturbance, foreign_settings};
 
 /// Summarises whatever the folder holds, even if its run was killed.
 pub fn summarise(run: &Run, folder: &RunFolder) -> Result<Summary> {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use model::Nanos;
-use model::run::{Run, TaskRun, Trial};
+use model::facts::GpuFacts;
+use model::run::{Run, TaskRun, Tenancy, Trial};
 
 use crate::{PointSummary, Statistic, TaskSummary, Telemetry, Warning};
 
@@ -53,22 +54,38 @@ pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
             }
         }
     }
-    let changed = run.devices.iter().filter(|gpu| gpu.nvml.changed_by_another_run).map(|gpu| Warning {
-        code: "settings_changed",
-        message: format!("another run had changed the clocks or persistence mode of {}; if it was killed, run `jostle clocks --restore`", gpu.id),
-    });
-    changed.chain(warnings).collect()
+    let changed = run.devices.iter().filter_map(foreign_settings);
+    changed.map(|message| Warning { code: "settings_changed", message }).chain(warnings).collect()
+}
+
+/// What to say if another run had changed a GPU's settings.
+pub fn foreign_settings(gpu: &GpuFacts) -> Option<String> {
+    gpu.nvml.changed_by_another_run.then(|| {
+        format!(
+            "another run had changed the clocks or persistence mode of {}; if it was killed, run `jostle clocks --restore`",
+            gpu.id
+        )
+    })
+}
+
+/// What to say if there were signs of another tenant.
+pub fn disturbance(tenancy: &Tenancy) -> Option<String> {
+    match (tenancy.longest_gap_ns, tenancy.other_processes) {
+        (gap, _) if gap > TENANT_GAP => Some(format!(
+            "another tenant was using the GPU: before the start, a lone kernel lost it for {gap}"
+        )),
+        (_, Some(others @ 1..)) => Some(format!(
+            "another tenant was present: NVML listed {others} more compute processes than the run had"
+        )),
+        _ => None,
+    }
 }
 
 fn of_trial(trial: &Trial) -> impl Iterator<Item = About<'_>> {
     let cut_short = (!trial.complete).then(|| {
         "the measurement was cut short, so its figures cover only the part that was recorded".into()
     });
-    let disturbed = trial.tenancy.values().find_map(|tenancy| match (tenancy.longest_gap_ns, tenancy.other_processes) {
-        (gap, _) if gap > TENANT_GAP => Some(format!("another tenant was using the GPU: before the start, a lone kernel lost it for {gap}")),
-        (_, Some(others @ 1..)) => Some(format!("another tenant was present: NVML listed {others} more compute processes than the run had")),
-        _ => None,
-    });
+    let disturbed = trial.tenancy.values().find_map(disturbance);
     let found = [("cut_short", cut_short), ("disturbed", disturbed)];
     found
         .into_iter()

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{Child, Command};
 
 use anyhow::{Context, Result, anyhow};
-use model::facts::{Chip, ClockRequest};
+use model::facts::{Chip, ClockRequest, GpuFacts, NvmlFacts};
 use testbench::keeper;
 use testbench::signals::Signals;
 
@@ -29,6 +29,27 @@ impl Guard {
         answer.context("the clocks' guard died")?.map_err(|cause| anyhow!(cause))?;
         Ok(guard)
     }
+}
+
+/// Makes the changes asked for, if any, and says how the GPU then stands.
+pub fn take_on(
+    program: &Path,
+    gpu: &GpuFacts,
+    request: Option<ClockRequest>,
+) -> Result<(NvmlFacts, Option<Guard>)> {
+    let chip = gpu.chip();
+    // A journal that cannot be read is some other run's.
+    let found = state(&chip).unwrap_or(State::InUse);
+    let guard = request.map(|request| Guard::start(program, &chip, request)).transpose()?;
+    let facts = NvmlFacts {
+        clock_lock: match found {
+            State::Kept(lock) => lock,
+            _ => request.and_then(|request| request.lock),
+        },
+        changed_by_another_run: matches!(found, State::InUse | State::Abandoned),
+        ..testbench::nvml::facts(gpu)
+    };
+    Ok((facts, guard))
 }
 
 impl Drop for Guard {

@@ -7,5 +7,5 @@
 mod guard;
 mod journal;
 
-pub use guard::{Guard, stand_guard};
+pub use guard::{Guard, stand_guard, take_on};
 pub use journal::{Journal, State, restore, state};

@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
+use harness::BadInput;
 use orchestrator::PlanError;
 
 const SIGPIPE: u8 = 13;
@@ -45,7 +46,9 @@ pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
         }
         Err(error) => {
             note(&format!("error: {}", report::printable(&format!("{error:#}"))));
-            if error.is::<UsageError>() || error.is::<PlanError>() { 2 } else { 1 }
+            let is_usage =
+                error.is::<UsageError>() || error.is::<PlanError>() || error.is::<BadInput>();
+            if is_usage { 2 } else { 1 }
         }
     })
 }

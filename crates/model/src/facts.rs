@@ -124,6 +124,25 @@ impl GpuFacts {
     }
 }
 
+/// What bounds a kernel's geometry and speed on a GPU.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Limits {
+    pub default_clock_mhz: u32,
+    pub blocks_per_sm: u32,
+    pub threads_per_block: u32,
+    pub registers_per_sm: u32,
+    pub registers_per_block: u32,
+    pub shared_bytes_per_sm: u32,
+    /// Without opting in to more.
+    pub shared_bytes_per_block: u32,
+    pub free_memory_bytes: u64,
+    pub memory_clock_mhz: u32,
+    pub memory_bus_bits: u32,
+    /// Of the whole chip's memory.
+    pub peak_bytes_per_s: u64,
+    pub ecc: bool,
+}
+
 /// Enough to find in NVML a GPU that CUDA described.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chip {

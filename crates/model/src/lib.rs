@@ -1,5 +1,6 @@
 //! Plain data that every part of Jostle shares. Nothing here touches a GPU or a file.
 
+pub mod bench;
 pub mod clock;
 pub mod expect;
 pub mod facts;

@@ -91,19 +91,21 @@ pub struct TelemetryRow {
 }
 
 impl TelemetryRow {
-    /// The reasons for which the clock was being held down against the user's wishes.
-    pub fn throttles(&self) -> impl Iterator<Item = &'static str> {
-        const BITS: [(u64, &str); 5] = [
-            (0x04, "power cap"),
-            (0x08, "hardware slowdown"),
-            (0x20, "software thermal slowdown"),
-            (0x40, "hardware thermal slowdown"),
-            (0x80, "power brake"),
-        ];
-        BITS.into_iter()
-            .filter(|(bit, _)| self.throttle_reasons.unwrap_or(0) & bit != 0)
-            .map(|(_, reason)| reason)
+    pub fn throttles(&self) -> impl Iterator<Item = &'static str> + use<> {
+        throttles(self.throttle_reasons.unwrap_or(0))
     }
+}
+
+/// The reasons in NVML's mask for which the clock is held down against the user's wishes.
+pub fn throttles(mask: u64) -> impl Iterator<Item = &'static str> {
+    const BITS: [(u64, &str); 5] = [
+        (0x04, "power cap"),
+        (0x08, "hardware slowdown"),
+        (0x20, "software thermal slowdown"),
+        (0x40, "hardware thermal slowdown"),
+        (0x80, "power brake"),
+    ];
+    BITS.into_iter().filter(move |(bit, _)| mask & bit != 0).map(|(_, reason)| reason)
 }
 
 /// Rows on their way from a task to a file.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use testbench::Error::NoSuchSharing;
-use testbench::mps::{Control, PIPE_VARIABLE, PROGRAM};
+use testbench::mps::{Control, OWNED_VARIABLE, PIPE_VARIABLE, PROGRAM};
 use testbench::signals::Signals;
 use testbench::time::wait_for;
 use testbench::{Pid, keeper, session};
@@ -33,7 +33,7 @@ pub(crate) struct Daemon {
     keeper: Child,
     /// Its `CUDA_VISIBLE_DEVICES`.
     pub(crate) visible: String,
-    pub(crate) pipe: String,
+    pipe: String,
 }
 
 impl Daemon {
@@ -45,6 +45,15 @@ impl Daemon {
         let mut daemon = Self { keeper, visible: visible.into(), pipe: String::new() };
         daemon.pipe = answer.context("the MPS daemon's keeper died")?.map_err(NoSuchSharing)?;
         Ok(daemon)
+    }
+
+    pub(crate) fn client_variables(&self) -> impl Iterator<Item = (String, String)> {
+        let variables = [
+            (PIPE_VARIABLE, &self.pipe),
+            (OWNED_VARIABLE, &self.pipe),
+            ("CUDA_VISIBLE_DEVICES", &self.visible),
+        ];
+        variables.into_iter().map(|(name, value)| (name.into(), value.clone()))
     }
 }
 

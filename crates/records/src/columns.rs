@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use arrow_array::{
     Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, UInt32Array, UInt64Array,
 };
+use model::bench::SampleRow;
 use model::rows::{BlockRow, IntervalRow, JobRow, PageRow, TelemetryRow};
-use model::{GpuTime, HostTime};
+use model::{GpuTime, HostTime, Nanos};
 
 /// A row that has a file of its own for each task, or for each GPU.
 pub trait Row: Sized {
@@ -49,6 +50,7 @@ cells! {
     u32: UInt32Array, u32, u32::from, u32::from;
     u64: UInt64Array, u64, u64::from, u64::from;
     HostTime: Int64Array, i64, |HostTime(nanos)| nanos, HostTime;
+    Nanos: Int64Array, i64, |Nanos(nanos)| nanos, Nanos;
     GpuTime: UInt64Array, u64, |GpuTime(nanos)| nanos, GpuTime;
 }
 
@@ -127,4 +129,17 @@ table!(TelemetryRow in "telemetry" {
     power_mw: "power_mw",
     temperature_c: "temperature_c",
     throttle_reasons: "throttle_reasons",
+});
+
+table!(SampleRow in "samples" {
+    row: "row",
+    beside: "beside",
+    warm_up: "warm_up",
+    throttled: "throttled",
+    time_ns: "time_ns",
+    host_ns: "host_ns",
+    sm_clock_mhz: "sm_clock_mhz",
+    throttle_reasons: "throttle_reasons",
+    accesses: "accesses",
+    cycles: "cycles",
 });

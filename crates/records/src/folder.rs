@@ -6,12 +6,16 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
+use model::bench::{Bench, SampleRow};
 use model::run::{FORMAT, Run};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Row, stream};
 
 const RECORDS: &str = "records";
+const RUN: &str = "run.json";
+const BENCH: &str = "bench.json";
 
 #[derive(Clone, Debug)]
 pub struct RunFolder(PathBuf);
@@ -63,6 +67,14 @@ impl RunFolder {
         }
     }
 
+    /// Empties a folder in which the harness measured nothing, and removes it if it then can.
+    pub fn discard(&self) -> Result<()> {
+        fs::remove_file(self.0.join(BENCH))
+            .and_then(|()| fs::remove_dir_all(self.0.join(RECORDS)))
+            .map(|()| drop(fs::remove_dir(&self.0)))
+            .with_context(|| format!("cannot empty {}", self.0.display()))
+    }
+
     /// A run that exists already.
     pub fn at(path: &Path) -> Self {
         Self(path.into())
@@ -108,14 +120,37 @@ impl RunFolder {
         stream::read(&self.table_path::<R>(trial, task), take)
     }
 
+    /// Hands `take` the harness's samples. Each process that measured wrote a table of its own.
+    pub fn read_samples(&self, mut take: impl FnMut(SampleRow)) -> Result<()> {
+        (0..self.trials()).try_for_each(|part| self.read(part, 0, &mut take).map(drop))
+    }
+
+    /// How many folders of records there are.
+    pub fn trials(&self) -> usize {
+        (0..).take_while(|&trial| self.trial_path(trial).exists()).count()
+    }
+
+    /// Whether it holds what the harness measured, and no experiment.
+    pub fn holds_bench(&self) -> bool {
+        self.0.join(BENCH).exists()
+    }
+
     pub fn load_run(&self) -> Result<Run> {
+        self.load(RUN)
+    }
+
+    pub fn load_bench(&self) -> Result<Bench> {
+        self.load(BENCH)
+    }
+
+    fn load<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
         }
-        let path = self.0.join("run.json");
+        let path = self.0.join(name);
         let not_a_run =
-            || format!("{} is not a run folder: cannot read its run.json", self.0.display());
+            || format!("{} is not a run folder: cannot read its {name}", self.0.display());
         let text = fs::read_to_string(&path).with_context(not_a_run)?;
         let Versioned { format } = serde_json::from_str(&text).with_context(not_a_run)?;
         ensure!(
@@ -127,7 +162,11 @@ impl RunFolder {
     }
 
     pub fn save_run(&self, run: &Run) -> Result<()> {
-        self.save("run.json", run)
+        self.save(RUN, run)
+    }
+
+    pub fn save_bench(&self, bench: &Bench) -> Result<()> {
+        self.save(BENCH, bench)
     }
 
     pub fn save_summary(&self, summary: &impl Serialize) -> Result<()> {

@@ -4,8 +4,9 @@ use analysis::{JobSummary, Measured, Statistic, TaskSummary, Verdict};
 use itertools::Itertools;
 use model::Nanos;
 use model::expect::is_duration;
+use model::facts::GpuFacts;
 use model::facts::SmGrant;
-use model::run::Run;
+use model::run::{Run, Status};
 
 use crate::format::{number, percent, statistic};
 
@@ -147,4 +148,20 @@ pub(crate) fn of_verdict(verdict: &Verdict, path: &str, run: &Run) -> String {
         "{}: {subject} {found}{place}; expected {wanted}.",
         if verdict.passed { "Passed" } else { "FAILED" }
     )
+}
+
+pub(crate) fn of_gpu(gpu: &GpuFacts) -> String {
+    let driver =
+        gpu.nvml.driver.as_ref().map(|driver| format!(", driver {driver}")).unwrap_or_default();
+    let lock = gpu.nvml.clock_lock.map(|lock| format!(", locked to {lock}")).unwrap_or_default();
+    format!("{}{driver}, CUDA {}{lock}", gpu.name, gpu.cuda_version)
+}
+
+pub(crate) fn of_status(status: Status, error: Option<&str>) -> Option<String> {
+    match status {
+        Status::Complete => None,
+        Status::Running => Some("The run is still going, or was killed.".into()),
+        Status::Interrupted => Some("The run was interrupted.".into()),
+        Status::Failed => Some(format!("The run failed: {}", error.unwrap_or_default())),
+    }
 }

@@ -1,5 +1,7 @@
 //! Results, laid out for people.
 
+pub mod bench;
+pub mod csv;
 mod findings;
 mod format;
 pub mod terminal;

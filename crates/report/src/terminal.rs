@@ -2,7 +2,7 @@
 
 use analysis::{JobSummary, Measured, PointSummary, Statistic, Summary, TaskSummary};
 use itertools::Itertools;
-use model::run::{Run, Status};
+use model::run::Run;
 
 use crate::findings;
 use crate::format::{
@@ -27,14 +27,7 @@ pub fn render(run: &Run, summary: &Summary) -> String {
     let verdicts = summary.expectations.iter().zip(&run.experiment.expectations);
     let verdicts =
         verdicts.map(|(verdict, expected)| findings::of_verdict(verdict, &expected.path, run));
-    let status = match summary.status {
-        Status::Complete => None,
-        Status::Running => Some("The run is still going, or was killed.".into()),
-        Status::Interrupted => Some("The run was interrupted.".into()),
-        Status::Failed => {
-            Some(format!("The run failed: {}", summary.error.as_deref().unwrap_or_default()))
-        }
-    };
+    let status = findings::of_status(summary.status, summary.error.as_deref());
     sections
         .push(warnings.chain(verdicts).chain(status).map(|line| printable(&line) + "\n").collect());
     sections.iter().filter(|section| !section.is_empty()).join("\n")
@@ -45,13 +38,7 @@ fn heading(run: &Run) -> String {
         .into_iter()
         .flatten()
         .join(": ");
-    let gpus = run.devices.iter().map(|gpu| {
-        let driver =
-            gpu.nvml.driver.as_ref().map(|driver| format!(", driver {driver}")).unwrap_or_default();
-        let lock =
-            gpu.nvml.clock_lock.map(|lock| format!(", locked to {lock}")).unwrap_or_default();
-        format!("{}{driver}, CUDA {}{lock}", gpu.name, gpu.cuda_version)
-    });
+    let gpus = run.devices.iter().map(findings::of_gpu);
     let on_cpu =
         run.trials.iter().flat_map(|trial| &trial.tasks).any(|task| task.facts.gpu.is_none());
     let cpu = on_cpu.then(|| {

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::machine::{sms, under_mps, visible};
+use crate::machine::{CLOCK_MHZ, sms, under_mps, visible};
 use crate::{export, fault, give, give_text, text};
 
 export! {
@@ -40,9 +40,12 @@ export! {
             4 => 64,                                        // threads along z
             5 => i32::MAX,                                  // blocks along x
             6 | 7 => 65_535,                                // blocks along y and z
+            13 => CLOCK_MHZ as i32 * 1000,
             16 => sms(),
             17 => fault("watchdog").into(),
             33 => visible()[device as usize].0.bus.into(),
+            36 => 1_000_000,                                // the memory's clock, in kHz
+            37 => 4000,                                     // its bus, in bits
             38 => 1 << 20,                                  // L2
             39 => 2048,                                     // threads on an SM
             75 => if fault("pascal") { 6 } else { 9 },      // compute capability
@@ -62,7 +65,10 @@ export! {
 
     fn cuModuleLoadDataEx(out: *mut usize, _image: *const c_char) { if fault("old-ptx") { 222 } else { give(out, 1) } }
     fn cuModuleGetFunction(out: *mut *mut String, _module: usize, name: *const c_char) {
-        give(out, Box::into_raw(Box::new(text(name).to_owned())))
+        if text(name) == "missing" { 500 } else { give(out, Box::into_raw(Box::new(text(name).to_owned()))) }
+    }
+    fn cuFuncGetParamInfo(name: *const String, index: usize, _offset: *mut usize, size: *mut usize) {
+        if index < crate::plain::parameters(&*name) { give(size, 8) } else { 1 }
     }
     fn cuFuncGetAttribute(out: *mut i32, attribute: u32, _function: usize) {
         give(out, match attribute { 0 => 1024, 8 => 48 << 10, _ => 0 })
@@ -70,6 +76,7 @@ export! {
     fn cuFuncSetAttribute(_function: usize, _attribute: u32, _value: i32) { 0 }
 
     fn cuMemAlloc_v2(out: *mut *mut c_void, size: usize) { if size > MEMORY { 2 } else { give(out, libc::malloc(size)) } }
+    fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) { give(free, MEMORY / 2) + give(total, MEMORY) }
     fn cuMemHostAlloc(out: *mut *mut c_void, size: usize, _flags: u32) { cuMemAlloc_v2(out, size) }
     fn cuMemFree_v2(memory: *mut c_void) { libc::free(memory); 0 }
     fn cuMemFreeHost(memory: *mut c_void) { cuMemFree_v2(memory) }

@@ -7,36 +7,35 @@ use ::kernels::abi::{
     Entry, FIRST_INTERVAL, Job, LAST_INTERVAL, REPORT_SLOTS, Report, Ring, SPIN_STEPS, State,
 };
 
-use crate::fault;
 use crate::machine::{SMS, timer, timer_step};
-use crate::streams::{FAULT, Work, nap};
+use crate::streams::{FAULT, Work, nap, spend};
+use crate::{arg, fault};
 
-unsafe fn read<T>(address: u64) -> T {
+pub(crate) unsafe fn read<T>(address: u64) -> T {
     unsafe { (address as *const T).read_volatile() }
 }
 
-unsafe fn write<T>(base: u64, index: u64, value: T) {
+pub(crate) unsafe fn write<T>(base: u64, index: u64, value: T) {
     unsafe { (base as *mut T).add(index as usize).write_volatile(value) }
 }
 
 /// Copies the arguments now, as a launch does.
 pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -> Work {
-    macro_rules! arg {
-        ($index:literal: $type:ty) => {
-            args.add($index).read().cast::<$type>().read_unaligned()
-        };
-    }
     unsafe {
         match name {
             "timer_steps" => {
-                let (steps, count) = (arg!(0: u64), arg!(1: u32));
+                let (steps, count) = (arg!(args[0]: u64), arg!(args[1]: u32));
                 Box::new(move || {
                     (0..count).for_each(|index| write(steps, index.into(), timer_step() as u32))
                 })
             }
             "exchange" => {
-                let (pings, answers, rounds, stride) =
-                    (arg!(0: u64), arg!(1: u64), arg!(2: u64), arg!(3: u64));
+                let (pings, answers, rounds, stride) = (
+                    arg!(args[0]: u64),
+                    arg!(args[1]: u64),
+                    arg!(args[2]: u64),
+                    arg!(args[3]: u64),
+                );
                 Box::new(move || {
                     for slot in (0..rounds).map(|round| round * stride) {
                         while read::<u64>(pings + 8 * slot) == 0 {
@@ -47,18 +46,18 @@ pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -
                 })
             }
             "longest_gap" => {
-                let longest = arg!(0: u64);
+                let longest = arg!(args[0]: u64);
                 Box::new(move || {
                     write(longest, 0, if fault("tenant") { 2_400_000u64 } else { timer_step() })
                 })
             }
             "signal" => {
-                let (flag, value) = (arg!(0: u64), arg!(1: u64));
+                let (flag, value) = (arg!(args[0]: u64), arg!(args[1]: u64));
                 Box::new(move || write(flag, 0, value))
             }
             // It has no result to give, so it says that its rehearsal was cut short.
             "matmul" | "copy_16" => {
-                let job = arg!(0: Job);
+                let job = arg!(args[0]: Job);
                 Box::new(move || {
                     run(
                         job,
@@ -69,7 +68,7 @@ pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -
                 })
             }
             "gate" => {
-                let until = arg!(0: u64);
+                let until = arg!(args[0]: u64);
                 Box::new(move || {
                     while timer() < until {
                         nap();
@@ -77,12 +76,16 @@ pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -
                 })
             }
             "monitor" => {
-                let job = arg!(0: Job);
+                let job = arg!(args[0]: Job);
                 Box::new(move || run(job, blocks, u64::MAX, |_| (0, 0)))
             }
             "spin" => {
-                let (job, iterations, span, step) =
-                    (arg!(0: Job), arg!(1: u64), arg!(2: u64), (arg!(4: u32), arg!(5: u32)));
+                let (job, iterations, span, step) = (
+                    arg!(args[0]: Job),
+                    arg!(args[1]: u64),
+                    arg!(args[2]: u64),
+                    (arg!(args[4]: u32), arg!(args[5]: u32)),
+                );
                 let iterations = if fault("wraps") { iterations as u32 as u64 } else { iterations };
                 // The first million take a nanosecond each, and the rest almost nothing.
                 let length = iterations.min(1_000_000).max(iterations >> 16).min(span);
@@ -130,6 +133,7 @@ unsafe fn run(job: Job, blocks: u64, length: u64, result: impl FnOnce(bool) -> (
     }
 
     let (end, (work, value)) = (timer().min(start.saturating_add(length)), result(stopped));
+    spend(if stopped { 0 } else { length });
     put(job.intervals, Entry::new(state.intervals, start, end, FIRST_INTERVAL | LAST_INTERVAL));
     (0..blocks).for_each(|block| {
         put(

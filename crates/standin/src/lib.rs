@@ -16,6 +16,7 @@ mod cuda;
 mod kernels;
 mod machine;
 mod nvml;
+mod plain;
 mod streams;
 
 pub use machine::{CHIPS, Chip, MIG_UUID};
@@ -58,3 +59,11 @@ macro_rules! export {
     )*};
 }
 use export;
+
+/// A launch's argument, by its place.
+macro_rules! arg {
+    ($args:ident[$index:literal]: $type:ty) => {
+        $args.add($index).read().cast::<$type>().read_unaligned()
+    };
+}
+use arg;

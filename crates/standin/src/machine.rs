@@ -23,6 +23,7 @@ pub const CHIPS: [Chip; 2] = [
 
 /// An instance on the second chip.
 pub const MIG_UUID: &str = "MIG-cccccccc-cccc-cccc-cccc-cccccccccccc";
+pub(crate) const CLOCK_MHZ: u64 = 1000;
 pub(crate) const SMS: i32 = 4;
 
 /// A client of the daemon that the tests' stand-in for the control program plays.

@@ -1,14 +1,18 @@
 //! Streams as threads, events as counters, and launches as closures.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{LazyLock, Mutex};
 
-use crate::{export, give, kernels, log};
+use crate::{export, give, kernels, log, plain};
 
 pub(crate) type Work = Box<dyn FnOnce() + Send>;
+
+/// What a kernel takes beyond its work.
+const LAUNCH_NS: u64 = 2000;
 
 /// The error of a kernel that has faulted.
 pub(crate) static FAULT: AtomicU32 = AtomicU32::new(0);
@@ -23,9 +27,18 @@ pub struct Stream {
     priority: i32,
 }
 
-/// Counts the records that have not been reached.
+/// The records that have not been reached, and the time of the last that has.
 #[derive(Default)]
-pub struct Event(AtomicUsize);
+pub struct Event(AtomicUsize, AtomicU64);
+
+thread_local! {
+    /// A stream's own clock, which events read. Only work moves it, so the host's speed cannot.
+    static ELAPSED: Cell<u64> = const { Cell::new(0) };
+}
+
+pub(crate) fn spend(ns: u64) {
+    ELAPSED.set(ELAPSED.get() + ns);
+}
 
 impl Stream {
     fn new(priority: i32) -> Self {
@@ -79,7 +92,19 @@ export! {
     fn cuEventDestroy_v2(_event: &Event) { 0 }
     fn cuEventRecord(event: &'static Event, stream: Option<&Stream>) {
         event.0.fetch_add(1, SeqCst);
-        enqueue(stream, || _ = event.0.fetch_sub(1, SeqCst))
+        enqueue(stream, || {
+            event.1.store(ELAPSED.get(), SeqCst);
+            event.0.fetch_sub(1, SeqCst);
+        })
+    }
+    fn cuEventElapsedTime(out: *mut f32, start: &Event, end: &Event) {
+        give(out, ((end.1.load(SeqCst) - start.1.load(SeqCst)) as f64 / 1e6) as f32)
+    }
+    fn cuCtxSynchronize() {
+        while KERNELS_IN_FLIGHT.load(SeqCst) > 0 {
+            nap();
+        }
+        outcome()
     }
     fn cuEventQuery(event: &Event) {
         std::thread::yield_now();
@@ -95,17 +120,23 @@ export! {
     fn cuMemcpyAsync(to: usize, from: usize, size: usize, stream: Option<&Stream>) {
         enqueue(stream, move || {
             (to as *mut u8).copy_from(from as *const u8, size);
+            spend(size as u64 / 100);
             nap();
         })
     }
+    fn cuMemsetD8Async(memory: usize, byte: u8, size: usize, stream: Option<&Stream>) {
+        enqueue(stream, move || (memory as *mut u8).write_bytes(byte, size))
+    }
     fn cuLaunchKernel(
-        name: *const String, bx: u32, by: u32, bz: u32, _tx: u32, _ty: u32, _tz: u32, _shared: u32,
+        name: *const String, bx: u32, by: u32, bz: u32, tx: u32, ty: u32, tz: u32, _shared: u32,
         stream: Option<&Stream>, args: *const *const c_void, _extra: usize,
     ) {
         load(&*name);
-        let kernel = kernels::bind(&*name, u64::from(bx * by * bz), args);
+        let (blocks, threads) = (u64::from(bx * by * bz), u64::from(tx * ty * tz));
+        let kernel = plain::bind(&*name, blocks, threads, args).unwrap_or_else(|| kernels::bind(&*name, blocks, args));
         KERNELS_IN_FLIGHT.fetch_add(1, SeqCst);
         enqueue(stream, || {
+            spend(LAUNCH_NS);
             kernel();
             KERNELS_IN_FLIGHT.fetch_sub(1, SeqCst);
         })

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use kernels::Family;
 use model::Nanos;
-use model::facts::{Chip, GpuFacts, NvmlFacts};
+use model::facts::{Chip, GpuFacts, Limits, NvmlFacts};
 
 use crate::{Device, Error, Kernel, Result, driver, exchange, module, safe};
 
@@ -68,6 +68,10 @@ impl Context {
         let context = Self(Arc::new(shared));
         context.bind()?;
         Ok(context)
+    }
+
+    pub(crate) fn raw(&self) -> sys::CUcontext {
+        self.0.raw.0
     }
 
     pub(crate) fn origin(&self) -> &Origin {
@@ -133,6 +137,32 @@ impl Context {
             nvml: NvmlFacts::default(),
         };
         Ok(self.0.facts.get_or_init(|| facts))
+    }
+
+    pub fn limits(&self) -> Result<Limits> {
+        use Attribute::*;
+        let (mut free, mut total) = (0, 0);
+        self.bind()?;
+        // SAFETY: both pointers are to live integers.
+        unsafe { safe!(sys::cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        let of = |attribute| self.device().attribute(attribute);
+        let memory_khz = of(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?;
+        let memory_bus_bits = of(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?;
+        Ok(Limits {
+            default_clock_mhz: of(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? / 1000,
+            blocks_per_sm: of(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR)?,
+            threads_per_block: of(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            registers_per_sm: of(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR)?,
+            registers_per_block: of(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)?,
+            shared_bytes_per_sm: of(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR)?,
+            shared_bytes_per_block: of(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?,
+            free_memory_bytes: free as u64,
+            memory_clock_mhz: memory_khz / 1000,
+            memory_bus_bits,
+            // Data moves on both edges of the clock.
+            peak_bytes_per_s: 2 * 1000 * u64::from(memory_khz) * u64::from(memory_bus_bits) / 8,
+            ecc: of(CU_DEVICE_ATTRIBUTE_ECC_ENABLED)? != 0,
+        })
     }
 
     fn has_watchdog(&self) -> Result<bool> {

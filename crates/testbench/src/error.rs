@@ -14,6 +14,9 @@ pub enum Error {
     /// Something this machine cannot do. The text names the cause, and the next step if there is one.
     #[error("{0}")]
     Unavailable(String),
+    /// A launch geometry that this kernel cannot have on this device.
+    #[error("{0}")]
+    IllegalGeometry(String),
     /// A way of sharing a GPU that this machine does not have at all.
     #[error("{0}")]
     NoSuchSharing(String),

@@ -20,7 +20,12 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    pub const ONE_THREAD: Self = Self { blocks: [1; 3], threads: [1; 3], shared: 0 };
+    pub const ONE_THREAD: Self = Self::new(1, 1);
+
+    /// A row of blocks, each a row of threads.
+    pub const fn new(blocks: u32, threads: u32) -> Self {
+        Self { blocks: [blocks, 1, 1], threads: [threads, 1, 1], shared: 0 }
+    }
 
     pub fn block_count(&self) -> u64 {
         product(self.blocks)
@@ -118,7 +123,7 @@ impl Kernel {
         let device = self.context.device();
         let within = |what: &str, asked: u64, most: u32| match asked <= most.into() {
             true => Ok(()),
-            false => Err(Error::Unavailable(format!(
+            false => Err(Error::IllegalGeometry(format!(
                 "{asked} {what} is more than the {most} allowed here"
             ))),
         };

@@ -3,6 +3,7 @@
 //! The driver and NVML are loaded at run time, so this builds and starts on a machine with neither.
 
 mod context;
+pub mod counters;
 mod device;
 mod driver;
 mod error;

@@ -116,6 +116,10 @@ impl Buffer {
             .and_then(|_| node.try_into().ok())
     }
 
+    pub fn location(&self) -> Location {
+        self.location
+    }
+
     pub fn address(&self) -> u64 {
         self.address
     }

@@ -76,6 +76,10 @@ impl Sensors {
         required(gpu).map(Self)
     }
 
+    pub fn throttle_reasons(&self) -> Option<u64> {
+        self.0.current_throttle_reasons().ok().map(|reasons| reasons.bits())
+    }
+
     pub fn sample(&self) -> TelemetryRow {
         TelemetryRow {
             time: now(),
@@ -83,7 +87,7 @@ impl Sensors {
             memory_clock_mhz: self.0.clock_info(Clock::Memory).ok(),
             power_mw: self.0.power_usage().ok(),
             temperature_c: self.0.temperature(TemperatureSensor::Gpu).ok(),
-            throttle_reasons: self.0.current_throttle_reasons().ok().map(|reasons| reasons.bits()),
+            throttle_reasons: self.throttle_reasons(),
         }
     }
 }

@@ -4,6 +4,8 @@ use std::ptr;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
 
+use model::Nanos;
+
 use crate::context::{Handle, Origin};
 use crate::{Args, Buffer, Context, Error, Geometry, Kernel, Result, safe};
 
@@ -52,6 +54,11 @@ impl Stream {
     pub fn null(context: &Context) -> Result<Self> {
         context.bind()?;
         Ok(Self { raw: Handle(ptr::null_mut()), context: context.clone() })
+    }
+
+    /// The driver's handle, for a library such as cuBLAS. It lives as long as `self`.
+    pub fn handle(&self) -> sys::CUstream {
+        self.raw.0
     }
 
     /// Queues a kernel. `args` must match its parameters, and the memory that they point to must
@@ -168,16 +175,28 @@ impl Event {
         } else {
             CUevent_flags::CU_EVENT_DEFAULT
         };
+        Self::create(context, waiting as u32 | CUevent_flags::CU_EVENT_DISABLE_TIMING as u32)
+    }
+
+    /// An event that the device stamps, for [`since`](Self::since).
+    pub fn timed(context: &Context) -> Result<Self> {
+        Self::create(context, CUevent_flags::CU_EVENT_DEFAULT as u32)
+    }
+
+    fn create(context: &Context, flags: u32) -> Result<Self> {
         let mut raw = ptr::null_mut();
         context.bind()?;
         // SAFETY: the pointer is to a live handle.
-        unsafe {
-            safe!(sys::cuEventCreate(
-                &mut raw,
-                waiting as u32 | CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
-            ))
-        }?;
+        unsafe { safe!(sys::cuEventCreate(&mut raw, flags)) }?;
         Ok(Self { raw: Handle(raw), _context: context.clone() })
+    }
+
+    /// Both events must be timed, and done.
+    pub fn since(&self, earlier: &Self) -> Result<Nanos> {
+        let mut millis = 0.0;
+        // SAFETY: the pointer is to a live float, and both handles are alive.
+        unsafe { safe!(sys::cuEventElapsedTime(&mut millis, earlier.raw.0, self.raw.0)) }?;
+        Ok(Nanos((f64::from(millis) * 1e6).round() as i64))
     }
 
     #[inline]

@@ -12,6 +12,7 @@ pub mod launch_cost;
 mod pages;
 mod program;
 mod recorder;
+pub mod solo;
 mod spec;
 mod task;
 mod timing;

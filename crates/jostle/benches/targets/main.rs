@@ -2,11 +2,15 @@
 //!
 //! Name the benchmarks to run, or none for all. It needs a GPU to itself.
 
+mod harness;
 mod precision;
 mod pressure;
+mod programs;
 mod sharing;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+
+use std::process::ExitCode;
 
 use support::Lab;
 
@@ -24,11 +28,17 @@ const BENCHMARKS: &[Benchmark] = &[
     ("pages", precision::pages),
     ("launch", pressure::launches),
     ("memory", pressure::memory),
+    ("ten", harness::ten_configurations),
+    ("coverage", harness::coverage),
+    ("tune", harness::tuner),
     ("sharing", sharing::facts),
     ("pipelines", sharing::pipelines),
 ];
 
-fn main() {
+fn main() -> ExitCode {
+    if let Some(main) = programs::called_for() {
+        return main();
+    }
     // Cargo passes `--bench`.
     let wanted: Vec<_> = std::env::args().skip(1).filter(|name| !name.starts_with("--")).collect();
     for name in &wanted {
@@ -42,6 +52,7 @@ fn main() {
         println!("== {name}");
         benchmark(&mut lab);
     }
+    ExitCode::SUCCESS
 }
 
 /// By nearest rank.

@@ -23,7 +23,7 @@ struct Cli {
     on: DeviceOption,
 }
 
-fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     exit::finish(spin(&Cli::parse()))
 }
 

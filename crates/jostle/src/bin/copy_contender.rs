@@ -30,7 +30,7 @@ struct Cli {
     on: DeviceOption,
 }
 
-fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     exit::finish(contend(&Cli::parse()))
 }
 

@@ -37,7 +37,7 @@ struct Cli {
     on: DeviceOption,
 }
 
-fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let flags = |id, watcher| {

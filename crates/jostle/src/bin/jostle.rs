@@ -5,6 +5,6 @@ use std::process::ExitCode;
 use clap::Parser;
 use jostle::commands::Cli;
 
-fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     jostle::exit::finish(Cli::parse().run())
 }

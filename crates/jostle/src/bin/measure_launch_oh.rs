@@ -28,7 +28,7 @@ struct Cli {
     on: DeviceOption,
 }
 
-fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     exit::finish(measure(&Cli::parse()))
 }
 

@@ -35,7 +35,7 @@ struct Cli {
     on: DeviceOption,
 }
 
-fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     exit::finish(log(&Cli::parse()))
 }
 

@@ -17,7 +17,7 @@ use crate::instrument::find_gpu;
 
 /// The options that change a GPU's settings. Nothing else does.
 #[derive(Clone, Copy, clap::Args)]
-pub(super) struct Control {
+pub(crate) struct Control {
     /// Lock the SM clock; needs root
     #[arg(long, value_name = "base|max|MHZ")]
     lock_clocks: Option<ClockLock>,
@@ -27,7 +27,7 @@ pub(super) struct Control {
 }
 
 impl Control {
-    pub(super) fn request(self) -> Option<ClockRequest> {
+    pub(crate) fn request(self) -> Option<ClockRequest> {
         Some(ClockRequest { lock: self.lock_clocks, persistence: self.persistence })
             .filter(|&request| request != ClockRequest::default())
     }

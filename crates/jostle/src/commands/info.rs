@@ -69,6 +69,7 @@ impl Info {
             info.note("batched_copies", device.batched_copies());
             info.note("peer_copies", device.peer());
         }
+        info.note("cupti", testbench::counters::available());
         info.note("nvml", nvml::start());
         // On a thread that then ends, so that nothing is left under the policy.
         info.note(

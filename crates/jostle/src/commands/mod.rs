@@ -1,18 +1,21 @@
 //! The commands of `jostle`.
 
+mod bench;
 mod catalogue;
 mod check;
 mod clocks;
 mod info;
 mod run;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 use orchestrator::Plan;
 
 use crate::exit::Exit;
+pub(crate) use clocks::Control;
+pub(crate) use run::{new_folder, progress_bar};
 
 /// Measure what happens to GPU work when something else runs beside it
 #[derive(Parser)]
@@ -48,6 +51,10 @@ enum Command {
         #[command(flatten)]
         control: clocks::Control,
     },
+    /// Time one kernel or workload, across any axes
+    Bench(bench::Bench),
+    /// Find a kernel's best launch geometry
+    Tune(bench::Tune),
     /// Show, watch, lock or restore clocks
     Clocks(clocks::Clocks),
     /// Rebuild stored runs' summaries and print them; needs no GPU
@@ -55,6 +62,13 @@ enum Command {
         #[arg(required = true, value_name = "DIR")]
         folders: Vec<PathBuf>,
     },
+    #[command(flatten)]
+    Helper(Helper),
+}
+
+/// The parts that a program plays for itself, in processes of their own.
+#[derive(Subcommand)]
+pub(crate) enum Helper {
     #[command(hide = true)]
     Worker { folder: PathBuf, orchestrator: u32 },
     #[command(hide = true)]
@@ -75,7 +89,25 @@ struct Experiment {
 
 impl Experiment {
     fn plan(&self) -> Result<Plan> {
-        Ok(Plan::new(&catalogue::source(&self.experiment)?, &self.set)?)
+        plan(&self.experiment, &self.set)
+    }
+}
+
+/// Of a file or a shipped experiment.
+pub(crate) fn plan(experiment: &Path, overrides: &[String]) -> Result<Plan> {
+    Ok(Plan::new(&catalogue::source(experiment)?, overrides)?)
+}
+
+impl Helper {
+    pub(crate) fn run(self) -> Result<Exit> {
+        match self {
+            Self::Worker { folder, orchestrator } => {
+                orchestrator::worker::serve(&folder, orchestrator)
+            }
+            Self::MpsKeeper { logs } => orchestrator::mps::keep(&logs)?,
+            Self::ClockGuard { order } => ::clocks::stand_guard(&order)?,
+        }
+        Ok(Exit::Done)
     }
 }
 
@@ -91,12 +123,10 @@ impl Cli {
                 return run::run(&experiment.plan()?, out.as_deref(), control.request());
             }
             Command::Clocks(command) => return command.run(),
-            Command::ClockGuard { order } => ::clocks::stand_guard(&order)?,
+            Command::Bench(bench) => return bench.run(None),
+            Command::Tune(tune) => return tune.run(),
             Command::Report { folders } => run::report(&folders)?,
-            Command::Worker { folder, orchestrator } => {
-                orchestrator::worker::serve(&folder, orchestrator)
-            }
-            Command::MpsKeeper { logs } => orchestrator::mps::keep(&logs)?,
+            Command::Helper(helper) => return helper.run(),
         }
         Ok(Exit::Done)
     }

@@ -20,6 +20,21 @@ fn usage(error: anyhow::Error) -> UsageError {
     UsageError(format!("{error:#}"))
 }
 
+/// The folder that `--out` names, or else a new one under `results`.
+pub(crate) fn new_folder(out: Option<&Path>, name: &str) -> Result<RunFolder> {
+    match out {
+        Some(out) => Ok(RunFolder::create(out).map_err(usage)?),
+        None => RunFolder::create_under(Path::new("results"), name),
+    }
+}
+
+pub(crate) fn progress_bar(steps: u64) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{elapsed:>3} [{bar:30}] {percent:>3}% {wide_msg}")?;
+    Ok(ProgressBar::new(steps)
+        .with_style(style.progress_chars("=> "))
+        .with_finish(ProgressFinish::AndClear))
+}
+
 /// Rebuilds `summary.json` from the rest of the folder.
 fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
     let summary = analysis::summarise(run, folder)?;
@@ -35,17 +50,8 @@ pub(super) fn run(plan: &Plan, out: Option<&Path>, control: Option<ClockRequest>
     let signals = Signals::catch()?;
     let program =
         std::env::current_exe().context("cannot find this program, to start its workers")?;
-    let folder = match out {
-        Some(out) => RunFolder::create(out).map_err(usage)?,
-        None => RunFolder::create_under(Path::new("results"), &plan.experiment.name)?,
-    };
-
-    let bar = ProgressBar::new((plan.trials().count() as f64 * STEPS_PER_TRIAL) as u64)
-        .with_style(
-            ProgressStyle::with_template("{elapsed:>3} [{bar:30}] {percent:>3}% {wide_msg}")?
-                .progress_chars("=> "),
-        )
-        .with_finish(ProgressFinish::AndClear);
+    let folder = new_folder(out, &plan.experiment.name)?;
+    let bar = progress_bar((plan.trials().count() as f64 * STEPS_PER_TRIAL) as u64)?;
     let mut show = |progress: Progress| {
         let doing = match progress {
             Progress { setting_up: true, .. } => "setting up",
@@ -86,13 +92,17 @@ pub(super) fn run(plan: &Plan, out: Option<&Path>, control: Option<ClockRequest>
 pub(super) fn report(folders: &[PathBuf]) -> Result<()> {
     for (index, path) in folders.iter().enumerate() {
         let folder = RunFolder::at(path);
+        let gap = if index > 0 { "\n" } else { "" };
+        if folder.holds_bench() {
+            print(&format!(
+                "{gap}{}",
+                report::bench::markdown(&folder.load_bench().map_err(usage)?)
+            ))?;
+            continue;
+        }
         let run = folder.load_run().map_err(usage)?;
         let summary = analysis::summarise(&run, &folder)?;
-        print(&format!(
-            "{}{}",
-            if index > 0 { "\n" } else { "" },
-            terminal::render(&run, &summary)
-        ))?;
+        print(&format!("{gap}{}", terminal::render(&run, &summary)))?;
         folder.save_summary(&summary)?;
     }
     Ok(())

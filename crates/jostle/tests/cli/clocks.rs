@@ -41,6 +41,31 @@ fn nothing_is_changed_unless_asked_and_a_lock_reaches_the_gpu_that_cuda_uses() {
 }
 
 #[test]
+fn the_harness_locks_for_as_long_as_it_measures_and_a_locked_clock_is_no_throttling() {
+    let mut lab = lab("slow");
+    let kernel =
+        "plain.ptx entry=wait_for --arg u64=ns --blocking-timeout 60s --samples 3 --skip-batched";
+    for line in ["bench", "tune -a blocks=1 -a threads=1"] {
+        let run = lab
+            .harness(&format!("{line} {kernel} -a ns=5 --lock-clocks 600 --persistence on"))
+            .expect(0);
+        assert!(
+            run.stdout.contains("locked to 600 MHz") && !run.stdout.contains("throttled"),
+            "{}",
+            run.stdout
+        );
+        assert_eq!(changes(&lab), CHANGED_AND_UNDONE.map(|change| change.replace("900", "600")));
+    }
+    let hung = lab.start_harness(&format!("bench {kernel} -a ns=667 {BOTH}"));
+    wait_for("the lock", || {
+        std::fs::read_to_string(lab.path("settings")).unwrap().contains("lock")
+    });
+    hung.signal(Signal::SIGKILL);
+    drop(hung.wait());
+    assert_eq!(changes(&lab), CHANGED_AND_UNDONE);
+}
+
+#[test]
 fn settings_are_put_back_however_a_run_or_its_guard_ends() {
     let mut lab = lab("");
     for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGABRT, Signal::SIGKILL] {

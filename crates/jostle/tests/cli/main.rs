@@ -6,12 +6,14 @@ mod commands;
 mod cpu_runs;
 mod drivers;
 mod faults;
+mod harness;
 mod programs;
 mod recordings;
 mod shared;
 mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
+mod tuner;
 
 use std::os::unix::fs::symlink;
 

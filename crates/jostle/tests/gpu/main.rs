@@ -2,6 +2,7 @@
 
 mod binaries;
 mod experiments;
+mod harness;
 mod sharing;
 #[path = "../support/mod.rs"]
 mod support;

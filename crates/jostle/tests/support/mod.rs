@@ -6,7 +6,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use model::rows::{IntervalRow, JobRow};
@@ -17,9 +17,12 @@ use records::{Row, RunFolder};
 use serde_json::Value;
 use tempfile::TempDir;
 
+/// For `move_4`: a copy of 64 MiB.
+pub(crate) const COPY_ARGS: &str = "--arg buffer=64MiB --arg buffer=64MiB --arg u64=16777216";
+
 /// A scratch folder, and the machine to itself: experiments that ran side by side would contend.
 pub(crate) struct Lab {
-    folder: TempDir,
+    folder: Arc<TempDir>,
     env: Vec<(String, String)>,
     runs: usize,
     _turn: MutexGuard<'static, ()>,
@@ -30,7 +33,7 @@ impl Lab {
         static MACHINE: Mutex<()> = Mutex::new(());
         let turn = MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
         Self {
-            folder: tempfile::Builder::new().prefix("jostle é ").tempdir().unwrap(),
+            folder: tempfile::Builder::new().prefix("jostle é ").tempdir().unwrap().into(),
             env: Vec::new(),
             runs: 0,
             _turn: turn,
@@ -62,7 +65,11 @@ impl Lab {
     }
 
     pub(crate) fn spawn(&self, line: &str) -> Running {
-        Running { child: Some(self.command(line).spawn().unwrap()), folder: PathBuf::new() }
+        Running {
+            child: Some(self.command(line).spawn().unwrap()),
+            folder: PathBuf::new(),
+            scratch: self.folder.clone(),
+        }
     }
 
     pub(crate) fn call(&self, line: &str) -> Ended {
@@ -77,6 +84,22 @@ impl Lab {
             self.spawn(&format!("jostle run test.toml --out run{} {options}", self.runs));
         running.folder = self.path(&format!("run{}", self.runs));
         running
+    }
+
+    /// Starts `jostle bench` or `jostle tune`, or the library's `example`, with `plain.ptx` to hand.
+    pub(crate) fn start_harness(&mut self, line: &str) -> Running {
+        self.runs += 1;
+        self.write("plain.ptx", kernels::PLAIN.ptx);
+        let line = line
+            .strip_prefix("example")
+            .map_or(format!("jostle {line}"), |rest| format!("examples/harness{rest}"));
+        let mut running = self.spawn(&format!("{line} --out run{}", self.runs));
+        running.folder = self.path(&format!("run{}", self.runs));
+        running
+    }
+
+    pub(crate) fn harness(&mut self, line: &str) -> Ended {
+        self.start_harness(line).wait()
     }
 
     /// Runs an experiment that must succeed.
@@ -104,6 +127,7 @@ pub(crate) fn is_alive(pid: Pid) -> bool {
 pub(crate) struct Running {
     child: Option<Child>,
     pub(crate) folder: PathBuf,
+    scratch: Arc<TempDir>,
 }
 
 impl Running {
@@ -166,6 +190,7 @@ impl Running {
             stderr,
             took: began.elapsed(),
             folder: RunFolder::at(&self.folder),
+            _scratch: self.scratch.clone(),
         }
     }
 }
@@ -185,6 +210,8 @@ pub(crate) struct Ended {
     /// From the call to `wait`.
     pub(crate) took: Duration,
     pub(crate) folder: RunFolder,
+    /// So that the folder outlasts its lab.
+    pub(crate) _scratch: Arc<TempDir>,
 }
 
 impl Ended {
@@ -206,6 +233,10 @@ impl Ended {
 
     pub(crate) fn record(&self) -> Run {
         self.folder.load_run().unwrap()
+    }
+
+    pub(crate) fn bench(&self) -> model::bench::Bench {
+        self.folder.load_bench().unwrap()
     }
 
     pub(crate) fn summary(&self) -> Value {

@@ -33,7 +33,7 @@ pub enum Sms {
 }
 
 impl Sms {
-    pub(crate) fn of(self, total: u32) -> u32 {
+    pub fn of(self, total: u32) -> u32 {
         match self {
             Self::Count(count) => count,
             Self::Percent(percent) => (percent * f64::from(total) / 100.0).ceil() as u32,

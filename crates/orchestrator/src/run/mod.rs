@@ -2,6 +2,7 @@
 
 mod cast;
 mod clocks;
+mod guest;
 mod pool;
 mod process;
 mod seating;
@@ -25,6 +26,7 @@ use testbench::time::now;
 use crate::Plan;
 use crate::mps::Daemon;
 use crate::plan::{Environment, TrialPlan};
+pub use guest::Host;
 use pool::Pool;
 
 /// `run.json` is rewritten no more often than this while trials run.
@@ -139,6 +141,10 @@ impl<'a> Runner<'a> {
             .trials()
             .try_for_each(|trial| self.run_or_skip(trial))
             .and_then(|()| self.check_any_ran());
+        self.conclude(result)
+    }
+
+    fn conclude(&mut self, result: Result<(), Ending>) -> Result<(), Ending> {
         self.pool.dismiss_all(result.is_err());
         (self.run.status, self.run.error) = match &result {
             Ok(()) => (Status::Complete, None),

@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use itertools::Itertools;
 use model::facts::DeviceId;
-use testbench::mps::{NO_DAEMON, OWNED_VARIABLE, PIPE_VARIABLE};
+use testbench::mps::{NO_DAEMON, PIPE_VARIABLE};
 
 use super::cast::Cast;
 use super::pool::Needs;
@@ -48,6 +48,28 @@ impl Runner<'_> {
         Ok(())
     }
 
+    /// Starts the daemon of a point under MPS. Gives the variables that make a process its client,
+    /// and the UUID of `device`, which must be one of its GPUs.
+    pub(super) fn invite(
+        &mut self,
+        cast: &mut Cast,
+        device: DeviceId,
+    ) -> Result<(Environment, DeviceId), Ending> {
+        let mut needs = plain_needs(cast.point);
+        let mut guest = PlannedTask { process: 0, ..cast.point.tasks[0].clone() };
+        guest.spec.device = device;
+        let (gpu, _) = self.probe(cast, &guest, &needs)?;
+        self.put_under_mps(cast, &mut needs)?;
+        let daemon = self.daemon.as_ref().expect("it was just started");
+        if !daemon.visible.contains(&gpu.to_string()) {
+            return Err(anyhow!(
+                "no task of the experiment runs on GPU {device}, so MPS does not serve it"
+            )
+            .into());
+        }
+        Ok((daemon.client_variables().collect(), gpu))
+    }
+
     /// Ends every worker, and only then any daemon that they are clients of.
     fn clear(&mut self) {
         self.pool.keep_only(&[]);
@@ -66,13 +88,11 @@ impl Runner<'_> {
             self.daemon =
                 Some(Daemon::start(self.pool.program(), &self.folder.mps_logs(), &visible)?);
         }
-        let pipe = &self.daemon.as_ref().expect("it was just started").pipe;
+        let daemon = self.daemon.as_ref().expect("it was just started");
 
         for (task, (gpu, total)) in on_gpus().zip(gpus) {
             let env = &mut needs[task.process].env;
-            let variables =
-                [(PIPE_VARIABLE, pipe), (OWNED_VARIABLE, pipe), ("CUDA_VISIBLE_DEVICES", &visible)];
-            env.extend(variables.map(|(name, value)| (name.into(), value.clone())));
+            env.extend(daemon.client_variables());
             let asked = task.sms.map(|sms| sms.of(total));
             if let Some(asked) = asked.filter(|&asked| asked > total) {
                 return Err(anyhow!(

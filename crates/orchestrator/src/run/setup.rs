@@ -1,6 +1,5 @@
 //! Before the start: every task built, warm and calibrated.
 
-use ::clocks::{Guard, State};
 use anyhow::anyhow;
 use model::facts::{GpuFacts, NvmlFacts};
 use testbench::time::now;
@@ -45,29 +44,15 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Makes the changes asked for on a GPU that is new to the run, and says how it then stands.
+    /// For a GPU that is new to the run.
     fn take_on(&mut self, gpu: &GpuFacts) -> anyhow::Result<NvmlFacts> {
-        let chip = gpu.chip();
         // MIG instances share a chip, whose settings are changed once.
-        if let Some(sibling) = self.run.devices.iter().find(|known| known.pci_id == chip.pci_id) {
+        if let Some(sibling) = self.run.devices.iter().find(|known| known.pci_id == gpu.pci_id) {
             return Ok(sibling.nvml.clone());
         }
-        // A journal that cannot be read is some other run's.
-        let found = ::clocks::state(&chip).unwrap_or(State::InUse);
-        self.guards.extend(
-            self.control
-                .map(|request| Guard::start(self.pool.program(), &chip, request))
-                .transpose()?,
-        );
-        Ok(NvmlFacts {
-            clock_lock: if let State::Kept(lock) = found {
-                lock
-            } else {
-                self.control.and_then(|request| request.lock)
-            },
-            changed_by_another_run: matches!(found, State::InUse | State::Abandoned),
-            ..testbench::nvml::facts(gpu)
-        })
+        let (facts, guard) = ::clocks::take_on(self.pool.program(), gpu, self.control)?;
+        self.guards.extend(guard);
+        Ok(facts)
     }
 
     /// One task at a time, so that each is timed alone.

@@ -20,8 +20,21 @@ const STOP_GRACE: Nanos = Nanos::millis(1200);
 const ABORT_GRACE: Nanos = Nanos::millis(300);
 const SIGNAL_GRACE: Nanos = Nanos::millis(1000);
 
-impl Runner<'_> {
+/// A trial that has been released.
+pub(super) struct Underway<'a> {
+    cast: Cast<'a>,
+    sampler: Sampler,
+    pub(super) start: HostTime,
+    end: HostTime,
+}
+
+impl<'a> Runner<'a> {
     pub(super) fn run_trial(&mut self, plan: TrialPlan) -> Result<(), Ending> {
+        let trial = self.release(plan)?;
+        self.see_out(trial)
+    }
+
+    pub(super) fn release(&mut self, plan: TrialPlan) -> Result<Underway<'a>, Ending> {
         let mut cast = Cast::new(plan, &self.plan.points[plan.point], &self.run);
         self.seat(&mut cast)?;
         self.prepare(&mut cast)?;
@@ -46,7 +59,16 @@ impl Runner<'_> {
             tasks,
         });
         self.changed = true;
+        Ok(Underway { cast, sampler, start, end })
+    }
 
+    /// Ends a trial now.
+    pub(super) fn cut(&mut self, trial: Underway) -> Result<(), Ending> {
+        self.pool.broadcast(&Order::Stop);
+        self.see_out(Underway { end: now(), ..trial })
+    }
+
+    fn see_out(&mut self, Underway { cast, sampler, start, end }: Underway) -> Result<(), Ending> {
         let watched = self.watch(&cast, start, end).inspect_err(|ending| self.abort(&cast, ending));
         let sampled = sampler.finish();
         watched?;

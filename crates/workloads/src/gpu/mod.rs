@@ -6,7 +6,7 @@ mod shape;
 mod stamped;
 
 pub use options::{Launch, Options, Priority, Wait};
-pub(crate) use queue::{GATE_LEAD, GpuWork, MAX_IN_FLIGHT, workload};
+pub(crate) use queue::{GATE_LEAD, GpuWork, MAX_IN_FLIGHT, Queue};
 pub(crate) use shape::{BLOCK, fit};
-pub use shape::{Blocks, Shape};
+pub use shape::{Blocks, Shape, Sides};
 pub(crate) use stamped::{Holds, Stamped};

@@ -1,10 +1,12 @@
 //! A task's stream, with the events and the gate around each job.
 
-use anyhow::Result;
+use std::rc::Rc;
+
+use anyhow::{Result, bail};
 use kernels::abi::{REPORT_SLOTS, Report};
 use model::{GpuTime, HostTime, Nanos};
 use testbench::time::now;
-use testbench::{Args, Context, Event, Geometry, Graph, Kernel, Stream};
+use testbench::{Args, Buffer, Context, Event, Geometry, Graph, Kernel, Stream};
 
 use super::{Launch, Priority, Wait};
 use crate::workload::{Bench, Done, Workload};
@@ -37,10 +39,20 @@ pub(crate) trait GpuWork {
     }
 
     fn set_iterations(&mut self, _iterations: u64) {}
+
+    /// Gives later jobs this geometry.
+    fn reshape(&mut self, _geometry: &Geometry) -> Result<()> {
+        bail!("this kind has no geometry to change")
+    }
+
+    /// All that a kernel reads and writes.
+    fn buffers(&self) -> &[Buffer] {
+        &[]
+    }
 }
 
-struct Queue {
-    stream: Stream,
+pub(crate) struct Queue {
+    stream: Rc<Stream>,
     /// A job, if jobs are launched as graphs.
     graph: Option<Graph>,
     work: Box<dyn GpuWork>,
@@ -52,44 +64,68 @@ struct Queue {
     completed: u64,
 }
 
-/// Makes `work` a workload on a stream of `context`.
-pub(crate) fn workload(
-    bench: &mut Bench,
-    context: &Context,
-    work: Box<dyn GpuWork>,
-) -> Result<Box<dyn Workload>> {
-    let options = bench.spec.gpu;
-    let [lowest, highest] = context.facts()?.stream_priorities;
-    let priority = match options.priority {
-        Priority::Low => lowest,
-        Priority::High => highest,
-        Priority::Number(number) => number,
-    };
-    bench.facts.priority = Some(priority);
-    let gate = bench.spec.is_gated().then(|| context.kernel(kernels::CLOCK, "gate")).transpose()?;
-    // Nobody times the end of an endless job, so it need not cost a core or hold the driver's locks.
-    let sleeps = options.wait == Wait::Block || bench.spec.kind.is_endless();
-    Ok(Box::new(Queue {
-        stream: if options.null_stream {
-            Stream::null(context)?
-        } else {
-            Stream::new(context, priority)?
-        },
-        graph: None,
-        work,
-        launch: options.launch,
-        events: (0..MAX_IN_FLIGHT)
-            .map(|_| Event::new(context, sleeps))
-            .collect::<Result<_, _>>()?,
-        gate: gate
-            .map(|kernel| (kernel, Args::default().with(0u64).with((GATE_LEAD * 10).unsigned()))),
-        sleeps,
-        submitted: 0,
-        completed: 0,
-    }))
-}
-
 impl Queue {
+    /// Makes `work` a workload on a stream of `context`.
+    pub(crate) fn new(
+        bench: &mut Bench,
+        context: &Context,
+        work: Box<dyn GpuWork>,
+    ) -> Result<Self> {
+        let options = bench.spec.gpu;
+        let [lowest, highest] = context.facts()?.stream_priorities;
+        let priority = match options.priority {
+            Priority::Low => lowest,
+            Priority::High => highest,
+            Priority::Number(number) => number,
+        };
+        bench.facts.priority = Some(priority);
+        let gate =
+            bench.spec.is_gated().then(|| context.kernel(kernels::CLOCK, "gate")).transpose()?;
+        // Nobody times the end of an endless job, so it need not cost a core or hold the driver's locks.
+        let sleeps = options.wait == Wait::Block || bench.spec.kind.is_endless();
+        Ok(Self {
+            stream: Rc::new(if options.null_stream {
+                Stream::null(context)?
+            } else {
+                Stream::new(context, priority)?
+            }),
+            graph: None,
+            work,
+            launch: options.launch,
+            events: (0..MAX_IN_FLIGHT)
+                .map(|_| Event::new(context, sleeps))
+                .collect::<Result<_, _>>()?,
+            gate: gate.map(|kernel| {
+                (kernel, Args::default().with(0u64).with((GATE_LEAD * 10).unsigned()))
+            }),
+            sleeps,
+            submitted: 0,
+            completed: 0,
+        })
+    }
+
+    pub(crate) fn stream(&self) -> Rc<Stream> {
+        self.stream.clone()
+    }
+
+    pub(crate) fn work(&self) -> &dyn GpuWork {
+        &*self.work
+    }
+
+    /// Queues a job, and nothing around it.
+    #[inline]
+    pub(crate) fn issue(&mut self) -> Result<()> {
+        match &self.graph {
+            Some(graph) => Ok(graph.launch(&self.stream)?),
+            None => self.work.enqueue(&self.stream),
+        }
+    }
+
+    pub(crate) fn reshape(&mut self, geometry: &Geometry) -> Result<()> {
+        self.work.reshape(geometry)?;
+        self.capture(|work, stream| work.enqueue(stream))
+    }
+
     fn event(&self, job: u64) -> &Event {
         &self.events[job as usize % MAX_IN_FLIGHT]
     }
@@ -117,10 +153,7 @@ impl Workload for Queue {
         if let Some(until) = gate {
             self.hold_until(until)?;
         }
-        match &self.graph {
-            Some(graph) => graph.launch(&self.stream)?,
-            None => self.work.enqueue(&self.stream)?,
-        }
+        self.issue()?;
         self.stream.record(self.event(self.submitted))?;
         self.submitted += 1;
         Ok(())

@@ -16,8 +16,17 @@ pub enum Blocks {
     PerSm(f64),
 }
 
+impl Blocks {
+    pub fn on(self, sms: u32) -> [u32; 3] {
+        match self {
+            Self::Exactly(sides) => sides,
+            Self::PerSm(factor) => [(factor * f64::from(sms)).ceil() as u32, 1, 1],
+        }
+    }
+}
+
 /// A number, or `[x, y, z]`.
-struct Sides([u32; 3]);
+pub struct Sides(pub [u32; 3]);
 
 impl Setting for Sides {
     fn read(value: &Value) -> Result<Self, String> {
@@ -82,7 +91,7 @@ impl Shape {
         let threads = keys.get_unless("threads", on_cpu)?.map(|Sides(sides)| sides);
         let count = Self { threads, ..Self::default() }.threads_per_block().unwrap_or(0);
         if count > MOST_THREADS {
-            return Err(keys.error(
+            return Err(keys.clash(
                 "threads",
                 format!("a block holds {MOST_THREADS} threads at most, not {count}"),
             ));
@@ -118,8 +127,7 @@ impl Shape {
             shared: self.shared,
         };
         let blocks = match self.blocks {
-            Some(Blocks::Exactly(sides)) => sides,
-            Some(Blocks::PerSm(factor)) => [(factor * f64::from(sms)).ceil() as u32, 1, 1],
+            Some(blocks) => blocks.on(sms),
             None => [
                 blocks(geometry.threads_per_block(), sms.into()).clamp(1, i32::MAX as u64) as u32,
                 1,

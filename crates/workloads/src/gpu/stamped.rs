@@ -150,6 +150,16 @@ impl GpuWork for Stamped {
         Ok(check.map(|check| check(report, &self.buffers)).transpose()?.is_some())
     }
 
+    fn reshape(&mut self, geometry: &Geometry) -> Result<()> {
+        self.kernel.fit(geometry)?;
+        self.geometry = *geometry;
+        Ok(())
+    }
+
+    fn buffers(&self) -> &[Buffer] {
+        &self.buffers
+    }
+
     fn set_iterations(&mut self, iterations: u64) {
         self.args.set(1, iterations);
     }

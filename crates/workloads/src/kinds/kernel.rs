@@ -58,7 +58,8 @@ fn scalar(kind: &str, value: &Value) -> Option<Vec<u8>> {
 impl Argument {
     fn read(node: &Node) -> settings::Result<Self> {
         const SCALARS: [&str; 6] = ["u32", "i32", "u64", "i64", "f32", "f64"];
-        let (mut keys, known) = (node.keys("args")?, [&SCALARS[..], &["buffer", "fill"]].concat());
+        let (mut keys, known) =
+            (node.keys("args")?, [&SCALARS[..], &["buffer", "count", "fill"]].concat());
         keys.reject_unknown(&known, &known)?;
         let argument = match SCALARS.iter().find_map(|kind| Some((kind, keys.node(kind)?.clone())))
         {
@@ -70,7 +71,11 @@ impl Argument {
             }
             None => {
                 let Positive(Bytes(size)) = keys.require("buffer")?;
-                Self::Buffer { size, fill: keys.get("fill")?.unwrap_or(Fill::Zero) }
+                let count = keys.get("count")?.map_or(1, |Positive::<u64>(count)| count);
+                Self::Buffer {
+                    size: size.saturating_mul(count),
+                    fill: keys.get("fill")?.unwrap_or(Fill::Zero),
+                }
             }
         };
         keys.reject_inactive("each table is one argument").map(|()| argument)
@@ -88,6 +93,16 @@ fn filled(context: &Context, size: usize, fill: Fill, random: &mut impl Rng) -> 
     }
     drop(zeroed);
     Ok(Buffer::holding(context, &(0..size.div_ceil(4)).map(|_| word()).collect::<Vec<_>>())?)
+}
+
+impl UserKernel {
+    /// The arguments, given the address of a buffer for each that needs one.
+    fn bind(&self, mut address: impl FnMut(u64, Fill) -> Result<u64>) -> Result<Args> {
+        self.args.iter().try_fold(Args::default(), |args, argument| match argument {
+            Argument::Scalar(bytes) => Ok(args.with_bytes(bytes)),
+            Argument::Buffer { size, fill } => Ok(args.with(address(*size, *fill)?)),
+        })
+    }
 }
 
 impl Params for UserKernel {
@@ -118,25 +133,24 @@ impl Params for UserKernel {
     }
 
     fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
-        let (kernel, geometry) = (
-            context.kernel_from_file(&self.file, &self.entry)?,
-            self.shape.filling(bench, context)?,
-        );
+        self.check(context)?;
+        let kernel = context.kernel_from_file(&self.file, &self.entry)?;
+        let geometry = self.shape.filling(bench, context)?;
         fit(bench, context, &kernel, &geometry)?;
-        let (mut args, mut buffers, mut random) =
-            (Args::default(), Vec::new(), generator(bench.spec.seed));
-        for argument in &self.args {
-            args = match argument {
-                Argument::Scalar(bytes) => args.with_bytes(bytes),
-                Argument::Buffer { size, fill } => args.with(
-                    buffers
-                        .push_mut(filled(context, *size as usize, *fill, &mut random)?)
-                        .address(),
-                ),
-            };
-        }
-        kernel.check_args(&args)?;
-        Ok(Box::new(Launches { kernel, geometry, args, _buffers: buffers }))
+        let (mut buffers, mut random) = (Vec::new(), generator(bench.spec.seed));
+        let args = self.bind(|size, fill| {
+            Ok(buffers.push_mut(filled(context, size as usize, fill, &mut random)?).address())
+        })?;
+        Ok(Box::new(Launches { kernel, geometry, args, buffers }))
+    }
+
+    fn check(&self, context: &Context) -> Result<()> {
+        let kernel = context.kernel_from_file(&self.file, &self.entry)?;
+        Ok(kernel.check_args(&self.bind(|_, _| Ok(0))?)?)
+    }
+
+    fn free_shape(&self) -> Option<Shape> {
+        Some(self.shape)
     }
 
     fn describe(&self) -> String {
@@ -152,11 +166,21 @@ struct Launches {
     kernel: Kernel,
     geometry: Geometry,
     args: Args,
-    _buffers: Vec<Buffer>,
+    buffers: Vec<Buffer>,
 }
 
 impl GpuWork for Launches {
     fn enqueue(&mut self, stream: &Stream) -> Result<()> {
         Ok(stream.launch(&self.kernel, &self.geometry, &self.args)?)
+    }
+
+    fn reshape(&mut self, geometry: &Geometry) -> Result<()> {
+        self.kernel.fit(geometry)?;
+        self.geometry = *geometry;
+        Ok(())
+    }
+
+    fn buffers(&self) -> &[Buffer] {
+        &self.buffers
     }
 }

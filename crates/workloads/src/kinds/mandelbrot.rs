@@ -71,6 +71,10 @@ impl Params for Mandelbrot {
         })))
     }
 
+    fn free_shape(&self) -> Option<Shape> {
+        Some(self.shape)
+    }
+
     fn describe(&self) -> String {
         format!("draw a {0} x {0} Mandelbrot set, {1} iterations deep", self.width, self.iterations)
     }

@@ -74,6 +74,10 @@ impl Params for Matmul {
         })))
     }
 
+    fn free_shape(&self) -> Option<Shape> {
+        Some(self.shape)
+    }
+
     fn describe(&self) -> String {
         format!("multiply {0} x {0} matrices", self.width)
     }

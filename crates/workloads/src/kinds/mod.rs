@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use settings::Keys;
 use testbench::Context;
 
-use crate::gpu::{self, GpuWork};
+use crate::gpu::{GpuWork, Queue, Shape};
 use crate::workload::{Bench, Workload};
 
 /// What a kind's keys are read against.
@@ -65,7 +65,7 @@ pub(crate) trait Params {
 
     fn on_gpu(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn Workload>> {
         let work = self.gpu_work(bench, context)?;
-        gpu::workload(bench, context, work)
+        Ok(Box::new(Queue::new(bench, context, work)?))
     }
 
     /// A kind with no CPU version refuses the CPU when it is read.
@@ -75,6 +75,14 @@ pub(crate) trait Params {
 
     /// A few words for the plan.
     fn describe(&self) -> String;
+
+    fn check(&self, _context: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    fn free_shape(&self) -> Option<Shape> {
+        None
+    }
 
     fn is_endless(&self) -> bool {
         false
@@ -181,6 +189,24 @@ impl Kind {
 
     pub fn describe(&self) -> String {
         self.params().describe()
+    }
+
+    pub(crate) fn gpu_work(
+        &self,
+        bench: &mut Bench,
+        context: &Context,
+    ) -> Result<Box<dyn GpuWork>> {
+        self.params().gpu_work(bench, context)
+    }
+
+    /// Finds what is wrong with a user's kernel, and launches nothing.
+    pub fn check(&self, context: &Context) -> Result<()> {
+        self.params().check(context)
+    }
+
+    /// Its geometry as given, if a job is the same work in any geometry.
+    pub fn free_shape(&self) -> Option<Shape> {
+        self.params().free_shape()
     }
 
     pub(crate) fn build(

@@ -110,7 +110,7 @@ impl Params for Sequence {
         for (step, number) in self.steps.iter().zip(0..) {
             bench.step = Some(number);
             let part: Result<Option<Box<dyn GpuWork>>> = match step {
-                Step::Work(kind) => kind.params().gpu_work(bench, context).map(Some),
+                Step::Work(kind) => kind.gpu_work(bench, context).map(Some),
                 Step::Memset(size) => Ok(Some(Box::new(Memset(Buffer::new(
                     context,
                     Location::Device,
@@ -134,6 +134,13 @@ impl Params for Sequence {
             context: context.clone(),
             stop: bench.stop.clone(),
         }))
+    }
+
+    fn check(&self, context: &Context) -> Result<()> {
+        self.steps.iter().try_for_each(|step| match step {
+            Step::Work(kind) => kind.check(context),
+            _ => Ok(()),
+        })
     }
 
     fn describe(&self) -> String {

@@ -14,6 +14,7 @@ use crate::workload::{Bench, Workload};
 
 /// A GPU's cache line. Each slot of a chase has lines of its own.
 const LINE: u64 = 128;
+const MOST_ACCESSES: u64 = 1 << 48;
 
 choice! {
     pub enum Pattern {
@@ -72,6 +73,8 @@ pub struct Memory {
     pub hot: u64,
     /// In one job, if not one pass over `size`.
     pub accesses: Option<u64>,
+    /// How many times a job does all that.
+    pub repeats: u64,
     pub shape: Shape,
 }
 
@@ -107,6 +110,11 @@ impl Memory {
         );
         let visits =
             self.accesses.map_or(size / slot_bytes, |accesses| accesses.div_ceil(self.tile));
+        let visits = visits.saturating_mul(self.repeats);
+        anyhow::ensure!(
+            visits <= MOST_ACCESSES / self.tile,
+            "a job would make over {MOST_ACCESSES} accesses"
+        );
         Ok(Layout { slots, slot_bytes, visits })
     }
 
@@ -120,7 +128,8 @@ impl Memory {
 impl Params for Memory {
     fn keys() -> Vec<&'static str> {
         [
-            &["size", "pattern", "op", "item", "tile", "aligned", "location", "hot", "accesses"],
+            &["size", "pattern", "op", "item", "tile", "aligned", "location", "hot"][..],
+            &["accesses", "repeats"],
             Shape::KEYS,
         ]
         .concat()
@@ -147,7 +156,8 @@ impl Params for Memory {
             aligned: keys.get_unless("aligned", on_cpu)?.unwrap_or(true),
             location: keys.get_unless("location", on_cpu)?.unwrap_or(Place::Device),
             hot: keys.get_unless("hot", not_hot)?.map_or(LINE, |Positive(Bytes(hot))| hot),
-            accesses: keys.get("accesses")?.map(|Within::<1, { 1 << 48 }>(accesses)| accesses),
+            accesses: keys.get("accesses")?.map(|Within::<1, MOST_ACCESSES>(accesses)| accesses),
+            repeats: keys.get("repeats")?.map_or(1, |Positive(repeats)| repeats),
             shape: Shape::read(keys, site.on_gpu)?,
         };
         let threads = memory.shape.threads_per_block();
@@ -179,6 +189,10 @@ impl Params for Memory {
 
     fn on_cpu(&self, bench: &mut Bench) -> Result<Box<dyn Workload>> {
         on_cpu::build(self, bench)
+    }
+
+    fn free_shape(&self) -> Option<Shape> {
+        Some(self.shape)
     }
 
     fn describe(&self) -> String {

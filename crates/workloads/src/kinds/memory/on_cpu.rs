@@ -199,6 +199,7 @@ mod tests {
             location,
             hot: 128,
             accesses: None,
+            repeats: 1,
             shape,
         };
         Traffic::new(&memory, memory.layout(|| unreachable!()).unwrap(), &mut generator([1; 4]))

@@ -1,0 +1,101 @@
+//! The measurements of one piece of work on a GPU: cold, and batched.
+
+use std::rc::Rc;
+
+use analysis::median;
+use anyhow::Result;
+use model::Nanos;
+use model::bench::{Measurement, Method, SampleRow};
+use testbench::Stream;
+
+use crate::Settings;
+use crate::rig::Rig;
+use crate::series::Series;
+use crate::watchdog::Watchdog;
+use crate::work::{Work, drive};
+
+/// Readings of an empty kernel.
+const CALIBRATION_SAMPLES: usize = 101;
+const BATCH_LENGTH: Nanos = Nanos::millis(4);
+/// More launches than this behind the blocking kernel could fill the driver's queue.
+const HELD_LAUNCHES: i64 = 2;
+
+pub(crate) struct Meter<'a> {
+    pub(crate) rig: &'a mut Rig,
+    pub(crate) stream: Rc<Stream>,
+    pub(crate) settings: &'a Settings,
+    pub(crate) method: Method,
+    pub(crate) watchdog: &'a Watchdog,
+}
+
+impl Meter<'_> {
+    pub(crate) fn resolution(&self) -> Nanos {
+        self.rig.gpu.facts.timer_step_ns
+    }
+
+    /// Does something that waits for up to `launches` launches.
+    pub(crate) fn guarded<T>(
+        &mut self,
+        launches: u64,
+        step: impl FnOnce(&mut Rig, &Stream) -> Result<T>,
+    ) -> Result<T> {
+        self.watchdog
+            .during(self.settings.launch_timeout * launches, || step(self.rig, &self.stream))
+    }
+
+    fn sample_by(&mut self, method: Method, work: &mut dyn Work) -> Result<SampleRow> {
+        let settings = self.settings;
+        self.guarded(1, |rig, stream| rig.sample(work, stream, method, settings))
+    }
+
+    pub(crate) fn sample(&mut self, work: &mut dyn Work) -> Result<SampleRow> {
+        self.sample_by(self.method, work)
+    }
+
+    /// Never behind the blocking kernel: a first launch may wait for the GPU to load its code.
+    pub(crate) fn warm_up(&mut self, work: &mut dyn Work, series: &mut Series) -> Result<()> {
+        if self.method != Method::Once {
+            series.warm_up(self.sample_by(Method::Unblocked, work)?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn complete(&mut self, work: &mut dyn Work, series: &mut Series) -> Result<()> {
+        series.complete(self.settings, self.resolution(), || self.sample(work))
+    }
+
+    /// The reading for an empty kernel. It moves with the clock, so each measurement has its own.
+    pub(crate) fn overhead(&mut self) -> Result<Option<Nanos>> {
+        if self.method == Method::Once {
+            return Ok(None);
+        }
+        let (mut empty, mut series) = (self.rig.empty_kernel(), Series::default());
+        self.warm_up(&mut empty, &mut series)?;
+        (0..CALIBRATION_SAMPLES).try_for_each(|_| series.take(|| self.sample(&mut empty)))?;
+        Ok(median::of(series.times().iter().copied()))
+    }
+
+    /// Adds the time of each launch among many in a row.
+    pub(crate) fn batch(&mut self, work: &mut dyn Work, cold: &mut Measurement) -> Result<()> {
+        let each = cold.time_ns.p50.max(Nanos::micros(2));
+        let launches = (BATCH_LENGTH.0 / each.0).max(HELD_LAUNCHES);
+        let (settings, method, mut series) = (self.settings, self.method, Series::default());
+        let mut batch = |rig: &mut Rig, stream: &Stream| {
+            let mut launch = || drive(work, stream, |issue| issue());
+            // So that the first to be timed finds the caches as the rest do.
+            launch()?;
+            let whole = rig.time(stream, method, settings, |release| {
+                (0..HELD_LAUNCHES).try_for_each(|_| launch())?;
+                release.now();
+                (HELD_LAUNCHES..launches).try_for_each(|_| launch())
+            })?;
+            Ok(SampleRow { time_ns: whole.time_ns / launches, ..whole })
+        };
+        for _ in 0..if each > BATCH_LENGTH { 1 } else { 5 } {
+            series.take(|| self.guarded(HELD_LAUNCHES as u64 + 1, &mut batch))?;
+        }
+        cold.batched_ns = median::of(series.times().iter().copied());
+        cold.batched_throttled = Some(series.is_throttled());
+        Ok(())
+    }
+}

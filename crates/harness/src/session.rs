@@ -1,0 +1,245 @@
+//! Going through every configuration of some benchmarks, on each device.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Result, anyhow};
+use model::bench::{Bench, Gpu, Row};
+use model::facts::{ClockRequest, DeviceId, GpuFacts};
+use model::run::{FORMAT, Params, Status, Tenancy};
+use records::RunFolder;
+use settings::Table;
+use testbench::signals::Signals;
+use testbench::{ClockLink, Context, Device};
+
+use crate::rig::Rig;
+use crate::state::Skip;
+use crate::store::Store;
+use crate::watchdog::Watchdog;
+use crate::{Benchmark, State};
+
+/// Why a session did not reach its end.
+#[derive(Debug, thiserror::Error)]
+pub enum Halt {
+    #[error("ended by signal {0}")]
+    Signal(u8),
+    /// Only a new process can use CUDA again. It goes on with [`Session::resume`].
+    #[error("a kernel faulted")]
+    Spoiled,
+    #[error("{0:#}")]
+    Failed(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Halt {
+    fn from(error: anyhow::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Failed)
+    }
+}
+
+/// Work that runs beside a measurement. Set-up and freeing happen while it is stopped.
+pub trait Neighbours {
+    /// Returns once all of it is running.
+    fn start(&mut self) -> Result<()>;
+
+    /// Fails if any of it did not run until now.
+    fn stop(&mut self) -> Result<()>;
+}
+
+/// Where the measurements take place.
+pub trait Stage {
+    /// The context to measure in.
+    fn open(&mut self, device: DeviceId) -> Result<Context>;
+
+    /// What runs beside them, in words.
+    fn describe(&self) -> Option<String> {
+        None
+    }
+
+    fn neighbours(&mut self) -> Option<&mut dyn Neighbours> {
+        None
+    }
+}
+
+/// A whole GPU, with nothing beside the measurement.
+pub struct Alone;
+
+impl Stage for Alone {
+    fn open(&mut self, device: DeviceId) -> Result<Context> {
+        Ok(Context::new(Device::find(device)?)?)
+    }
+}
+
+pub struct Session {
+    store: Store,
+    watchdog: Arc<Watchdog>,
+    /// The program that serves as the clocks' guard, and the changes to make to each GPU.
+    control: Option<(PathBuf, ClockRequest)>,
+    /// What earlier processes left.
+    earlier: Vec<Row>,
+    next: usize,
+}
+
+impl Session {
+    /// Starts a result in an empty folder. Catch `signals` first.
+    pub fn new(folder: &RunFolder, name: &str, signals: Signals) -> Result<Self> {
+        let bench = Bench {
+            format: FORMAT,
+            status: Status::Running,
+            error: None,
+            jostle: env!("CARGO_PKG_VERSION").into(),
+            started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            name: name.into(),
+            arguments: std::env::args_os()
+                .skip(1)
+                .map(|word| word.to_string_lossy().into())
+                .collect(),
+            beside: None,
+            machine: testbench::host::machine()?,
+            devices: Vec::new(),
+            warnings: Vec::new(),
+            rows: Vec::new(),
+        };
+        Self::with(folder, bench, signals)
+    }
+
+    /// Goes on after [`Halt::Spoiled`]. It must be given the same benchmarks and devices.
+    pub fn resume(folder: &RunFolder, signals: Signals) -> Result<Self> {
+        Self::with(folder, folder.load_bench()?, signals)
+    }
+
+    fn with(folder: &RunFolder, bench: Bench, signals: Signals) -> Result<Self> {
+        let (earlier, store) = (bench.rows.clone(), Store::new(folder, bench)?);
+        let watchdog = Watchdog::start(signals, store.clone());
+        Ok(Self { store, watchdog, control: None, earlier, next: 0 })
+    }
+
+    /// Changes each GPU's settings while it is in use. `program` is as `clocks::Guard` needs it.
+    pub fn controlling(self, program: PathBuf, request: Option<ClockRequest>) -> Self {
+        Self { control: request.map(|request| (program, request)), ..self }
+    }
+
+    /// Measures everything, and saves the result however that ends. `progress` is told of each
+    /// configuration as it begins.
+    pub fn run(
+        mut self,
+        benchmarks: &[Benchmark],
+        devices: &[DeviceId],
+        stage: &mut dyn Stage,
+        progress: &mut dyn FnMut(&str),
+    ) -> Result<(Bench, Option<Halt>)> {
+        self.store.edit(|bench| bench.beside = stage.describe());
+        let (on_gpu, on_cpu): (Vec<_>, Vec<_>) =
+            benchmarks.iter().partition(|benchmark| benchmark.needs_gpu());
+        let mut all = || -> Result<()> {
+            for &device in devices.iter().filter(|_| !on_gpu.is_empty()) {
+                // NVML is slow to start, and so is a context.
+                std::thread::spawn(|| drop(testbench::nvml::start()));
+                let context = stage.open(device)?;
+                on_gpu.iter().try_for_each(|benchmark| benchmark.check_all(Some(&context)))?;
+                let profiled = on_gpu.iter().all(|benchmark| benchmark.settings.run_once);
+                let (mut rig, _guard) = self.rig(&context, profiled)?;
+                self.sweep(&on_gpu, Some(&mut rig), stage, progress)?;
+            }
+            self.sweep(&on_cpu, None, stage, progress)
+        };
+        let halt = all().err().map(Halt::from);
+        // It holds a flag, and so a context.
+        self.watchdog.attend(String::new(), None);
+        Ok((self.store.close(halt.as_ref())?, halt))
+    }
+
+    fn rig(&self, context: &Context, profiled: bool) -> Result<(Rig, Option<clocks::Guard>)> {
+        let facts = context.facts()?;
+        let (program, request) = self.control.clone().unzip();
+        let (nvml, guard) = clocks::take_on(&program.unwrap_or_default(), facts, request)?;
+        let gpu = Gpu { facts: GpuFacts { nvml, ..facts.clone() }, limits: context.limits()? };
+        let link = ClockLink::new(context).ok().filter(|_| !profiled);
+        let gap = link.map(|link| link.longest_gap()).transpose()?;
+        let tenancy = gap.map(|longest_gap_ns| Tenancy { longest_gap_ns, other_processes: None });
+        let warnings = [
+            tenancy.as_ref().and_then(analysis::disturbance),
+            analysis::foreign_settings(&gpu.facts),
+        ];
+        warnings.into_iter().flatten().for_each(|warning| self.store.warn(warning));
+        self.store.edit(|bench| {
+            bench.devices.retain(|known| known.facts.id != facts.id);
+            bench.devices.push(gpu.clone());
+        });
+        Ok((Rig::new(context, gpu)?, guard))
+    }
+
+    fn sweep(
+        &mut self,
+        benchmarks: &[&Benchmark],
+        mut rig: Option<&mut Rig>,
+        stage: &mut dyn Stage,
+        progress: &mut dyn FnMut(&str),
+    ) -> Result<()> {
+        let device = rig.as_ref().map_or(DeviceId::Cpu, |rig| rig.gpu.facts.id);
+        for benchmark in benchmarks {
+            for values in benchmark.configurations() {
+                let params = values.iter().map(|(name, node)| (name.clone(), node.value.to_json()));
+                let row = Row::new(&benchmark.name, device, self.next, Params(params.collect()));
+                self.next += 1;
+                progress(format!("{} {}", row.benchmark, row.params).trim_end());
+                // A search whose last geometry faulted is taken up again without it.
+                let is_done = |last: &Row| {
+                    (last.configuration, last.candidate.is_none()) > (row.configuration, false)
+                };
+                if !self.earlier.last().is_some_and(is_done) {
+                    self.measure(benchmark, &values, row, rig.as_deref_mut(), stage)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn measure(
+        &self,
+        benchmark: &Benchmark,
+        values: &Table,
+        row: Row,
+        rig: Option<&mut Rig>,
+        stage: &mut dyn Stage,
+    ) -> Result<()> {
+        self.watchdog.check()?;
+        let context = rig.as_ref().map(|rig| rig.context.clone());
+        let neighbours = stage.neighbours().map(|neighbours| neighbours as _);
+        let mut state = State::new(
+            values,
+            row,
+            benchmark.settings.clone(),
+            rig,
+            neighbours,
+            &self.watchdog,
+            &self.store,
+        );
+        state.earlier = &self.earlier;
+        let result = catch_unwind(AssertUnwindSafe(|| (benchmark.body)(&mut state)))
+            .unwrap_or_else(|panic| {
+                let said = panic
+                    .downcast_ref::<String>()
+                    .map(String::as_str)
+                    .or(panic.downcast_ref().copied());
+                Err(anyhow!("it panicked: {}", said.unwrap_or("with no message")))
+            });
+        if result.as_ref().is_err_and(|error| error.is::<Halt>()) {
+            return result;
+        }
+        self.watchdog.rest();
+        state.finish(result.err().map(|error| match error.downcast() {
+            Ok(Skip(reason)) => Ok(reason),
+            Err(error) => match error.downcast_ref() {
+                Some(testbench::Error::IllegalGeometry(reason)) => Ok(reason.clone()),
+                _ => Err(format!("{error:#}")),
+            },
+        }))?;
+        // However the benchmark dealt with it, a fault stays with the context.
+        match context.map(|context| context.bind().and_then(|()| context.synchronize())) {
+            Some(Err(error)) if error.is_fault() => Err(Halt::Spoiled.into()),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Finding the fastest of many candidates with few samples of the rest, and ranking them.
+
+use analysis::median;
+use anyhow::Result;
+use itertools::Itertools;
+use model::Nanos;
+use model::bench::{SampleRow, Times};
+
+use crate::criteria::Median;
+use crate::series::Series;
+
+/// No candidate is ranked on fewer, unless the time runs out.
+const FINAL_SAMPLES: usize = 32;
+
+/// Where a candidate's median could lie. With too few samples for an interval, that is their range
+/// and `slack` either side.
+fn bounds(series: &Series, slack: f64) -> (f64, f64) {
+    let times = series.times();
+    median::interval(times).map(|(low, high)| (low.0 as f64, high.0 as f64)).unwrap_or_else(|| {
+        let (min, max) = times.iter().minmax().into_option().expect("it has been sampled");
+        (min.0 as f64 / (1.0 + slack), max.0 as f64 * (1.0 + slack))
+    })
+}
+
+/// Samples the candidates in turn, twice as often each round, and after each round drops those that
+/// are clearly slower than the best. Returns whether each lasted to the end.
+pub(super) fn race(
+    field: &mut [Series],
+    timeout: Nanos,
+    resolution: Nanos,
+    mut sample: impl FnMut(usize) -> Result<SampleRow>,
+) -> Result<Vec<bool>> {
+    let (mut live, mut rounds) = ((0..field.len()).collect_vec(), 0);
+    for goal in (1..).map(|power| 1usize << power) {
+        let out_of_time = |field: &[Series], rounds| {
+            rounds >= 2 && field.iter().map(|series| series.spent.0).sum::<i64>() >= timeout.0
+        };
+        while rounds < goal && !out_of_time(field, rounds) {
+            for &entrant in &live {
+                if !field[entrant].converged {
+                    field[entrant].take(|| sample(entrant))?;
+                }
+            }
+            rounds += 1;
+        }
+
+        // How far samples of one candidate usually lie apart, which a few of its own cannot tell.
+        let spreads = live
+            .iter()
+            .map(|&entrant| bounds(&field[entrant], 0.0))
+            .map(|(low, high)| high / low.max(1.0) - 1.0);
+        let spreads = spreads.sorted_by(f64::total_cmp).collect_vec();
+        let slack = 2.0 * spreads[spreads.len() * 3 / 4];
+        let best = live
+            .iter()
+            .map(|&entrant| bounds(&field[entrant], slack).1)
+            .fold(f64::INFINITY, f64::min);
+        live.retain(|&entrant| bounds(&field[entrant], slack).0 <= best + resolution.0 as f64);
+
+        for &entrant in &live {
+            let series = &mut field[entrant];
+            series.converged = series.times().len() >= FINAL_SAMPLES
+                && Median::default().is_tight(&series.progress(resolution));
+        }
+        if out_of_time(field, rounds) || live.iter().all(|&entrant| field[entrant].converged) {
+            break;
+        }
+    }
+    Ok((0..field.len()).map(|entrant| live.contains(&entrant)).collect())
+}
+
+/// Ranks times that are in order. Each shares the rank of the first one whose interval meets its own.
+pub(super) fn ranks(sorted: &[Times]) -> Vec<usize> {
+    let mut leader = 0;
+    let rank = |(place, times): (usize, &Times)| {
+        if times.p50_low.unwrap_or(times.min)
+            > sorted[leader].p50_high.unwrap_or(sorted[leader].max)
+        {
+            leader = place;
+        }
+        leader + 1
+    };
+    sorted.iter().enumerate().map(rank).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+
+    /// Made-up timings: candidate `n` is `n`% slower than the first, and one sample in 20 is preempted.
+    #[test]
+    fn the_best_survives_noise_and_the_rest_cost_few_samples() {
+        let mut random = ChaCha8Rng::seed_from_u64(3);
+        for noise in [0.002, 0.02] {
+            let (mut found, mut taken) = (0, 0);
+            for _ in 0..100 {
+                let mut field: Vec<Series> = (0..100).map(|_| Series::default()).collect();
+                let sample = |entrant: usize| {
+                    taken += 1;
+                    let time =
+                        1e5 * (1.0 + entrant as f64 / 100.0 + random.random_range(-noise..noise));
+                    let preempted = if random.random_ratio(1, 20) { 2e6 } else { 0.0 };
+                    Ok(SampleRow {
+                        time_ns: Nanos((time + preempted) as i64),
+                        ..SampleRow::default()
+                    })
+                };
+                let lasted = race(&mut field, Nanos::secs(3600), Nanos(32), sample).unwrap();
+                found += usize::from(lasted[0]);
+                assert!(!lasted[5..].contains(&true));
+            }
+            assert!(found >= 98 && taken < 100 * 100 * 20, "{found} found in {taken} samples");
+        }
+    }
+
+    #[test]
+    fn geometries_that_cannot_be_told_apart_share_a_rank() {
+        let around = |middle: i64| {
+            median::summarise(
+                &[-2, 2].repeat(4).iter().map(|off| Nanos(middle + off)).collect_vec(),
+            )
+        };
+        assert_eq!(ranks(&[100, 101, 104, 105, 106, 120].map(around)), [1, 1, 1, 4, 4, 6]);
+    }
+}

@@ -1,0 +1,162 @@
+//! Measuring and tuning what a [`Definition`] describes.
+
+use anyhow::{Result, ensure};
+use kernels::abi::Report;
+use model::facts::{DeviceId, TaskFacts};
+use settings::Table;
+use testbench::{Buffer, Context, Geometry};
+use workloads::kinds::memory::{Op, Place};
+use workloads::solo::{OnCpu, OnGpu};
+use workloads::{Kind, TaskSpec};
+
+use crate::definition::Subject;
+use crate::tune::{Space, Tunable};
+use crate::{Account, BadInput, Benchmark, Definition, State, Timer, Work};
+
+struct Job<'a> {
+    solo: OnGpu<'a>,
+    kind: &'a Kind,
+}
+
+fn account(kind: &Kind, report: Option<Report>) -> Account {
+    Account {
+        accesses: report.filter(|_| matches!(kind, Kind::Memory(_))).map(|report| report.work),
+        cycles: report.map(|report| report.cycles).filter(|&cycles| cycles > 0),
+    }
+}
+
+impl Work for Job<'_> {
+    fn launch(&mut self, timer: &mut Timer) -> Result<()> {
+        timer.time(|_| self.solo.launch())
+    }
+
+    fn account(&self) -> Result<Account> {
+        Ok(account(self.kind, self.solo.report()?))
+    }
+}
+
+impl Tunable for Job<'_> {
+    fn reshape(&mut self, geometry: &Geometry) -> Result<()> {
+        self.solo.reshape(geometry)
+    }
+
+    fn buffers(&self) -> Vec<&Buffer> {
+        self.solo.buffers().iter().collect()
+    }
+
+    fn rewind(&mut self) -> Result<()> {
+        self.solo.rewind()
+    }
+}
+
+/// Tells the state what a job gets through: as the user says, or else as the kind knows.
+fn describe_load(state: &mut State, subject: &Subject, facts: &TaskFacts) {
+    let Subject { spec: TaskSpec { kind, device, .. }, elements, bytes, .. } = subject;
+    let (load, moved) = (&mut state.row.load, facts.bytes_per_job);
+    load.elements = elements.or(match kind {
+        Kind::Matmul(matmul) => Some(u64::from(matmul.width).pow(2)),
+        Kind::Mandelbrot(image) => Some(u64::from(image.width).pow(2)),
+        _ => None,
+    });
+    [load.bytes_read, load.bytes_written] = match kind {
+        _ if bytes.iter().any(Option::is_some) => *bytes,
+        Kind::Memory(memory) if device.is_gpu() && memory.location == Place::Device => {
+            match memory.op {
+                Op::Read => [moved, None],
+                Op::Copy => [moved.map(|both| both / 2); 2],
+                Op::Write | Op::Cas | Op::Add => [None, moved],
+            }
+        }
+        _ => {
+            load.other_bytes = moved;
+            [None; 2]
+        }
+    };
+}
+
+impl Definition {
+    /// `device` says only whether it is for a GPU. With a `space`, it is tuned and not measured.
+    pub fn into_benchmark(self, device: DeviceId, space: Option<Space>) -> Benchmark {
+        let (checked, tuned, axes, open) =
+            (self.clone(), space.is_some(), self.axes.clone(), self.axis_names());
+        let benchmark = Benchmark::new(&self.name.clone(), move |state| {
+            self.run(state, device, space.as_ref())
+        });
+        let check = Box::new(move |values: &Table, context: Option<&Context>| {
+            checked.check(values, device, tuned, context)
+        });
+        Benchmark { axes, open, on_cpu: !device.is_gpu(), check, ..benchmark }
+    }
+
+    fn check(
+        &self,
+        values: &Table,
+        device: DeviceId,
+        tuned: bool,
+        context: Option<&Context>,
+    ) -> Result<()> {
+        let Subject { spec, inactive, .. } = match self.subject(values, device) {
+            // Values that do not go together skip a configuration, if there can be others.
+            Err(error) if error.is_clash && !values.is_empty() => return Ok(()),
+            subject => subject.map_err(|error| self.locate(&error))?,
+        };
+        // With axes, a key may be idle in this configuration and not in the next.
+        if let Some(key) = inactive.first().filter(|_| values.is_empty()) {
+            return Err(self.locate(&key.error()).into());
+        }
+        ensure!(
+            !tuned || (device.is_gpu() && spec.kind.free_shape().is_some()),
+            BadInput(format!(
+                "only `kernel`, `matmul`, `mandelbrot` and `memory` on a GPU do the same work in any geometry; \
+                 compare geometries of `{}` with `jostle bench -a`",
+                spec.kind.name()
+            ))
+        );
+        let checked = context.map_or(Ok(()), |context| spec.kind.check(context));
+        checked.map_err(|error| BadInput(format!("{error:#}")).into())
+    }
+
+    fn run(&self, state: &mut State, device: DeviceId, space: Option<&Space>) -> Result<()> {
+        let mut subject =
+            self.subject(state.values, device).or_else(|error| state.skip(error.message))?;
+        let space = space.map(|space| search_space(&mut subject.spec, space));
+        let (spec, stop, limit) =
+            (&subject.spec, state.stop.clone(), state.settings.launch_timeout);
+        if !device.is_gpu() {
+            let mut solo = OnCpu::new(spec, stop)?;
+            describe_load(state, &subject, solo.facts());
+            return state.measure_on_host(|| Ok(account(&spec.kind, solo.run()?))).map(drop);
+        }
+
+        let mut job = Job { solo: OnGpu::new(spec, &state.context()?, stop)?, kind: &spec.kind };
+        describe_load(state, &subject, job.solo.facts());
+        let sizes = job.solo.buffers().iter().map(|buffer| buffer.size() as u64);
+        state.row.load.buffer_bytes = sizes.reduce(u64::saturating_add);
+        state.use_stream(job.solo.stream());
+        if job.solo.may_wait() {
+            state.synchronises();
+        }
+        if let Some(space) = space {
+            return state.tune(&mut job, &space);
+        }
+        // A profiler is to see one launch, unless more are needed to make it the right one.
+        if !state.settings.run_once
+            || spec.kind.work().is_some()
+            || spec.gpu.launch != Default::default()
+        {
+            state.watchdog.during(limit, || job.solo.rehearse())?;
+        }
+        state.measure_work(&mut job).map(drop)
+    }
+}
+
+/// Makes the geometry that `spec` gives the reference, and leaves it one that any kernel can be set up in.
+fn search_space(spec: &mut TaskSpec, space: &Space) -> Space {
+    let shape = spec.kind.free_shape().expect("it has been checked");
+    let space =
+        Space { shared: shape.shared, reference: (shape.blocks, shape.threads), ..space.clone() };
+    if let Kind::Kernel(kernel) = &mut spec.kind {
+        kernel.shape.threads.get_or_insert([1; 3]);
+    }
+    space
+}

@@ -1,0 +1,95 @@
+//! Where the harness's results go.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use model::bench::Bench;
+use records::RunFolder;
+
+use crate::exit::{UsageError, print};
+
+const STDOUT: &str = "-";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct Outputs {
+    /// The result folder, which must be new or empty [default: results/NAME-TIMESTAMP]
+    #[arg(long, value_name = "DIR")]
+    pub(super) out: Option<PathBuf>,
+    /// Write Markdown here. It goes to standard output too, unless a FILE is `-`
+    #[arg(long, alias = "md", value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// Write a line for each configuration
+    #[arg(long, value_name = "FILE")]
+    csv: Option<PathBuf>,
+    /// Write all that was found, as the folder's bench.json has it
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write a line for each launch
+    #[arg(long, value_name = "FILE")]
+    samples_csv: Option<PathBuf>,
+}
+
+fn write_to(
+    path: Option<&PathBuf>,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    let write = || {
+        let sink: Box<dyn Write> = if path == STDOUT {
+            Box::new(std::io::stdout())
+        } else {
+            Box::new(File::create(path)?)
+        };
+        let mut sink = BufWriter::new(sink);
+        write(&mut sink).and_then(|()| Ok(sink.flush()?))
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+impl Outputs {
+    fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.markdown, &self.csv, &self.json, &self.samples_csv].into_iter().flatten()
+    }
+
+    /// Before anything is measured.
+    pub(super) fn check(&self) -> Result<()> {
+        if let Some(path) = self.files().duplicates().next() {
+            return Err(UsageError(format!("two outputs would go to {}", path.display())).into());
+        }
+        for path in self.files() {
+            let folder = path
+                .parent()
+                .filter(|&folder| folder != Path::new("") && Some(folder) != self.out.as_deref());
+            ensure!(
+                folder.is_none_or(Path::is_dir) && !path.is_dir(),
+                UsageError(format!(
+                    "cannot write {}: it must be a file in a folder that exists",
+                    path.display()
+                ))
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn write(&self, bench: &Bench, folder: &RunFolder) -> Result<()> {
+        let markdown = report::bench::markdown(bench);
+        let written = [
+            write_to(self.markdown.as_ref(), |out| Ok(out.write_all(markdown.as_bytes())?)),
+            write_to(self.csv.as_ref(), |out| report::csv::write(&bench.rows, out)),
+            write_to(self.json.as_ref(), |out| {
+                Ok(writeln!(out, "{}", serde_json::to_string_pretty(bench)?)?)
+            }),
+            write_to(self.samples_csv.as_ref(), |out| {
+                report::bench::write_samples(bench, folder, out)
+            }),
+        ];
+        if self.files().all(|path| path != STDOUT) {
+            print(&format!("{markdown}\nResults are in {}\n", folder.path().display()))?;
+        }
+        written.into_iter().collect()
+    }
+}

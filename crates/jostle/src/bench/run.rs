@@ -1,0 +1,158 @@
+//! From the options to a finished result folder.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use harness::{Alone, Benchmark, Halt, Session, Stage};
+use indicatif::ProgressBar;
+use itertools::Itertools;
+use model::facts::DeviceId;
+use records::RunFolder;
+use report::printable;
+use studies::beside::Company;
+use testbench::signals::Signals;
+
+use super::{Options, devices};
+use crate::commands::{new_folder, plan, progress_bar};
+use crate::exit::{Exit, UsageError, print};
+
+/// Tells a process the folder whose session it is to go on with.
+const RESUME: &str = "JOSTLE_RESUME";
+
+impl Options {
+    /// Call it before starting any thread.
+    pub(crate) fn run(&self, name: &str, benchmarks: Vec<Benchmark>) -> Result<Exit> {
+        let (resumed, environment) = (std::env::var_os(RESUME), std::env::vars_os().collect_vec());
+        // SAFETY: there is no other thread yet to read the environment.
+        unsafe { std::env::remove_var(RESUME) };
+        let mut benchmarks = Benchmark::select(benchmarks, &self.benchmark, &self.axis)?;
+        benchmarks.iter_mut().try_for_each(|benchmark| self.overrides.apply(benchmark))?;
+        if self.list {
+            return self.list(&benchmarks).map(|()| Exit::Done);
+        }
+        self.outputs.check()?;
+        let company = self
+            .beside
+            .as_ref()
+            .map(|file| anyhow::Ok(Company::new(plan(file, &self.set)?)?))
+            .transpose()?;
+        let devices = self.devices(&benchmarks)?;
+
+        let (signals, program) =
+            (Signals::catch()?, std::env::current_exe().context("cannot find this program")?);
+        let folder = match &resumed {
+            Some(path) => RunFolder::at(Path::new(path)),
+            None => new_folder(self.outputs.out.as_deref(), name)?,
+        };
+        let session = match resumed {
+            Some(_) => Session::resume(&folder, signals.clone())?,
+            None => Session::new(&folder, name, signals.clone())?,
+        };
+        let runs = |benchmark: &Benchmark| {
+            benchmark.count() * if benchmark.needs_gpu() { devices.len() } else { 1 }
+        };
+        let bar = progress_bar(benchmarks.iter().map(runs).sum::<usize>() as u64)?;
+        let session = session.controlling(program.clone(), self.control.request());
+        let measure =
+            |stage: &mut dyn Stage| session.run(&benchmarks, &devices, stage, &mut advance(&bar));
+        let (bench, halt) = match &company {
+            Some(company) => company.stage(folder.path(), &program, &signals, measure),
+            None => measure(&mut Alone),
+        }?;
+        bar.finish_and_clear();
+
+        let shown = match (&halt, bench.rows.is_empty()) {
+            (Some(Halt::Spoiled), _) => {
+                return Err(start_again(&program, environment, folder.path()));
+            }
+            (Some(Halt::Failed(error)), true) if error.is::<harness::BadInput>() => {
+                folder.discard()
+            }
+            (Some(_), true) => Ok(()),
+            _ => self.outputs.write(&bench, &folder),
+        };
+        match (halt, bench.error) {
+            (Some(Halt::Failed(error)), _) => Err(error),
+            (Some(Halt::Signal(signal)), _) => Ok(Exit::Signal(signal)),
+            (_, Some(error)) => {
+                let first = bench
+                    .rows
+                    .iter()
+                    .filter(|row| row.candidate.is_none())
+                    .find_map(|row| row.failed.clone());
+                Err(anyhow!("{error}: {}", first.unwrap_or_default()))
+            }
+            _ => shown.map(|()| Exit::Done),
+        }
+    }
+
+    fn devices(&self, benchmarks: &[Benchmark]) -> Result<Vec<DeviceId>> {
+        if !benchmarks.iter().any(Benchmark::needs_gpu) {
+            ensure!(
+                self.control.request().is_none(),
+                UsageError("no GPU is used whose settings could be changed".into())
+            );
+            return Ok(Vec::new());
+        }
+        if self.beside.is_none() {
+            return Ok(self.device.find()?.iter().map(|device| device.id).collect());
+        }
+        // CUDA must not start until it is known how this process is to share the GPU.
+        let only = self.device.only().filter(|device| device.is_gpu());
+        Ok(vec![only.ok_or(UsageError("with --beside, --device names one GPU".into()))?])
+    }
+
+    fn list(&self, benchmarks: &[Benchmark]) -> Result<()> {
+        let mut parts = Vec::new();
+        if benchmarks.iter().any(Benchmark::needs_gpu) {
+            let described = self
+                .device
+                .find()
+                .and_then(|found| found.into_iter().map(devices::describe).collect());
+            parts = described.unwrap_or_else(|error| vec![format!("No GPU: {error:#}\n")]);
+        }
+        for benchmark in benchmarks {
+            let plural = if benchmark.count() == 1 { "" } else { "s" };
+            let title =
+                format!("{}: {} configuration{plural}", benchmark.name(), benchmark.count());
+            parts.push(
+                [title]
+                    .into_iter()
+                    .chain(benchmark.describe_axes())
+                    .map(|line| printable(&line))
+                    .join("\n  ")
+                    + "\n",
+            );
+        }
+        Ok(print(&parts.join("\n"))?)
+    }
+}
+
+/// Shows each configuration as it begins.
+fn advance(bar: &ProgressBar) -> impl FnMut(&str) {
+    let mut done = 0..;
+    move |configuration| {
+        bar.set_message(printable(configuration));
+        bar.set_position(done.next().unwrap_or_default());
+    }
+}
+
+/// Replaces this process, whose CUDA a fault has spoiled. Returns only if that fails.
+fn start_again(
+    program: &Path,
+    environment: Vec<(OsString, OsString)>,
+    folder: &Path,
+) -> anyhow::Error {
+    let mut command = Command::new(program);
+    let mut words = std::env::args_os();
+    command
+        .arg0(words.next().unwrap_or_default())
+        .args(words)
+        .env_clear()
+        .envs(environment)
+        .env(RESUME, folder);
+    anyhow!("cannot start again after a kernel's fault: {}", command.exec())
+}

@@ -1,0 +1,140 @@
+//! The harness's results: sentences and tables, whatever they are then written as.
+
+mod columns;
+mod markdown;
+mod samples;
+
+use itertools::Itertools;
+use model::bench::{Bench, Candidate, Row, Standing};
+use model::facts::DeviceId;
+
+use crate::format::number;
+pub use markdown::markdown;
+pub use samples::write_samples;
+
+/// Of a search, and of a list of configurations in a sentence.
+const MOST_GEOMETRIES: usize = 10;
+const MOST_NAMED: usize = 3;
+
+/// One benchmark on one device, or one search.
+pub(crate) struct Section<'a> {
+    pub(crate) title: String,
+    pub(crate) finding: Option<String>,
+    /// Those that were measured.
+    pub(crate) rows: Vec<&'a Row>,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Section<'_> {
+    pub(crate) fn is_search(&self) -> bool {
+        self.rows.iter().any(|row| row.candidate.is_some())
+    }
+
+    /// The header, and then the rows.
+    pub(crate) fn table(&self) -> (Vec<String>, Vec<Vec<String>>) {
+        let shown = if self.is_search() { MOST_GEOMETRIES } else { usize::MAX };
+        columns::table(&self.rows[..self.rows.len().min(shown)])
+    }
+}
+
+/// `256`, or `8x8x4`.
+pub(crate) fn sides(sides: [u32; 3]) -> String {
+    sides[..=sides.iter().rposition(|&side| side != 1).unwrap_or(0)].iter().join("x")
+}
+
+fn geometry(candidate: Candidate) -> String {
+    format!("{} blocks of {} threads", sides(candidate.blocks), sides(candidate.threads))
+}
+
+fn name(row: &Row) -> String {
+    row.candidate.map_or_else(|| row.params.to_string(), geometry)
+}
+
+/// `VERB (the first few rows): cause`, for each cause.
+fn by_cause<'a>(
+    rows: &[&'a Row],
+    verb: &str,
+    cause: impl Fn(&'a Row) -> Option<&'a str>,
+) -> Vec<String> {
+    let causes = rows.iter().filter_map(|row| cause(row)).unique();
+    let note = |own: &str| {
+        let names =
+            rows.iter().filter(|row| cause(row) == Some(own)).map(|row| name(row)).collect_vec();
+        let which = match &names[..] {
+            [only] if only.is_empty() => String::new(),
+            few if few.len() <= MOST_NAMED => format!(" ({})", few.join("; ")),
+            many => format!(" ({}; and {} more)", many[0], many.len() - 1),
+        };
+        format!("{verb}{which}: {own}.")
+    };
+    causes.map(note).collect()
+}
+
+fn best(rows: &[&Row]) -> Option<String> {
+    let time = |row: &Row| Some(row.headline()?.time_ns.p50);
+    let winners = rows
+        .iter()
+        .filter(|row| row.candidate.is_some_and(|own| own.rank == Some(1)))
+        .collect_vec();
+    let (winner, least) = (winners.first()?.candidate?, time(winners[0])?);
+    let ties = match winners.len() - 1 {
+        0 => String::new(),
+        1 => ", tied with 1 other".into(),
+        others => format!(", tied with {others} others"),
+    };
+    let reference = rows.iter().find(|row| row.candidate.is_some_and(|own| own.reference));
+    let against = reference.and_then(|row| {
+        let ratio = number(time(row)?.0 as f64 / least.0.max(1) as f64);
+        Some(format!(
+            " Outputs were checked against {}, which takes {ratio} times as long.",
+            name(row)
+        ))
+    });
+    let against = against.unwrap_or(" Outputs were not checked.".into());
+    Some(format!(
+        "Of {} geometries, the best is {}, at {least:#}{ties}.{against}",
+        rows.len(),
+        geometry(winner)
+    ))
+}
+
+fn section<'a>(bench: &Bench, rows: Vec<&'a Row>, is_search: bool) -> Section<'a> {
+    let first = rows[0];
+    let elsewhere =
+        bench.rows.iter().any(|row| row.benchmark == first.benchmark && row.device != first.device);
+    let device = match first.device {
+        DeviceId::Cpu => Some("on the CPU".into()),
+        gpu => elsewhere.then(|| format!("on {gpu}")),
+    };
+    let params = (is_search && !first.params.0.is_empty()).then(|| first.params.to_string());
+    let differs = |row: &'a Row| {
+        (row.candidate?.standing == Some(Standing::ChangesOutput))
+            .then_some("the output is not the reference's")
+    };
+    let notes = [
+        by_cause(&rows, "Failed", |row| row.failed.as_deref()),
+        by_cause(&rows, "Not ranked", differs),
+        by_cause(&rows, "Skipped", |row| row.skipped.as_deref()),
+    ];
+    Section {
+        title: [Some(first.benchmark.clone()), params, device].into_iter().flatten().join(", "),
+        finding: best(&rows),
+        notes: notes.concat(),
+        rows: rows.into_iter().filter(|row| row.headline().is_some()).collect(),
+    }
+}
+
+pub(crate) fn sections(bench: &Bench) -> Vec<Section<'_>> {
+    let searches = bench
+        .rows
+        .iter()
+        .filter_map(|row| row.candidate.map(|_| row.configuration))
+        .unique()
+        .collect_vec();
+    let search = |row: &Row| searches.binary_search(&row.configuration).ok();
+    let groups = bench.rows.iter().chunk_by(|row| (&row.benchmark, row.device, search(row)));
+    groups
+        .into_iter()
+        .map(|((.., search), rows)| section(bench, rows.collect(), search.is_some()))
+        .collect()
+}

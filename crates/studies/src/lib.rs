@@ -1,0 +1,3 @@
+//! Studies that need both an experiment and something else.
+
+pub mod beside;

@@ -1,0 +1,138 @@
+//! A kind's job with no schedule and no records, for a caller that launches and times it.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use anyhow::Result;
+use kernels::abi::Report;
+use model::HostTime;
+use model::facts::{DeviceId, TaskFacts};
+use settings::Keys;
+use testbench::{Buffer, Context, Geometry, StopFlag, Stream};
+
+use crate::calibrate::calibrate;
+use crate::gpu::{Options, Queue};
+use crate::kinds::Site;
+use crate::workload::{Bench, Workload};
+use crate::{Kind, TaskSpec};
+
+const STREAM_KEYS: &[&str] = &["launch", "priority", "stream"];
+
+/// The keys that [`read`] takes, for the kind that `keys` names.
+pub fn keys(keys: &mut Keys) -> settings::Result<Vec<&'static str>> {
+    Ok([STREAM_KEYS, &Kind::keys_of(keys.require("kind")?)].concat())
+}
+
+/// Reads a kind and its stream. Paths are relative to `folder`.
+pub fn read(keys: &mut Keys, device: DeviceId, folder: &Path) -> settings::Result<TaskSpec> {
+    let kind = Kind::read(keys, &Site { on_gpu: device.is_gpu(), folder })?;
+    let unfit = match kind {
+        Kind::Command(_) => Some("a program is timed by `jostle run`"),
+        Kind::Monitor(_) => Some("a monitor has no job to time"),
+        _ => kind.is_endless().then_some("give the job a length: `time`, `work` or `iterations`"),
+    };
+    unfit.map_or(Ok(()), |cause| Err(keys.error("kind", cause)))?;
+    let spec = TaskSpec {
+        gpu: Options::read(keys, device, &kind)?,
+        ..TaskSpec::new(kind.name(), device, kind)
+    };
+    match spec.is_gated() {
+        true => Err(keys.error("launch", "a gate needs a schedule, as `jostle run` has")),
+        false => Ok(spec),
+    }
+}
+
+fn bench(spec: &TaskSpec, stop: StopFlag) -> Bench<'_> {
+    Bench { spec, stop, facts: TaskFacts::default(), taps: Vec::new(), step: None }
+}
+
+/// Warms the job up, checks its result where the kind can, and calibrates its `work`.
+fn rehearse(spec: &TaskSpec, work: &mut dyn Workload) -> Result<()> {
+    work.warm_up()?;
+    work.reset()?;
+    spec.kind.work().map_or(Ok(()), |wanted| {
+        let iterations = calibrate(work, wanted)?;
+        work.set_iterations(iterations)
+    })
+}
+
+pub struct OnGpu<'a> {
+    queue: Queue,
+    bench: Bench<'a>,
+    launches: u64,
+}
+
+impl<'a> OnGpu<'a> {
+    /// Sets it up, and runs no job. `stop` must be pinned.
+    pub fn new(spec: &'a TaskSpec, context: &Context, stop: StopFlag) -> Result<Self> {
+        let mut bench = bench(spec, stop);
+        let work = spec.kind.gpu_work(&mut bench, context)?;
+        Ok(Self { queue: Queue::new(&mut bench, context, work)?, bench, launches: 0 })
+    }
+
+    pub fn rehearse(&mut self) -> Result<()> {
+        rehearse(self.bench.spec, &mut self.queue)
+    }
+
+    pub fn facts(&self) -> &TaskFacts {
+        &self.bench.facts
+    }
+
+    pub fn stream(&self) -> Rc<Stream> {
+        self.queue.stream()
+    }
+
+    /// Whether issuing a job may wait for its stream, so that the stream cannot be held meanwhile.
+    pub fn may_wait(&self) -> bool {
+        self.bench.spec.kind.uncapturable().is_some()
+    }
+
+    pub fn launch(&mut self) -> Result<()> {
+        self.launches += 1;
+        self.queue.issue()
+    }
+
+    /// The device's account of the last job, which has completed.
+    pub fn report(&self) -> Result<Option<Report>> {
+        self.queue.work().report(self.launches - 1)
+    }
+
+    /// Forgets the jobs so far, so that the next does just what the first did.
+    pub fn rewind(&mut self) -> Result<()> {
+        self.launches = 0;
+        self.queue.reset()
+    }
+
+    pub fn reshape(&mut self, geometry: &Geometry) -> Result<()> {
+        self.queue.reshape(geometry)
+    }
+
+    /// All that the kernel reads and writes.
+    pub fn buffers(&self) -> &[Buffer] {
+        self.queue.work().buffers()
+    }
+}
+
+pub struct OnCpu<'a> {
+    work: Box<dyn Workload>,
+    bench: Bench<'a>,
+}
+
+impl<'a> OnCpu<'a> {
+    pub fn new(spec: &'a TaskSpec, stop: StopFlag) -> Result<Self> {
+        let mut bench = bench(spec, stop);
+        let mut work = spec.kind.build(&mut bench, None)?;
+        rehearse(spec, &mut *work)?;
+        Ok(Self { work, bench })
+    }
+
+    pub fn facts(&self) -> &TaskFacts {
+        &self.bench.facts
+    }
+
+    /// Does one job.
+    pub fn run(&mut self) -> Result<Option<Report>> {
+        self.work.submit(None)?;
+        Ok(self.work.poll(HostTime::NEVER)?.and_then(|done| done.report))
+    }
+}
