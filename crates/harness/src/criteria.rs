@@ -13,7 +13,7 @@ pub struct Progress<'a> {
     pub times: &'a [Nanos],
     /// The wall time that they took.
     pub spent: Nanos,
-    /// The step of the clock that timed them.
+    /// The least difference between two of them that means anything.
     pub resolution: Nanos,
 }
 
@@ -30,7 +30,7 @@ pub trait Criterion: Debug {
 /// The default: stop once the median's 95% confidence interval is tight.
 #[derive(Clone, Copy, Debug)]
 pub struct Median {
-    /// Half the interval, as a share of the median. One step of the clock is always tight enough.
+    /// Half the interval, as a share of the median. The resolution is always tight enough.
     pub precision: f64,
 }
 
@@ -42,7 +42,7 @@ impl Default for Median {
 
 impl Median {
     /// Short work goes on until its p99 can be trusted, if that takes no longer than this.
-    const FOR_THE_TAIL: Nanos = Nanos::millis(40);
+    const FOR_THE_TAIL: Nanos = Nanos::millis(25);
 
     pub(crate) fn is_tight(self, Progress { times, resolution, .. }: &Progress) -> bool {
         median::interval(times).is_some_and(|(low, high)| {

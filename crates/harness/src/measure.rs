@@ -15,7 +15,8 @@ use crate::watchdog::Watchdog;
 use crate::work::{Work, drive};
 
 /// Readings of an empty kernel.
-const CALIBRATION_SAMPLES: usize = 101;
+const CALIBRATION_SAMPLES: usize = 48;
+const WANDER_STREAMS: usize = 6;
 const BATCH_LENGTH: Nanos = Nanos::millis(4);
 /// More launches than this behind the blocking kernel could fill the driver's queue.
 const HELD_LAUNCHES: i64 = 2;
@@ -29,8 +30,35 @@ pub(crate) struct Meter<'a> {
 }
 
 impl Meter<'_> {
+    /// The least difference between two readings that means anything.
     pub(crate) fn resolution(&self) -> Nanos {
-        self.rig.gpu.facts.timer_step_ns
+        self.rig.wander.unwrap_or(self.rig.gpu.facts.timer_step_ns)
+    }
+
+    /// Finds how far an empty kernel's reading moves from stream to stream and launch to launch. No
+    /// number of samples on one stream takes that out. Nothing else may be running.
+    pub(crate) fn find_wander(&mut self) -> Result<()> {
+        if self.rig.wander.is_some() || self.method != Method::Cold {
+            return Ok(());
+        }
+        let streams = (0..WANDER_STREAMS).map(|_| Stream::new(&self.rig.context, 0).map(Rc::new));
+        let mut times = Vec::new();
+        for stream in streams.collect::<Result<Vec<_>, _>>()? {
+            let mut meter = Meter { stream, rig: self.rig, ..*self };
+            times.extend_from_slice(meter.empties(CALIBRATION_SAMPLES / WANDER_STREAMS)?.times());
+        }
+        times.sort();
+        let outliers = times.len() / 16;
+        self.rig.wander =
+            Some(self.resolution().max(times[times.len() - 1 - outliers] - times[outliers]));
+        Ok(())
+    }
+
+    fn empties(&mut self, count: usize) -> Result<Series> {
+        let (mut empty, mut series) = (self.rig.empty_kernel(), Series::default());
+        self.warm_up(&mut empty, &mut series)?;
+        (0..count).try_for_each(|_| series.take(|| self.sample(&mut empty)))?;
+        Ok(series)
     }
 
     /// Does something that waits for up to `launches` launches.
@@ -69,10 +97,12 @@ impl Meter<'_> {
         if self.method == Method::Once {
             return Ok(None);
         }
-        let (mut empty, mut series) = (self.rig.empty_kernel(), Series::default());
-        self.warm_up(&mut empty, &mut series)?;
-        (0..CALIBRATION_SAMPLES).try_for_each(|_| series.take(|| self.sample(&mut empty)))?;
-        Ok(median::of(series.times().iter().copied()))
+        Ok(Some(self.empties(CALIBRATION_SAMPLES)?.centre(self.resolution())))
+    }
+
+    /// `overhead` is as [`overhead`](Self::overhead) gave it.
+    pub(crate) fn summarise(&self, series: &Series, overhead: Option<Nanos>) -> Measurement {
+        series.summarise(self.method, self.settings, self.resolution(), overhead)
     }
 
     /// Adds the time of each launch among many in a row.

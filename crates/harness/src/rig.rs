@@ -16,7 +16,7 @@ use kernels::abi::Reading;
 use model::bench::{Gpu, Method, SampleRow};
 use model::facts::ClockLock;
 use model::{HostTime, Nanos};
-use testbench::counters::{Counters, METRICS};
+use testbench::counters::{Counters, Rates};
 use testbench::nvml::Sensors;
 use testbench::time::now;
 use testbench::{
@@ -37,6 +37,8 @@ pub(crate) struct Rig {
     pub(crate) context: Context,
     pub(crate) gpu: Gpu,
     pub(crate) stop: StopFlag,
+    /// How far a reading depends on its stream and its place in it, once that is known.
+    pub(crate) wander: Option<Nanos>,
     hold: Kernel,
     empty: Kernel,
     /// For the hold before the work, and the one after it.
@@ -86,6 +88,7 @@ impl Rig {
             events: [Event::timed(context)?, Event::timed(context)?],
             flush: Buffer::new(context, Location::Device, gpu.facts.l2_bytes.max(1) as usize)?,
             reference_mhz: gpu.limits.default_clock_mhz,
+            wander: None,
             pauses: 0,
             sensors: Sensors::of(&gpu.facts.chip()).ok(),
             reasons: (HostTime(0), None),
@@ -228,9 +231,12 @@ impl Rig {
         });
         stream.synchronize()?;
         // A kernel that stores nothing has no store efficiency, for one.
-        let named = |values: [f64; METRICS.len()]| {
-            let all = METRICS.iter().map(|(name, _)| name.to_string()).zip(values);
-            all.filter(|(_, value)| value.is_finite()).collect()
+        let named = |rates: Rates| {
+            rates
+                .into_iter()
+                .filter(|(_, rate)| rate.is_finite())
+                .map(|(name, rate)| (name.into(), rate))
+                .collect()
         };
         Ok(counted.map(named).map_err(|error| format!("{error:#}")))
     }

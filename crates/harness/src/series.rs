@@ -3,7 +3,7 @@
 use analysis::median;
 use anyhow::Result;
 use model::Nanos;
-use model::bench::{Measurement, Method, SampleRow};
+use model::bench::{Measurement, Method, SampleRow, Times};
 use testbench::time::now;
 
 use crate::Settings;
@@ -71,11 +71,20 @@ impl Series {
         }
     }
 
-    /// There must be a sample. `overhead` is the reading for no work at all.
+    /// The mean of the times within `resolution` of their median. Readings alternate between two
+    /// values about that far apart, and the median itself jumps from one to the other.
+    pub(crate) fn centre(&self, resolution: Nanos) -> Nanos {
+        let middle = median::of(self.times().iter().copied()).expect("there is a sample");
+        let near = self.times().iter().filter(|&&time| (time - middle).0.abs() <= resolution.0);
+        Nanos(median::mean_and_deviation(&near.copied().collect::<Vec<_>>()).0.round() as i64)
+    }
+
+    /// There must be a sample. `overhead` is the [centre](Self::centre) of no work at all.
     pub(crate) fn summarise(
         &self,
         method: Method,
-        criterion: String,
+        settings: &Settings,
+        resolution: Nanos,
         overhead: Option<Nanos>,
     ) -> Measurement {
         let throttled = self.is_throttled();
@@ -83,17 +92,26 @@ impl Series {
         let counted = || timed().filter(move |sample| sample.throttled == throttled);
         let reasons =
             timed().filter_map(|sample| sample.throttle_reasons).reduce(|all, one| all | one);
-        let time_ns = median::summarise(self.times());
+        let times = median::summarise(self.times());
+        let time_ns = Times {
+            p50_low: times.p50_low.map(|low| (low - resolution).max(Nanos::ZERO)),
+            p50_high: times.p50_high.map(|high| high + resolution),
+            ..times
+        };
         Measurement {
             method,
-            criterion,
+            criterion: if settings.run_once {
+                "Once".into()
+            } else {
+                format!("{:?}", settings.criterion)
+            },
             converged: self.converged,
             warmed_up: self.samples.iter().any(|sample| sample.warm_up),
             samples: self.times().len(),
             throttled_samples: self.times[1].len(),
             throttled,
             time_ns,
-            net_ns: overhead.map(|overhead| time_ns.p50 - overhead),
+            net_ns: overhead.map(|overhead| self.centre(resolution) - overhead),
             host_ns: median::of(counted().filter_map(|sample| sample.host_ns)),
             batched_ns: None,
             batched_throttled: None,
@@ -131,7 +149,22 @@ mod tests {
         };
         series.complete(&settings, Nanos(1), sample).unwrap();
         assert_eq!(series.samples.len(), taken + 1, "every sample is kept");
-        series.summarise(Method::Cold, String::new(), Some(Nanos(30)))
+        series.summarise(Method::Cold, &settings, Nanos(1), Some(Nanos(30)))
+    }
+
+    #[test]
+    fn readings_that_alternate_give_an_interval_over_both_and_a_net_time_between_them() {
+        let mut series = Series::default();
+        for time in [[12_600, 12_800].repeat(20), vec![90_000]].concat() {
+            series.take(|| Ok(SampleRow { time_ns: Nanos(time), ..SampleRow::default() })).unwrap();
+        }
+        let found =
+            series.summarise(Method::Cold, &Settings::default(), Nanos(250), Some(Nanos(2_700)));
+        assert_eq!((found.time_ns.p50, found.net_ns), (Nanos(12_800), Some(Nanos(10_000))));
+        assert_eq!(
+            (found.time_ns.p50_low, found.time_ns.p50_high),
+            (Some(Nanos(12_350)), Some(Nanos(13_050)))
+        );
     }
 
     #[test]

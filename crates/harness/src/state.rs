@@ -190,7 +190,7 @@ impl<'a> State<'a> {
             }
             meter.complete(work, &mut series)?;
             let overhead = if is_alone { meter.overhead()? } else { None };
-            let mut measurement = series.summarise(meter.method, rule(meter.settings), overhead);
+            let mut measurement = meter.summarise(&series, overhead);
             if !meter.settings.skip_batched && !meter.settings.run_once {
                 meter.batch(work, &mut measurement)?;
             }
@@ -239,7 +239,7 @@ impl<'a> State<'a> {
             }
             series.complete(&settings, overhead, || time(&mut work))?;
             Ok((
-                series.summarise(Method::Cpu, rule(&settings), is_alone.then_some(overhead)),
+                series.summarise(Method::Cpu, &settings, overhead, is_alone.then_some(overhead)),
                 series,
             ))
         })
@@ -260,7 +260,9 @@ impl<'a> State<'a> {
         };
         rig.context.bind()?;
         let stream = self.stream.clone().unwrap_or_else(|| rig.stream.clone());
-        Ok(Meter { rig, stream, settings, method, watchdog: self.watchdog })
+        let mut meter = Meter { rig, stream, settings, method, watchdog: self.watchdog };
+        meter.find_wander()?;
+        Ok(meter)
     }
 
     fn alone_and_beside(
@@ -336,10 +338,6 @@ impl<'a> State<'a> {
 }
 
 const NO_GPU: &str = "a CPU-only benchmark has no GPU";
-
-pub(crate) fn rule(settings: &Settings) -> String {
-    if settings.run_once { "Once".into() } else { format!("{:?}", settings.criterion) }
-}
 
 fn skip_if_short(settings: &Settings, sample: impl FnOnce() -> Result<SampleRow>) -> Result<()> {
     if settings.skip_time > Nanos::ZERO && !settings.run_once {

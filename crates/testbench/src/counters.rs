@@ -7,14 +7,19 @@ use cudarc::cupti::sys::{self, CUpti_ProfilerRange as Range, CUptiResult};
 
 use crate::{CallError, Context, Error, Outcome, Result, safe};
 
-/// Jostle's name for each metric, and NVIDIA's. All are percentages.
-pub const METRICS: [(&str, &CStr); 5] = [
-    ("l1_hit_rate", c"l1tex__t_sector_hit_rate.pct"),
-    ("l2_hit_rate", c"lts__t_sector_hit_rate.pct"),
-    ("load_efficiency", c"smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.pct"),
-    ("store_efficiency", c"smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct"),
-    ("dram_throughput", c"dram__throughput.avg.pct_of_peak_sustained_elapsed"),
+/// What is counted. NVIDIA's own L2 hit rate divides one pass's hits by another's total, and so
+/// exceeds 100% for a kernel whose traffic varies. Hits over hits and misses cannot.
+const METRICS: [&CStr; 6] = [
+    c"l1tex__t_sector_hit_rate.pct",
+    c"lts__t_sectors_lookup_hit.sum",
+    c"lts__t_sectors_lookup_miss.sum",
+    c"smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.pct",
+    c"smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct",
+    c"dram__throughput.avg.pct_of_peak_sustained_elapsed",
 ];
+
+/// Percentages, by name.
+pub type Rates = [(&'static str, f64); 5];
 
 /// Enough to tell one kernel from several.
 const MOST_RANGES: usize = 2;
@@ -62,10 +67,10 @@ pub fn available() -> Result<()> {
 }
 
 fn names() -> [*const c_char; METRICS.len()] {
-    METRICS.map(|(_, name)| name.as_ptr())
+    METRICS.map(CStr::as_ptr)
 }
 
-/// What CUPTI needs to count [`METRICS`] on one chip. It does nothing to a context between uses.
+/// What CUPTI needs to count on one chip. It does nothing to a context between uses.
 pub struct Counters {
     context: Context,
     host: *mut sys::CUpti_Profiler_Host_Object,
@@ -106,12 +111,12 @@ impl Counters {
         }
     }
 
-    /// Each of [`METRICS`]. `replay` is called for each pass that the hardware needs, and must put
+    /// `replay` is called for each pass that the hardware needs, and must put
     /// the same work through [`Pass::count`] every time.
     pub fn measure<E: From<Error>>(
         &self,
         mut replay: impl FnMut(&mut Pass) -> Result<(), E>,
-    ) -> Result<[f64; METRICS.len()], E> {
+    ) -> Result<Rates, E> {
         // A range for each kernel leaves out the time around it, but rates of several do not add up.
         for range in [Range::CUPTI_AutoRange, Range::CUPTI_UserRange] {
             let mut pass = Pass::first(self, range)?;
@@ -125,7 +130,7 @@ impl Counters {
         Err(Error::Unavailable("CUPTI saw no kernel to count".into()).into())
     }
 
-    fn evaluate(&self, data: &[u8]) -> Result<[f64; METRICS.len()]> {
+    fn evaluate(&self, data: &[u8]) -> Result<Rates> {
         let (mut names, mut values) = (names(), [0.0; METRICS.len()]);
         // SAFETY: each pointer is to live memory of the size that goes with it.
         unsafe {
@@ -138,7 +143,14 @@ impl Counters {
                 pMetricValues: values.as_mut_ptr(),
             })
         }?;
-        Ok(values)
+        let [l1, hits, misses, loads, stores, dram] = values;
+        Ok([
+            ("l1_hit_rate", l1),
+            ("l2_hit_rate", 100.0 * hits / (hits + misses)),
+            ("load_efficiency", loads),
+            ("store_efficiency", stores),
+            ("dram_throughput", dram),
+        ])
     }
 }
 

@@ -11,7 +11,6 @@ use testbench::{Buffer, Geometry, Location};
 use crate::digest::Digest;
 use crate::measure::Meter;
 use crate::series::Series;
-use crate::state::rule;
 use crate::work::drive;
 use crate::{State, Work};
 pub use space::Space;
@@ -141,12 +140,12 @@ impl State<'_> {
 
         let mut meter = self.meter()?;
         let overhead = meter.overhead()?;
-        let criterion = if space.exhaustive { rule(meter.settings) } else { "Race".into() };
         for ((entrant, series), lasted) in field.iter_mut().zip(series).zip(lasted) {
-            let measured =
-                series.summarise(meter.method, criterion.clone(), overhead.filter(|_| !contended));
+            let measured = meter.summarise(&series, overhead.filter(|_| !contended));
+            let criterion =
+                if space.exhaustive { measured.criterion.clone() } else { "Race".into() };
             let side = if contended { &mut entrant.row.beside } else { &mut entrant.row.alone };
-            *side = Some(Measurement { warmed_up: true, ..measured });
+            *side = Some(Measurement { warmed_up: true, criterion, ..measured });
             entrant.samples = series
                 .samples
                 .into_iter()
@@ -176,8 +175,7 @@ impl State<'_> {
             work.reshape(trying.insert(entrant.geometry))?;
             meter.warm_up(work, &mut series)?;
             meter.complete(work, &mut series)?;
-            entrant.row.alone =
-                Some(series.summarise(meter.method, rule(meter.settings), overhead));
+            entrant.row.alone = Some(meter.summarise(&series, overhead));
             entrant.samples.extend(series.samples);
         }
         field.extend(excluded);
