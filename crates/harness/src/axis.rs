@@ -61,6 +61,12 @@ impl Axis {
         Self { name: name.into(), values, kind: Kind::Any }
     }
 
+    /// From a well-formed `NAME=[..]`.
+    pub(crate) fn parse(text: &str) -> Self {
+        let Override { name, values, .. } = text.parse().expect("it is well formed");
+        Self::any(&name, values.into_iter().map(|(_, node)| node).collect())
+    }
+
     pub(crate) fn describe(&self) -> String {
         format!(
             "{} = [{}]",
@@ -100,16 +106,10 @@ impl Axis {
 /// two, and a unit after the closing bracket goes on each.
 #[derive(Clone, Debug)]
 pub struct Override {
-    pub(crate) name: String,
+    pub name: String,
     pub(crate) text: String,
     /// Each as it was typed, and as it reads.
     values: Vec<(String, Node)>,
-}
-
-impl Override {
-    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.values.iter().map(|(_, node)| node)
-    }
 }
 
 impl FromStr for Override {

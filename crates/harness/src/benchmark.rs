@@ -14,14 +14,16 @@ use crate::{Axis, Override, Settings, State};
 pub struct BadInput(pub String);
 
 type Body = Box<dyn Fn(&mut State) -> Result<()>>;
-/// Looks a configuration over: first with no device, and then in each context.
-type Check = Box<dyn Fn(&Table, Option<&Context>) -> Result<()>>;
+/// Looks a benchmark over: first with no device, and then in each context.
+type Check = Box<dyn Fn(&Benchmark, Option<&Context>) -> Result<()>>;
 
 pub struct Benchmark {
     pub(crate) name: String,
     pub(crate) axes: Vec<Axis>,
     /// Further names that the command line may make axes of.
     pub(crate) open: Vec<String>,
+    /// The axes `blocks` and `threads` of a search, which are not crossed with the others.
+    pub(crate) searched: Vec<Axis>,
     pub(crate) settings: Settings,
     pub(crate) on_cpu: bool,
     pub(crate) body: Body,
@@ -35,6 +37,7 @@ impl Benchmark {
             name: name.into(),
             axes: Vec::new(),
             open: Vec::new(),
+            searched: Vec::new(),
             settings: Settings::default(),
             on_cpu: false,
             body: Box::new(body),
@@ -72,7 +75,7 @@ impl Benchmark {
 
     /// A line for each axis.
     pub fn describe_axes(&self) -> impl Iterator<Item = String> {
-        self.axes.iter().map(Axis::describe)
+        self.axes.iter().chain(&self.searched).map(Axis::describe)
     }
 
     pub(crate) fn configurations(&self) -> impl Iterator<Item = Table> {
@@ -86,8 +89,8 @@ impl Benchmark {
     }
 
     fn set(&mut self, given: &Override) -> Result<(), String> {
-        match self.axes.iter().position(|axis| axis.name == given.name) {
-            Some(known) => self.axes[known].set(given),
+        match self.axes.iter_mut().chain(&mut self.searched).find(|axis| axis.name == given.name) {
+            Some(known) => known.set(given),
             None => self.axes.push_mut(Axis::any(&given.name, Vec::new())).set(given),
         }
     }
@@ -125,9 +128,14 @@ impl Benchmark {
             let given = axes.iter().map(|given| &given.name).duplicates();
             let own = benchmark.axes.iter().map(|axis| &axis.name).duplicates();
             given.chain(own).next().map_or(Ok(()), |name| Err(twice(name)))?;
-            ensure!(benchmark.count() > 0, fault("has an axis with no values".into()));
+            let count = benchmark
+                .searched
+                .iter()
+                .map(|axis| axis.values.len())
+                .fold(benchmark.count(), usize::saturating_mul);
+            ensure!(count > 0, fault("has an axis with no values".into()));
             ensure!(
-                benchmark.count() <= MOST_CONFIGURATIONS,
+                count <= MOST_CONFIGURATIONS,
                 fault(format!("has more than {MOST_CONFIGURATIONS} configurations"))
             );
             benchmark.check_all(None)?;
@@ -136,7 +144,7 @@ impl Benchmark {
     }
 
     pub(crate) fn check_all(&self, context: Option<&Context>) -> Result<()> {
-        self.configurations().try_for_each(|values| (self.check)(&values, context))
+        (self.check)(self, context)
     }
 }
 

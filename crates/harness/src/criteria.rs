@@ -21,6 +21,11 @@ pub struct Progress<'a> {
 pub trait Criterion: Debug {
     fn is_met(&self, progress: &Progress) -> bool;
 
+    /// The same in a race, where only the median matters.
+    fn is_met_in_race(&self, progress: &Progress) -> bool {
+        self.is_met(progress)
+    }
+
     /// The count of samples at which to ask again. Asking after each would cost more than they do.
     fn next_look(&self, samples: usize) -> usize {
         samples + 1 + samples / 16
@@ -43,18 +48,18 @@ impl Default for Median {
 impl Median {
     /// Short work goes on until its p99 can be trusted, if that takes no longer than this.
     const FOR_THE_TAIL: Nanos = Nanos::millis(25);
-
-    pub(crate) fn is_tight(self, Progress { times, resolution, .. }: &Progress) -> bool {
-        median::interval(times).is_some_and(|(low, high)| {
-            (high - low).0 as f64 <= 2.0 * (self.precision * low.0 as f64).max(resolution.0 as f64)
-        })
-    }
 }
 
 impl Criterion for Median {
     fn is_met(&self, progress: &Progress) -> bool {
         let has_tail = !analysis::too_few(progress.times.len() as u64, 0.99);
-        (has_tail || progress.spent >= Self::FOR_THE_TAIL) && self.is_tight(progress)
+        (has_tail || progress.spent >= Self::FOR_THE_TAIL) && self.is_met_in_race(progress)
+    }
+
+    fn is_met_in_race(&self, Progress { times, resolution, .. }: &Progress) -> bool {
+        median::interval(times).is_some_and(|(low, high)| {
+            (high - low).0 as f64 <= 2.0 * (self.precision * low.0 as f64).max(resolution.0 as f64)
+        })
     }
 }
 

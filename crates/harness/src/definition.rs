@@ -10,10 +10,11 @@ use workloads::{TaskSpec, solo};
 
 use crate::{Axis, BadInput, Override};
 
-/// Keys that say what a launch gets through. The bytes are for each element.
-const LOAD_KEYS: [&str; 3] = ["elements", "bytes_read", "bytes_written"];
-/// Inside these keys, an axis's name stands for its value.
-const TEMPLATE_KEYS: [&str; 5] = ["args", "steps", "elements", "bytes_read", "bytes_written"];
+/// Keys that say what a launch gets through.
+const LOAD_KEYS: [&str; 5] =
+    ["elements", "bytes_read", "bytes_written", "read_per_element", "written_per_element"];
+/// Inside these keys and those above, an axis's name stands for its value.
+const TEMPLATE_KEYS: [&str; 2] = ["args", "steps"];
 
 /// What `jostle bench memory` crosses, but for the keys that it is given.
 const MEMORY_SWEEP: [&str; 8] = [
@@ -154,11 +155,8 @@ impl Definition {
                 }
                 _ => &[],
             };
-        let defaults =
-            defaults.iter().map(|text| text.parse::<Override>().expect("it is well formed"));
-        let wanted = defaults.filter(|axis| !self.table.contains_key(&axis.name));
-        self.axes =
-            wanted.map(|axis| Axis::any(&axis.name, axis.nodes().cloned().collect())).collect();
+        let defaults = defaults.iter().map(|text| Axis::parse(text));
+        self.axes = defaults.filter(|axis| !self.table.contains_key(&axis.name)).collect();
         self
     }
 
@@ -168,7 +166,9 @@ impl Definition {
     }
 
     fn templates(table: &mut Table, visit: &mut dyn FnMut(&mut Node)) {
-        let templates = table.iter_mut().filter(|(key, _)| TEMPLATE_KEYS.contains(&key.as_str()));
+        let templates = table
+            .iter_mut()
+            .filter(|(key, _)| TEMPLATE_KEYS.iter().chain(&LOAD_KEYS).any(|known| known == *key));
         templates.for_each(|(_, node)| each_text(node, visit));
     }
 
@@ -204,9 +204,21 @@ impl Definition {
         keys.reject_unknown(&known, &known)?;
         let (spec, elements) =
             (solo::read(&mut keys, device, &self.source.folder)?, keys.get("elements")?);
-        let mut bytes =
-            |key| Ok(keys.get(key)?.map(|Bytes(each)| each.saturating_mul(elements.unwrap_or(1))));
-        let bytes = [bytes("bytes_read")?, bytes("bytes_written")?];
+        let mut bytes = |whole, each| {
+            let no_count = elements.is_none().then_some("`elements` is not given");
+            let each = keys
+                .get_unless(each, no_count)?
+                .zip(elements)
+                .map(|(Bytes(each), count)| each.saturating_mul(count));
+            Ok(each
+                .into_iter()
+                .chain(keys.get(whole)?.map(|Bytes(whole)| whole))
+                .reduce(u64::saturating_add))
+        };
+        let bytes = [
+            bytes("bytes_read", "read_per_element")?,
+            bytes("bytes_written", "written_per_element")?,
+        ];
         Ok(Subject { spec, elements, bytes, inactive: keys.inactive("") })
     }
 }

@@ -29,4 +29,5 @@ pub use options::{Overrides, Settings};
 pub use session::{Alone, Halt, Neighbours, Session, Stage};
 pub use state::State;
 pub use testbench::{Args, Buffer, Context, Geometry, Kernel, Location, Stream};
+pub use watchdog::Rescue;
 pub use work::{Account, Timer, Work};

@@ -103,7 +103,7 @@ pub struct Overrides {
     /// Take this many before any rule is asked [default: 10, or --samples if that is fewer]
     #[arg(long, value_name = "COUNT", value_parser = samples())]
     min_samples: Option<usize>,
-    /// Stop a measurement after this long, whatever the rule says [default: 5s]
+    /// Stop a measurement or a race after this long, whatever the rule says [default: 5s]
     #[arg(long, value_name = "TIME", value_parser = positive)]
     timeout: Option<Nanos>,
     /// Skip work that takes less than this once it is warm
@@ -111,7 +111,7 @@ pub struct Overrides {
     skip_time: Option<Nanos>,
     /// Launch once, with no warm-up and no kernel around it, as a profiler needs
     #[arg(long, alias = "profile")]
-    run_once: bool,
+    pub run_once: bool,
     /// Leave out the batched measurement
     #[arg(long, alias = "no-batch")]
     skip_batched: bool,
@@ -121,7 +121,7 @@ pub struct Overrides {
     /// How long the blocking kernel waits before it reports a deadlock [default: 2s]
     #[arg(long, value_name = "TIME", value_parser = positive)]
     blocking_timeout: Option<Nanos>,
-    /// End the run if one launch takes longer than this [default: 60s]
+    /// Fail a configuration if one launch takes longer than this [default: 60s]
     #[arg(long, value_name = "TIME", value_parser = positive)]
     launch_timeout: Option<Nanos>,
     /// Flag samples below this share of the default or locked SM clock; 0 flags none [default: 75]

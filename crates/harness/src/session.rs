@@ -15,9 +15,8 @@ use testbench::signals::Signals;
 use testbench::{ClockLink, Context, Device};
 
 use crate::rig::Rig;
-use crate::state::Skip;
 use crate::store::Store;
-use crate::watchdog::Watchdog;
+use crate::watchdog::{Rescue, Watchdog};
 use crate::{Benchmark, State};
 
 /// Why a session did not reach its end.
@@ -25,8 +24,8 @@ use crate::{Benchmark, State};
 pub enum Halt {
     #[error("ended by signal {0}")]
     Signal(u8),
-    /// Only a new process can use CUDA again. It goes on with [`Session::resume`].
-    #[error("a kernel faulted")]
+    /// Only a new process can use the GPU again. It goes on with [`Session::resume`].
+    #[error("a kernel faulted or hung")]
     Spoiled,
     #[error("{0:#}")]
     Failed(anyhow::Error),
@@ -83,7 +82,7 @@ pub struct Session {
 
 impl Session {
     /// Starts a result in an empty folder. Catch `signals` first.
-    pub fn new(folder: &RunFolder, name: &str, signals: Signals) -> Result<Self> {
+    pub fn new(folder: &RunFolder, name: &str, signals: Signals, rescue: Rescue) -> Result<Self> {
         let bench = Bench {
             format: FORMAT,
             status: Status::Running,
@@ -101,17 +100,17 @@ impl Session {
             warnings: Vec::new(),
             rows: Vec::new(),
         };
-        Self::with(folder, bench, signals)
+        Self::with(folder, bench, signals, rescue)
     }
 
     /// Goes on after [`Halt::Spoiled`]. It must be given the same benchmarks and devices.
-    pub fn resume(folder: &RunFolder, signals: Signals) -> Result<Self> {
-        Self::with(folder, folder.load_bench()?, signals)
+    pub fn resume(folder: &RunFolder, signals: Signals, rescue: Rescue) -> Result<Self> {
+        Self::with(folder, folder.load_bench()?, signals, rescue)
     }
 
-    fn with(folder: &RunFolder, bench: Bench, signals: Signals) -> Result<Self> {
+    fn with(folder: &RunFolder, bench: Bench, signals: Signals, rescue: Rescue) -> Result<Self> {
         let (earlier, store) = (bench.rows.clone(), Store::new(folder, bench)?);
-        let watchdog = Watchdog::start(signals, store.clone());
+        let watchdog = Watchdog::start(signals, store.clone(), rescue);
         Ok(Self { store, watchdog, control: None, earlier, next: 0 })
     }
 
@@ -146,7 +145,7 @@ impl Session {
         };
         let halt = all().err().map(Halt::from);
         // It holds a flag, and so a context.
-        self.watchdog.attend(String::new(), None);
+        self.watchdog.attend(None, None);
         Ok((self.store.close(halt.as_ref())?, halt))
     }
 
@@ -154,7 +153,12 @@ impl Session {
         let facts = context.facts()?;
         let (program, request) = self.control.clone().unzip();
         let (nvml, guard) = clocks::take_on(&program.unwrap_or_default(), facts, request)?;
-        let gpu = Gpu { facts: GpuFacts { nvml, ..facts.clone() }, limits: context.limits()? };
+        let partition_sms = Some(context.sms()?).filter(|&sms| sms != facts.sms);
+        let gpu = Gpu {
+            facts: GpuFacts { nvml, ..facts.clone() },
+            limits: context.limits()?,
+            partition_sms,
+        };
         let link = ClockLink::new(context).ok().filter(|_| !profiled);
         let gap = link.map(|link| link.longest_gap()).transpose()?;
         let tenancy = gap.map(|longest_gap_ns| Tenancy { longest_gap_ns, other_processes: None });
@@ -184,7 +188,7 @@ impl Session {
                 let row = Row::new(&benchmark.name, device, self.next, Params(params.collect()));
                 self.next += 1;
                 progress(format!("{} {}", row.benchmark, row.params).trim_end());
-                // A search whose last geometry faulted is taken up again without it.
+                // A search whose last geometry failed is taken up again without it.
                 let is_done = |last: &Row| {
                     (last.configuration, last.candidate.is_none()) > (row.configuration, false)
                 };
@@ -204,7 +208,7 @@ impl Session {
         rig: Option<&mut Rig>,
         stage: &mut dyn Stage,
     ) -> Result<()> {
-        self.watchdog.check()?;
+        self.watchdog.check_signals()?;
         let context = rig.as_ref().map(|rig| rig.context.clone());
         let neighbours = stage.neighbours().map(|neighbours| neighbours as _);
         let mut state = State::new(
@@ -216,7 +220,7 @@ impl Session {
             &self.watchdog,
             &self.store,
         );
-        state.earlier = &self.earlier;
+        (state.earlier, state.searched) = (&self.earlier, &benchmark.searched);
         let result = catch_unwind(AssertUnwindSafe(|| (benchmark.body)(&mut state)))
             .unwrap_or_else(|panic| {
                 let said = panic
@@ -225,21 +229,13 @@ impl Session {
                     .or(panic.downcast_ref().copied());
                 Err(anyhow!("it panicked: {}", said.unwrap_or("with no message")))
             });
-        if result.as_ref().is_err_and(|error| error.is::<Halt>()) {
-            return result;
-        }
-        self.watchdog.rest();
-        state.finish(result.err().map(|error| match error.downcast() {
-            Ok(Skip(reason)) => Ok(reason),
-            Err(error) => match error.downcast_ref() {
-                Some(testbench::Error::IllegalGeometry(reason)) => Ok(reason.clone()),
-                _ => Err(format!("{error:#}")),
-            },
-        }))?;
         // However the benchmark dealt with it, a fault stays with the context.
-        match context.map(|context| context.bind().and_then(|()| context.synchronize())) {
-            Some(Err(error)) if error.is_fault() => Err(Halt::Spoiled.into()),
-            _ => Ok(()),
-        }
+        let has_faulted = |context: Context| {
+            context.bind().and_then(|()| context.synchronize()).is_err_and(|error| error.is_fault())
+        };
+        let spoiled = self.watchdog.has_timed_out() || context.is_some_and(has_faulted);
+        state.finish(result, spoiled)?;
+        self.watchdog.check_signals()?;
+        if spoiled { Err(Halt::Spoiled.into()) } else { Ok(()) }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use indexmap::IndexMap;
 use model::Nanos;
 use model::bench::{Gpu, Load, Measurement, Method, Row, SampleRow, Slowdown};
 use settings::{Setting, Table, Value, suggest};
@@ -14,11 +15,11 @@ use crate::rig::Rig;
 use crate::series::Series;
 use crate::store::Store;
 use crate::watchdog::Watchdog;
-use crate::{Account, Halt, Neighbours, Settings, Timer, Work};
+use crate::{Account, Axis, Halt, Neighbours, Settings, Timer, Work};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Skip(pub(crate) String);
+struct Skip(String);
 
 /// One configuration. Describe the work, and then call one of the `measure` methods once.
 pub struct State<'a> {
@@ -28,9 +29,12 @@ pub struct State<'a> {
     /// What a search has found, in place of `row`.
     pub(crate) found: Vec<(Row, Vec<SampleRow>)>,
     pub(crate) earlier: &'a [Row],
+    pub(crate) searched: &'a [Axis],
     pub(crate) neighbours: Option<&'a mut dyn Neighbours>,
     pub(crate) watchdog: &'a Watchdog,
     pub(crate) stop: StopFlag,
+    /// False for work that launches no kernel, and so has no net time.
+    pub(crate) is_kernel: bool,
     samples: Vec<SampleRow>,
     rig: Option<&'a mut Rig>,
     stream: Option<Rc<Stream>>,
@@ -48,20 +52,19 @@ impl<'a> State<'a> {
         store: &'a Store,
     ) -> Self {
         let stop = rig.as_ref().map_or_else(StopFlag::on_host, |rig| rig.stop.clone());
-        watchdog.attend(
-            format!("{} {}", row.benchmark, row.params).trim_end().into(),
-            Some(stop.clone()),
-        );
-        let (found, samples, earlier, stream) = Default::default();
+        watchdog.attend(Some(row.clone()), Some(stop.clone()));
+        let (found, samples, earlier, searched, stream) = Default::default();
         Self {
             values,
             settings,
             row,
             found,
             earlier,
+            searched,
             neighbours,
             watchdog,
             stop,
+            is_kernel: true,
             samples,
             rig,
             stream,
@@ -183,27 +186,34 @@ impl<'a> State<'a> {
 
     pub fn measure_work(&mut self, work: &mut dyn Work) -> Result<Measurement> {
         let alone = self.alone_and_beside(|state, is_alone| {
+            let has_net = is_alone && state.is_kernel;
             let (mut meter, mut series) = (state.meter()?, Series::default());
             meter.warm_up(work, &mut series)?;
             if is_alone {
                 skip_if_short(meter.settings, || meter.sample(work))?;
             }
             meter.complete(work, &mut series)?;
-            let overhead = if is_alone { meter.overhead()? } else { None };
+            let overhead = if has_net { meter.overhead()? } else { None };
             let mut measurement = meter.summarise(&series, overhead);
             if !meter.settings.skip_batched && !meter.settings.run_once {
                 meter.batch(work, &mut measurement)?;
             }
             Ok((measurement, series))
         })?;
-        if self.settings.counters {
-            const MOST_PASSES: u64 = 20;
-            match self.meter()?.guarded(MOST_PASSES, |rig, stream| rig.count(work, stream))? {
-                Ok(counters) => self.row.counters = counters,
-                Err(cause) => self.store.warn(format!("there are no counters: {cause}")),
-            }
-        }
+        self.row.counters = self.counters(work)?;
         Ok(alone)
+    }
+
+    /// None, unless they were asked for and can be had.
+    pub(crate) fn counters(&mut self, work: &mut dyn Work) -> Result<IndexMap<String, f64>> {
+        const MOST_PASSES: u64 = 20;
+        if !self.settings.counters {
+            return Ok(IndexMap::new());
+        }
+        let counted = self.meter()?.guarded(MOST_PASSES, |rig, stream| rig.count(work, stream))?;
+        Ok(counted
+            .inspect_err(|cause| self.store.warn(format!("there are no counters: {cause}")))
+            .unwrap_or_default())
     }
 
     /// Measures `work` by the host's clock.
@@ -226,6 +236,9 @@ impl<'a> State<'a> {
                 Ok(SampleRow { time_ns, accesses: account.accesses, ..SampleRow::default() })
             })
         };
+        if settings.counters {
+            self.store.warn("there are no counters for work on the CPU".into());
+        }
         let mut nothing = Series::default();
         (0..101).try_for_each(|_| nothing.take(|| time(&mut || Ok(Account::default()))))?;
         let overhead = analysis::median::summarise(nothing.times()).p50;
@@ -311,35 +324,47 @@ impl<'a> State<'a> {
         self.rig.as_ref().map(|rig| rig.gpu.limits.peak_bytes_per_s).filter(|&peak| peak > 0)
     }
 
-    /// Stores what was measured. `cut_short` is why it was skipped, or else how it failed.
-    pub(crate) fn finish(mut self, cut_short: Option<Result<String, String>>) -> Result<()> {
+    /// Stores what was measured, given how the benchmark's function ended. Passes on a [`Halt`].
+    pub(crate) fn finish(mut self, ended: Result<()>, spoiled: bool) -> Result<()> {
         let (peak, searched) = (self.peak(), !self.found.is_empty());
-        let ended_on_a_geometry = self.found.last().is_some_and(|(row, _)| row.failed.is_some());
         for (mut row, samples) in self.found {
             (row.load, row.summaries) = (self.row.load, self.row.summaries.clone());
             derive(&mut row, peak);
             self.store.add(row, samples)?;
         }
-        match cut_short {
-            _ if ended_on_a_geometry => return Ok(()),
-            None if searched => return Ok(()),
-            None if self.row.alone.is_none() => {
-                self.row.failed = Some("it measured nothing".into())
+        let error = match ended {
+            Ok(()) if searched => return Ok(()),
+            Ok(()) if self.row.alone.is_some() => {
+                derive(&mut self.row, peak);
+                return self.store.add(self.row, self.samples);
             }
-            None => derive(&mut self.row, peak),
-            Some(cause) => {
-                // A figure for work that then failed its own check must not be quoted.
-                (self.row.alone, self.row.beside, self.row.slowdown) = (None, None, None);
-                (self.row.skipped, self.row.failed) = (cause.clone().ok(), cause.err());
+            Ok(()) => anyhow!("it measured nothing"),
+            Err(error) if error.is::<Halt>() && !spoiled && self.samples.is_empty() => {
+                return Err(error);
             }
+            Err(error) => error,
+        };
+        // Its samples are kept, but half a measurement, or one of work that then failed, is no figure.
+        let mut row = Row { alone: None, beside: None, slowdown: None, ..self.row };
+        match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(Skip(reason)), _) | (_, Some(testbench::Error::Unfit(reason))) => {
+                row.skipped = Some(reason.clone())
+            }
+            _ => row.failed = Some(format!("{error:#}")),
         }
-        self.store.add(self.row, self.samples)
+        // A new process takes a search up again without the geometry that is to blame.
+        row.candidate = self.watchdog.candidate().filter(|_| spoiled);
+        self.store.add(row, self.samples)?;
+        if error.is::<Halt>() && !spoiled { Err(error) } else { Ok(()) }
     }
 }
 
 const NO_GPU: &str = "a CPU-only benchmark has no GPU";
 
-fn skip_if_short(settings: &Settings, sample: impl FnOnce() -> Result<SampleRow>) -> Result<()> {
+pub(crate) fn skip_if_short(
+    settings: &Settings,
+    sample: impl FnOnce() -> Result<SampleRow>,
+) -> Result<()> {
     if settings.skip_time > Nanos::ZERO && !settings.run_once {
         let (took, least) = (sample()?.time_ns, settings.skip_time);
         ensure!(

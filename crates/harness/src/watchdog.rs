@@ -1,11 +1,11 @@
-//! Ending a session that a signal interrupts, or whose kernel hangs.
+//! Leaving a launch that a signal interrupts, or that never ends.
 //!
 //! The measuring thread may be stuck in the driver, so a thread of its own watches it.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, ensure};
+use model::bench::{Candidate, Row};
 use model::{HostTime, Nanos};
 use testbench::StopFlag;
 use testbench::signals::{Signals, exit_at_once};
@@ -15,72 +15,94 @@ use crate::Halt;
 use crate::store::Store;
 
 const LOOK_EVERY: Nanos = Nanos::millis(20);
-/// For the measuring thread to end by itself once its kernels are told to stop.
+/// For the measuring thread to come back by itself once its kernels are told to stop.
 const GRACE: Nanos = Nanos::millis(1500);
+const TIMED_OUT: &str = "a launch did not end within --launch-timeout";
+
+/// Ends this process as the halt requires, since the measuring thread cannot.
+pub type Rescue = Box<dyn FnOnce(&model::bench::Bench, &Halt) + Send>;
+
+#[derive(Default)]
+struct Subject {
+    /// What is being measured.
+    row: Option<Row>,
+    /// Stops it, if it is a built-in kernel.
+    stop: Option<StopFlag>,
+    deadline: Option<HostTime>,
+    /// Its flag is then raised for good, so only a new process can go on.
+    timed_out: bool,
+}
 
 pub(crate) struct Watchdog {
     signals: Signals,
-    /// The host time by which the present launch must end.
-    deadline: AtomicI64,
-    /// What is being measured, and the flag that stops it if it is a built-in kernel.
-    subject: Mutex<(String, Option<StopFlag>)>,
+    subject: Mutex<Subject>,
 }
 
 impl Watchdog {
     /// It watches until it is dropped.
-    pub(crate) fn start(signals: Signals, store: Store) -> Arc<Self> {
-        let deadline = HostTime::NEVER.0.into();
-        let watchdog = Arc::new(Self { signals, deadline, subject: Mutex::default() });
+    pub(crate) fn start(signals: Signals, store: Store, rescue: Rescue) -> Arc<Self> {
+        let watchdog = Arc::new(Self { signals, subject: Mutex::default() });
         let weak = Arc::downgrade(&watchdog);
-        std::thread::spawn(move || watch(&weak, &store));
+        std::thread::spawn(move || watch(&weak, &store, rescue));
         watchdog
     }
 
-    pub(crate) fn attend(&self, what: String, stop: Option<StopFlag>) {
-        *self.subject.lock().expect("nothing panics while it holds this") = (what, stop);
+    fn subject(&self) -> MutexGuard<'_, Subject> {
+        self.subject.lock().expect("nothing panics while it holds the subject")
     }
 
-    pub(crate) fn check(&self) -> Result<(), Halt> {
-        if let Some(signal) = self.signals.caught() {
-            return Err(Halt::Signal(signal));
-        }
-        if now().0 <= self.deadline.load(Relaxed) {
-            return Ok(());
-        }
-        let (what, _) = &*self.subject.lock().expect("nothing panics while it holds this");
-        Err(Halt::Failed(anyhow!("{what}: a launch did not end within --launch-timeout")))
+    pub(crate) fn attend(&self, row: Option<Row>, stop: Option<StopFlag>) {
+        *self.subject() = Subject { row, stop, ..Subject::default() };
+    }
+
+    /// Notes which geometry of a search is running.
+    pub(crate) fn trying(&self, candidate: Option<Candidate>) {
+        self.subject().row.iter_mut().for_each(|row| row.candidate = candidate);
+    }
+
+    pub(crate) fn candidate(&self) -> Option<Candidate> {
+        self.subject().row.as_ref()?.candidate
+    }
+
+    pub(crate) fn has_timed_out(&self) -> bool {
+        self.subject().timed_out
+    }
+
+    pub(crate) fn check_signals(&self) -> Result<(), Halt> {
+        self.signals.caught().map_or(Ok(()), |signal| Err(Halt::Signal(signal)))
     }
 
     /// Runs `step`, which may take `limit`. What a stop cut short is no result.
     pub(crate) fn during<T>(&self, limit: Nanos, step: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.deadline.store((now() + limit).0, Relaxed);
+        self.subject().deadline = Some(now() + limit);
         let result = step();
-        self.check()?;
-        self.rest();
+        self.subject().deadline = None;
+        self.check_signals()?;
+        ensure!(!self.has_timed_out(), TIMED_OUT);
         result
     }
 
-    pub(crate) fn rest(&self) {
-        self.deadline.store(HostTime::NEVER.0, Relaxed);
+    /// Why the measuring thread must come back, if it must. Its kernels are then told to stop.
+    fn look(&self) -> Option<Halt> {
+        let mut subject = self.subject();
+        subject.timed_out |= subject.deadline.is_some_and(|deadline| now() > deadline);
+        let halt = self.check_signals().err().or(subject.timed_out.then_some(Halt::Spoiled))?;
+        subject.stop.iter().for_each(StopFlag::raise);
+        Some(halt)
     }
 }
 
-fn watch(watchdog: &Weak<Watchdog>, store: &Store) {
-    let mut halted: Option<(HostTime, Halt)> = None;
+fn watch(watchdog: &Weak<Watchdog>, store: &Store, rescue: Rescue) {
+    let mut since = None;
     while let Some(watchdog) = watchdog.upgrade() {
-        if let (None, Err(halt)) = (&halted, watchdog.check()) {
-            halted = Some((now(), halt));
-        }
-        if let Some((since, halt)) = &halted {
-            watchdog.subject.lock().iter().flat_map(|subject| &subject.1).for_each(StopFlag::raise);
-            if now() - *since > GRACE {
-                let _ = store.close(Some(halt));
-                if let Halt::Signal(signal) = halt {
-                    exit_at_once(128 + signal);
-                }
-                eprintln!("error: {}", halt.to_string().replace(char::is_control, " "));
-                exit_at_once(1);
-            }
+        if let Some(halt) =
+            watchdog.look().filter(|_| now() - *since.get_or_insert_with(now) > GRACE)
+        {
+            let hung = watchdog.subject().row.take().filter(|_| matches!(halt, Halt::Spoiled));
+            let _ = hung
+                .map(|row| store.add(Row { failed: Some(TIMED_OUT.into()), ..row }, Vec::new()));
+            let _ = store.close(Some(&halt)).map(|bench| rescue(&bench, &halt));
+            exit_at_once(if let Halt::Signal(signal) = halt { 128 + signal } else { 1 });
         }
         // Rows reach the disk even while a long measurement follows them.
         let _ = store.save_if_due();

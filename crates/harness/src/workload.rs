@@ -3,15 +3,16 @@
 use anyhow::{Result, ensure};
 use kernels::abi::Report;
 use model::facts::{DeviceId, TaskFacts};
-use settings::Table;
+use settings::Inactive;
 use testbench::{Buffer, Context, Geometry};
-use workloads::kinds::memory::{Op, Place};
+use workloads::kinds::copy::Direction;
+use workloads::kinds::memory::{Memory, Op, Place};
 use workloads::solo::{OnCpu, OnGpu};
 use workloads::{Kind, TaskSpec};
 
 use crate::definition::Subject;
 use crate::tune::{Space, Tunable};
-use crate::{Account, BadInput, Benchmark, Definition, State, Timer, Work};
+use crate::{Account, Axis, BadInput, Benchmark, Definition, State, Timer, Work};
 
 struct Job<'a> {
     solo: OnGpu<'a>,
@@ -52,7 +53,15 @@ impl Tunable for Job<'_> {
 /// Tells the state what a job gets through: as the user says, or else as the kind knows.
 fn describe_load(state: &mut State, subject: &Subject, facts: &TaskFacts) {
     let Subject { spec: TaskSpec { kind, device, .. }, elements, bytes, .. } = subject;
+    let l2_bytes = state.gpu().map_or(0, |gpu| gpu.facts.l2_bytes);
     let (load, moved) = (&mut state.row.load, facts.bytes_per_job);
+    // Bytes that a job goes over again and again come from the L2, and not from memory.
+    let reaches_memory = |memory: &Memory| {
+        let is_cached =
+            load.buffer_bytes.is_some_and(|size| size < 2 * l2_bytes && Some(size) < moved);
+        device.is_gpu() && memory.location == Place::Device && !is_cached
+    };
+    let in_memory = matches!(kind, Kind::Memory(memory) if reaches_memory(memory));
     load.elements = elements.or(match kind {
         Kind::Matmul(matmul) => Some(u64::from(matmul.width).pow(2)),
         Kind::Mandelbrot(image) => Some(u64::from(image.width).pow(2)),
@@ -60,13 +69,12 @@ fn describe_load(state: &mut State, subject: &Subject, facts: &TaskFacts) {
     });
     [load.bytes_read, load.bytes_written] = match kind {
         _ if bytes.iter().any(Option::is_some) => *bytes,
-        Kind::Memory(memory) if device.is_gpu() && memory.location == Place::Device => {
-            match memory.op {
-                Op::Read => [moved, None],
-                Op::Copy => [moved.map(|both| both / 2); 2],
-                Op::Write | Op::Cas | Op::Add => [None, moved],
-            }
-        }
+        Kind::Copy(copy) if copy.direction == Direction::Local => [moved; 2],
+        Kind::Memory(memory) if in_memory => match memory.op {
+            Op::Read => [moved, None],
+            Op::Copy => [moved.map(|both| both / 2); 2],
+            Op::Write | Op::Cas | Op::Add => [None, moved],
+        },
         _ => {
             load.other_bytes = moved;
             [None; 2]
@@ -77,49 +85,66 @@ fn describe_load(state: &mut State, subject: &Subject, facts: &TaskFacts) {
 impl Definition {
     /// `device` says only whether it is for a GPU. With a `space`, it is tuned and not measured.
     pub fn into_benchmark(self, device: DeviceId, space: Option<Space>) -> Benchmark {
-        let (checked, tuned, axes, open) =
-            (self.clone(), space.is_some(), self.axes.clone(), self.axis_names());
+        let (mut axes, open) = (self.axes.clone(), self.axis_names());
+        let own_or = |default: Axis| {
+            axes.iter()
+                .position(|axis| axis.name == default.name)
+                .map_or(default, |own| axes.remove(own))
+        };
+        let searched = space.iter().flat_map(Space::axes).map(own_or).collect();
+        let checked = self.clone();
         let benchmark = Benchmark::new(&self.name.clone(), move |state| {
             self.run(state, device, space.as_ref())
         });
-        let check = Box::new(move |values: &Table, context: Option<&Context>| {
-            checked.check(values, device, tuned, context)
+        let check = Box::new(move |whole: &Benchmark, context: Option<&Context>| {
+            checked.check(whole, device, context)
         });
-        Benchmark { axes, open, on_cpu: !device.is_gpu(), check, ..benchmark }
+        Benchmark { axes, open, searched, on_cpu: !device.is_gpu(), check, ..benchmark }
     }
 
     fn check(
         &self,
-        values: &Table,
+        benchmark: &Benchmark,
         device: DeviceId,
-        tuned: bool,
         context: Option<&Context>,
     ) -> Result<()> {
-        let Subject { spec, inactive, .. } = match self.subject(values, device) {
-            // Values that do not go together skip a configuration, if there can be others.
-            Err(error) if error.is_clash && !values.is_empty() => return Ok(()),
-            subject => subject.map_err(|error| self.locate(&error))?,
-        };
-        // With axes, a key may be idle in this configuration and not in the next.
-        if let Some(key) = inactive.first().filter(|_| values.is_empty()) {
-            return Err(self.locate(&key.error()).into());
+        let tuned = !benchmark.searched.is_empty();
+        Space::default().narrowed(&benchmark.searched).map_err(|error| self.locate(&error))?;
+        let (mut first_clash, mut always_idle): (_, Option<Vec<Inactive>>) = (None, None);
+        for values in benchmark.configurations() {
+            let Subject { spec, inactive, .. } = match self.subject(&values, device) {
+                // Values that do not go together skip a configuration, so long as there are others.
+                Err(error) if error.is_clash => {
+                    first_clash.get_or_insert(error);
+                    continue;
+                }
+                subject => subject.map_err(|error| self.locate(&error))?,
+            };
+            always_idle
+                .get_or_insert_with(|| inactive.clone())
+                .retain(|idle| inactive.iter().any(|own| own.key == idle.key));
+            ensure!(
+                !tuned || (device.is_gpu() && spec.kind.free_shape().is_some()),
+                BadInput(format!(
+                    "only `kernel`, `matmul`, `mandelbrot` and `memory` on a GPU do the same work in any geometry; \
+                     compare geometries of `{}` with `jostle bench -a`",
+                    spec.kind.name()
+                ))
+            );
+            context
+                .map_or(Ok(()), |context| spec.kind.check(context))
+                .map_err(|error| BadInput(format!("{error:#}")))?;
         }
-        ensure!(
-            !tuned || (device.is_gpu() && spec.kind.free_shape().is_some()),
-            BadInput(format!(
-                "only `kernel`, `matmul`, `mandelbrot` and `memory` on a GPU do the same work in any geometry; \
-                 compare geometries of `{}` with `jostle bench -a`",
-                spec.kind.name()
-            ))
-        );
-        let checked = context.map_or(Ok(()), |context| spec.kind.check(context));
-        checked.map_err(|error| BadInput(format!("{error:#}")).into())
+        let fault = always_idle.map_or(first_clash, |idle| idle.first().map(Inactive::error));
+        fault.map_or(Ok(()), |error| Err(self.locate(&error).into()))
     }
 
     fn run(&self, state: &mut State, device: DeviceId, space: Option<&Space>) -> Result<()> {
         let mut subject =
             self.subject(state.values, device).or_else(|error| state.skip(error.message))?;
-        let space = space.map(|space| search_space(&mut subject.spec, space));
+        let space = space
+            .map(|space| search_space(&mut subject.spec, space).narrowed(state.searched))
+            .transpose()?;
         let (spec, stop, limit) =
             (&subject.spec, state.stop.clone(), state.settings.launch_timeout);
         if !device.is_gpu() {
@@ -129,9 +154,10 @@ impl Definition {
         }
 
         let mut job = Job { solo: OnGpu::new(spec, &state.context()?, stop)?, kind: &spec.kind };
-        describe_load(state, &subject, job.solo.facts());
         let sizes = job.solo.buffers().iter().map(|buffer| buffer.size() as u64);
         state.row.load.buffer_bytes = sizes.reduce(u64::saturating_add);
+        describe_load(state, &subject, job.solo.facts());
+        state.is_kernel = !matches!(spec.kind, Kind::Copy(_));
         state.use_stream(job.solo.stream());
         if job.solo.may_wait() {
             state.synchronises();

@@ -27,11 +27,14 @@ pub struct Bench {
     pub rows: Vec<Row>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gpu {
     #[serde(flatten)]
     pub facts: GpuFacts,
     pub limits: Limits,
+    /// The SMs that every measurement had, alone or not, if they were not all of them.
+    pub partition_sms: Option<u32>,
 }
 
 /// One configuration of a benchmark on one device, or one geometry that the tuner tried in it.

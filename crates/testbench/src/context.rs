@@ -10,6 +10,7 @@ use kernels::Family;
 use model::Nanos;
 use model::facts::{Chip, GpuFacts, Limits, NvmlFacts};
 
+use crate::module::Module;
 use crate::{Device, Error, Kernel, Result, driver, exchange, module, safe};
 
 /// A driver object's handle.
@@ -36,7 +37,7 @@ struct Shared {
     raw: Handle<sys::CUcontext>,
     device: Device,
     origin: Origin,
-    modules: Mutex<HashMap<String, Handle<sys::CUmodule>>>,
+    modules: Mutex<HashMap<String, Module>>,
     facts: OnceLock<GpuFacts>,
 }
 
@@ -203,17 +204,17 @@ impl Context {
         &self,
         name: &str,
         entry: &str,
-        load: impl FnOnce() -> Result<sys::CUmodule>,
+        load: impl FnOnce() -> Result<Module>,
     ) -> Result<Kernel> {
         self.bind()?;
         let mut modules = self.0.modules.lock().expect("no thread panics while loading");
         let module = match modules.get(name) {
-            Some(&module) => module,
-            None => *modules.entry(name.into()).or_insert(Handle(load()?)),
+            Some(module) => module,
+            None => modules.entry(name.into()).or_insert(load()?),
         };
-        Kernel::find(self, module.0, entry).map_err(|error| {
+        Kernel::find(self, module, entry).map_err(|error| {
             error.explain(CUresult::CUDA_ERROR_NOT_FOUND, || {
-                format!("{name} has no kernel `{entry}`{}", module::list_entries(module.0))
+                format!("{name} has no kernel `{entry}`{}", module::list_entries(module.raw.0))
             })
         })
     }

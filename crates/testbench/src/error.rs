@@ -14,9 +14,9 @@ pub enum Error {
     /// Something this machine cannot do. The text names the cause, and the next step if there is one.
     #[error("{0}")]
     Unavailable(String),
-    /// A launch geometry that this kernel cannot have on this device.
+    /// A geometry or a size that this work cannot have on this device. A sweep may skip it.
     #[error("{0}")]
-    IllegalGeometry(String),
+    Unfit(String),
     /// A way of sharing a GPU that this machine does not have at all.
     #[error("{0}")]
     NoSuchSharing(String),

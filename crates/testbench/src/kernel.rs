@@ -9,6 +9,8 @@ use cudarc::driver::sys::{
 };
 
 use crate::context::Handle;
+use crate::module::Module;
+use crate::signature::{self, Parameter};
 use crate::{Context, Error, Result, driver, safe};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,16 +78,18 @@ impl Args {
 pub struct Kernel {
     pub(crate) raw: Handle<sys::CUfunction>,
     context: Context,
+    declared: Option<Vec<Parameter>>,
 }
 
 impl Kernel {
-    pub(crate) fn find(context: &Context, module: sys::CUmodule, entry: &str) -> Result<Self> {
+    pub(crate) fn find(context: &Context, module: &Module, entry: &str) -> Result<Self> {
         let name = CString::new(entry)
             .map_err(|_| Error::Unavailable(format!("{entry:?} is no kernel's name")))?;
         let mut raw = ptr::null_mut();
         // SAFETY: the module is loaded in this context, and the name is a C string.
-        unsafe { safe!(sys::cuModuleGetFunction(&mut raw, module, name.as_ptr())) }?;
-        Ok(Self { raw: Handle(raw), context: context.clone() })
+        unsafe { safe!(sys::cuModuleGetFunction(&mut raw, module.raw.0, name.as_ptr())) }?;
+        let declared = module.ptx.as_ref().and_then(|ptx| signature::parameters(ptx, entry));
+        Ok(Self { raw: Handle(raw), context: context.clone(), declared })
     }
 
     fn property(&self, property: Property) -> Result<u32> {
@@ -95,11 +99,12 @@ impl Kernel {
         Ok(value as u32)
     }
 
-    /// Checks the number and sizes of `args`, if the driver is new enough to list the parameters.
-    pub fn check_args(&self, args: &Args) -> Result<()> {
-        if driver::require("cuFuncGetParamInfo", "checking arguments", "12.4").is_err() {
-            return Ok(());
+    /// The size of each parameter: from its PTX, or else from a driver that is new enough.
+    fn parameter_sizes(&self) -> Option<Vec<usize>> {
+        if let Some(declared) = &self.declared {
+            return Some(declared.iter().map(|parameter| parameter.bytes).collect());
         }
+        driver::require("cuFuncGetParamInfo", "checking arguments", "12.4").ok()?;
         let size_of_parameter = |index| {
             let (mut offset, mut size) = (0, 0);
             // SAFETY: both pointers are to live integers. The call fails past the last parameter.
@@ -107,7 +112,17 @@ impl Kernel {
                 .ok()
                 .map(|()| size)
         };
-        let wanted: Vec<usize> = (0..).map_while(size_of_parameter).collect();
+        Some((0..).map_while(size_of_parameter).collect())
+    }
+
+    /// Whether a parameter is a float, if its PTX says.
+    pub fn takes_float(&self, index: usize) -> Option<bool> {
+        self.declared.as_ref()?.get(index)?.is_float
+    }
+
+    /// Checks the number and sizes of `args`, if those of the parameters can be found.
+    pub fn check_args(&self, args: &Args) -> Result<()> {
+        let Some(wanted) = self.parameter_sizes() else { return Ok(()) };
         let given: Vec<usize> = args.values.iter().map(|value| value.len()).collect();
         if wanted != given {
             return Err(Error::Unavailable(format!(
@@ -123,9 +138,9 @@ impl Kernel {
         let device = self.context.device();
         let within = |what: &str, asked: u64, most: u32| match asked <= most.into() {
             true => Ok(()),
-            false => Err(Error::IllegalGeometry(format!(
-                "{asked} {what} is more than the {most} allowed here"
-            ))),
+            false => {
+                Err(Error::Unfit(format!("{asked} {what} is more than the {most} allowed here")))
+            }
         };
         let axes = [
             (

@@ -20,6 +20,7 @@ pub mod partition;
 mod ring;
 pub mod session;
 pub mod signals;
+mod signature;
 mod stop;
 mod stream;
 pub mod time;

@@ -3,14 +3,23 @@
 use std::ffi::{CStr, c_void};
 use std::path::Path;
 use std::ptr;
+use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUjit_option, CUresult};
 use cudarc::nvrtc::{self, CompileError, CompileOptions};
 
+use crate::context::Handle;
 use crate::{Context, Error, Result, driver, safe};
 
+#[derive(Clone)]
+pub(crate) struct Module {
+    pub(crate) raw: Handle<sys::CUmodule>,
+    /// A user's PTX, which tells its kernels' parameters.
+    pub(crate) ptx: Option<Arc<str>>,
+}
+
 /// Loads PTX or a cubin into the bound context. `name` is for errors.
-pub(crate) fn load(context: &Context, name: &str, image: &[u8]) -> Result<sys::CUmodule> {
+pub(crate) fn load(context: &Context, name: &str, image: &[u8]) -> Result<Module> {
     let terminated = [image, b"\0"].concat();
     let (mut module, mut log) = (ptr::null_mut(), [0u8; 2048]);
     let mut options =
@@ -20,7 +29,7 @@ pub(crate) fn load(context: &Context, name: &str, image: &[u8]) -> Result<sys::C
         (terminated.as_ptr().cast(), options.as_mut_ptr(), values.as_mut_ptr());
     // SAFETY: the image ends in a NUL, and the log is as long as the option says.
     let loaded = unsafe { safe!(sys::cuModuleLoadDataEx(&mut module, start, 2, options, values)) };
-    let Err(error) = loaded else { return Ok(module) };
+    let Err(error) = loaded else { return Ok(Module { raw: Handle(module), ptx: None }) };
 
     let text = String::from_utf8_lossy(image);
     let directive =
@@ -45,15 +54,15 @@ pub(crate) fn load(context: &Context, name: &str, image: &[u8]) -> Result<sys::C
         }))
 }
 
-pub(crate) fn load_file(context: &Context, file: &Path) -> Result<sys::CUmodule> {
+pub(crate) fn load_file(context: &Context, file: &Path) -> Result<Module> {
     let name = file.to_string_lossy();
     let unreadable = |error| Error::Unavailable(format!("cannot read {name}: {error}"));
-    if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu")) {
-        let source = std::fs::read_to_string(file).map_err(unreadable)?;
-        return load(context, &name, compile(context, file, &source)?.as_bytes());
-    }
-    let image = std::fs::read(file).map_err(unreadable)?;
-    load(context, &name, &image)
+    let image = if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu")) {
+        compile(context, file, &std::fs::read_to_string(file).map_err(unreadable)?)?.into_bytes()
+    } else {
+        std::fs::read(file).map_err(unreadable)?
+    };
+    Ok(Module { ptx: str::from_utf8(&image).ok().map(Arc::from), ..load(context, &name, &image)? })
 }
 
 fn compile(context: &Context, file: &Path, source: &str) -> Result<String> {

@@ -1,20 +1,26 @@
 //! Searching for a kernel's best launch geometry.
 
+mod judge;
 mod race;
 mod space;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
+use model::Nanos;
 use model::bench::{Candidate, Measurement, Row, SampleRow, Standing};
-use testbench::{Buffer, Geometry, Location};
+use testbench::{Buffer, Geometry};
 
-use crate::digest::Digest;
 use crate::measure::Meter;
 use crate::series::Series;
-use crate::work::drive;
-use crate::{State, Work};
+use crate::state::skip_if_short;
+use crate::{Halt, State, Work};
+use judge::Judge;
 pub use space::Space;
 pub use workloads::gpu::Blocks;
+
+/// The best few also get their counters, and their time alone if the search was beside others.
+const PODIUM: usize = 5;
+const MOST_FAILURES: usize = 50;
 
 /// Work whose geometry can change. Its buffers must not have been worked on yet.
 pub trait Tunable: Work {
@@ -32,52 +38,20 @@ pub trait Tunable: Work {
 
 struct Entrant {
     geometry: Geometry,
+    candidate: Candidate,
     row: Row,
     samples: Vec<SampleRow>,
 }
 
 impl Entrant {
-    fn candidate(&mut self) -> &mut Candidate {
-        self.row.candidate.as_mut().expect("every entrant has one")
-    }
-}
-
-/// Runs a geometry on the buffers as they first were, and hashes what it leaves in them.
-struct Judge {
-    digest: Digest,
-    originals: Vec<Buffer>,
-}
-
-impl Judge {
-    fn new(meter: &Meter, work: &dyn Tunable) -> Result<Self> {
-        let context = &meter.rig.context;
-        let keep = |buffer: &Buffer| -> Result<Buffer> {
-            ensure!(
-                buffer.location() != Location::Pageable,
-                "a kernel cannot reach pageable memory"
-            );
-            let original = Buffer::unfilled(context, Location::Device, buffer.size())?;
-            meter.stream.copy(&original, buffer)?;
-            Ok(original)
-        };
-        Ok(Self {
-            digest: Digest::new(context)?,
-            originals: work.buffers().into_iter().map(keep).try_collect()?,
-        })
+    /// Makes it the geometry that runs, and that takes the blame if a launch faults or hangs.
+    fn enter(&self, meter: &Meter, work: &mut dyn Tunable) -> Result<()> {
+        meter.watchdog.trying(Some(Candidate { standing: None, rank: None, ..self.candidate }));
+        work.reshape(&self.geometry)
     }
 
-    fn output(&self, meter: &mut Meter, work: &mut dyn Tunable) -> Result<Vec<u64>> {
-        meter.guarded(1, |_, stream| {
-            work.rewind()?;
-            work.buffers()
-                .iter()
-                .zip(&self.originals)
-                .try_for_each(|(buffer, original)| stream.copy(buffer, original))?;
-            drive(work, stream, |issue| issue())?;
-            stream.synchronize()?;
-            let hashes = work.buffers().into_iter().map(|buffer| self.digest.of(buffer, stream));
-            hashes.chain(work.account()?.accesses.map(Ok)).collect()
-        })
+    fn is_ranked(&self) -> bool {
+        self.candidate.standing == Some(Standing::Ranked)
     }
 }
 
@@ -85,101 +59,30 @@ impl State<'_> {
     /// Ranks the geometries of `space`, beside the neighbours if there are any.
     pub fn tune(&mut self, work: &mut dyn Tunable, space: &Space) -> Result<()> {
         ensure!(!self.settings.run_once, "one launch of each geometry cannot rank them");
-        let mut trying = None;
-        let searched = self.search(work, space, &mut trying);
-        let error = match searched {
-            Ok(entrants) => {
-                self.found =
-                    entrants.into_iter().map(|entrant| (entrant.row, entrant.samples)).collect();
-                return Ok(());
-            }
-            Err(error) => error,
-        };
-        // A new process takes the search up again, and finds this row.
-        if let Some(geometry) =
-            trying.filter(|_| error.downcast_ref().is_some_and(testbench::Error::is_fault))
-        {
-            let row = Row { failed: Some(format!("{error:#}")), ..self.entrant(geometry).row };
-            self.found.push((row, Vec::new()));
-        }
-        Err(error)
-    }
-
-    fn entrant(&self, geometry @ Geometry { blocks, threads, .. }: Geometry) -> Entrant {
-        let candidate =
-            Some(Candidate { blocks, threads, reference: false, standing: None, rank: None });
-        Entrant { geometry, row: Row { candidate, ..self.row.clone() }, samples: Vec::new() }
-    }
-
-    /// The rows in their final order. `trying` is kept at the geometry that is running.
-    fn search(
-        &mut self,
-        work: &mut dyn Tunable,
-        space: &Space,
-        trying: &mut Option<Geometry>,
-    ) -> Result<Vec<Entrant>> {
-        let (mut field, excluded) = self.qualify(work, space, trying)?;
-        let contended = self.neighbours.is_some();
-        let (series, lasted) = self.in_company(|state| {
-            let mut meter = state.meter()?;
-            let mut series = field.iter().map(|_| Series::default()).collect_vec();
-            if space.exhaustive {
-                for (entrant, series) in field.iter().zip(&mut series) {
-                    work.reshape(trying.insert(entrant.geometry))?;
-                    meter.complete(work, series)?;
-                }
-                return Ok((series, vec![true; field.len()]));
-            }
-            let lasted =
-                race::race(&mut series, meter.settings.timeout, meter.resolution(), |place| {
-                    work.reshape(trying.insert(field[place].geometry))?;
-                    meter.sample(work)
-                })?;
-            Ok((series, lasted))
-        })?;
-
+        let (mut field, excluded) = self.qualify(work, space)?;
         let mut meter = self.meter()?;
+        field[0].enter(&meter, work)?;
+        skip_if_short(meter.settings, || meter.sample(work))?;
         let overhead = meter.overhead()?;
-        for ((entrant, series), lasted) in field.iter_mut().zip(series).zip(lasted) {
-            let measured = meter.summarise(&series, overhead.filter(|_| !contended));
-            let criterion =
-                if space.exhaustive { measured.criterion.clone() } else { "Race".into() };
-            let side = if contended { &mut entrant.row.beside } else { &mut entrant.row.alone };
-            *side = Some(Measurement { warmed_up: true, criterion, ..measured });
-            entrant.samples = series
-                .samples
-                .into_iter()
-                .map(|sample| SampleRow { beside: contended, ..sample })
-                .collect();
-            entrant.candidate().standing =
-                Some(if lasted { Standing::Ranked } else { Standing::Dropped });
-        }
 
-        let times =
-            |entrant: &Entrant| entrant.row.headline().expect("it was just measured").time_ns;
-        let is_ranked = |entrant: &Entrant| {
-            entrant.row.candidate.is_some_and(|own| own.standing == Some(Standing::Ranked))
-        };
-        field.sort_by_key(|entrant| (!is_ranked(entrant), times(entrant).p50));
-        let ranks = race::ranks(
-            &field.iter().filter(|entrant| is_ranked(entrant)).map(times).collect_vec(),
-        );
-        for (entrant, rank) in field.iter_mut().zip(ranks) {
-            entrant.candidate().rank = Some(rank);
+        let mut searched = self.contest(work, space.exhaustive, &mut field, overhead);
+        // What a signal cut short is ranked as far as it got.
+        let interrupted =
+            |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Halt::Signal(_)));
+        if searched.as_ref().is_err_and(|error| !interrupted(error)) {
+            return searched;
         }
-        // The slowdown of the best few.
-        for entrant in
-            field.iter_mut().take_while(|entrant| contended && is_ranked(entrant)).take(5)
-        {
-            let mut series = Series::default();
-            work.reshape(trying.insert(entrant.geometry))?;
-            meter.warm_up(work, &mut series)?;
-            meter.complete(work, &mut series)?;
-            entrant.row.alone = Some(meter.summarise(&series, overhead));
-            entrant.samples.extend(series.samples);
+        rank(&mut field);
+        for entrant in field.iter_mut().take_while(|entrant| entrant.is_ranked()).take(PODIUM) {
+            searched = searched.and_then(|()| self.look_closer(work, entrant, overhead));
         }
-        field.extend(excluded);
-        Ok(field)
+        if searched.as_ref().err().is_none_or(interrupted) {
+            let found = |Entrant { candidate, row, samples, .. }| {
+                (Row { candidate: Some(candidate), ..row }, samples)
+            };
+            self.found = field.into_iter().chain(excluded).map(found).collect();
+        }
+        searched
     }
 
     /// Launches each legal geometry once. Returns those that may be ranked, and the rest.
@@ -187,59 +90,155 @@ impl State<'_> {
         &mut self,
         work: &mut dyn Tunable,
         space: &Space,
-        trying: &mut Option<Geometry>,
     ) -> Result<(Vec<Entrant>, Vec<Entrant>)> {
-        let faulted = self.earlier.iter().filter(|row| row.configuration == self.row.configuration);
-        let faulted = faulted
+        let earlier = self.earlier.iter().filter(|row| row.configuration == self.row.configuration);
+        let failed = earlier
             .filter_map(|row| row.candidate.map(|own| (own.blocks, own.threads)))
             .collect_vec();
-        let geometries = space.geometries(self.context()?.sms()?).into_iter();
-        let geometries =
-            geometries.filter(|geometry| !faulted.contains(&(geometry.blocks, geometry.threads)));
-        let entrants = geometries.map(|geometry| self.entrant(geometry)).collect_vec();
-        const MOST_FAULTS: usize = 50;
         ensure!(
-            faulted.len() < MOST_FAULTS,
-            "{MOST_FAULTS} geometries faulted: check its arguments, or narrow the search with -a"
+            failed.len() < MOST_FAILURES,
+            "{MOST_FAILURES} geometries failed: check its arguments, or narrow the search with -a"
         );
+        let (sms, row) = (self.context()?.sms()?, self.row.clone());
 
         let mut meter = self.meter()?;
         let judge = space.check_output.then(|| Judge::new(&meter, work)).transpose()?;
-        let (mut field, mut excluded, mut right) = (Vec::new(), Vec::new(), None);
-        for mut entrant in entrants {
-            if let Err(error) = work.reshape(trying.insert(entrant.geometry)) {
-                let Some(testbench::Error::IllegalGeometry(reason)) = error.downcast_ref() else {
+        let (mut field, mut excluded, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
+        for geometry @ Geometry { blocks, threads, .. } in space.geometries(sms) {
+            if failed.contains(&(blocks, threads)) {
+                continue;
+            }
+            let candidate =
+                Candidate { blocks, threads, reference: false, standing: None, rank: None };
+            let mut entrant =
+                Entrant { geometry, candidate, row: row.clone(), samples: Vec::new() };
+            if let Err(error) = entrant.enter(&meter, work) {
+                let Some(testbench::Error::Unfit(reason)) = error.downcast_ref() else {
                     return Err(error);
                 };
                 entrant.row.skipped = Some(reason.clone());
                 excluded.push(entrant);
                 continue;
             }
-            let Some(judge) = &judge else {
-                meter.warm_up(work, &mut Series::default())?;
-                field.push(entrant);
-                continue;
-            };
-            let output = judge.output(&mut meter, work)?;
-            if right.is_none() {
-                ensure!(
-                    judge.output(&mut meter, work)? == output,
-                    "its output differs from one launch to the next, as when floats are added atomically, \
-                     so geometries cannot be checked against each other: pass --skip-check"
-                );
-                entrant.candidate().reference = true;
+            match &judge {
+                Some(judge) => outputs.push(judge.output(&mut meter, work)?),
+                None => meter.warm_up(work, &mut Series::default())?,
             }
-            if *right.get_or_insert_with(|| output.clone()) == output {
-                field.push(entrant);
+            field.push(entrant);
+        }
+
+        let is_given = |entrant: &Entrant| space.agrees_with_reference(&entrant.geometry, sms);
+        let Some(first) = field.iter().position(is_given) else {
+            let which = if field.is_empty() {
+                "no geometry can run"
             } else {
-                entrant.candidate().standing = Some(Standing::ChangesOutput);
-                excluded.push(entrant);
-            }
+                "the geometry given cannot run"
+            };
+            let reason = excluded
+                .iter()
+                .filter(|entrant| is_given(entrant))
+                .find_map(|entrant| entrant.row.skipped.as_deref());
+            bail!("{which}: {}", reason.unwrap_or("it faulted or hung"));
+        };
+        let Some(judge) = judge else { return Ok((field, excluded)) };
+        field[first].enter(&meter, work)?;
+        ensure!(
+            judge.output(&mut meter, work)? == outputs[first],
+            "its output differs from one launch to the next, as when floats are added atomically, \
+             so geometries cannot be checked against each other: pass --skip-check"
+        );
+        let voters = field.iter().zip(&outputs).filter(|(entrant, _)| is_given(entrant));
+        let reference = judge::elect(
+            &voters.map(|(entrant, output)| (entrant.geometry, output)).collect_vec(),
+            &judge.untouched,
+        )?;
+        let right = &outputs[field
+            .iter()
+            .position(|entrant| entrant.geometry == reference)
+            .expect("it was elected from these")];
+        for (entrant, output) in field.iter_mut().zip(&outputs) {
+            entrant.candidate.reference = entrant.geometry == reference;
+            entrant.candidate.standing = (output != right).then_some(Standing::ChangesOutput);
         }
-        match excluded.first().and_then(|entrant| entrant.row.skipped.as_ref()) {
-            _ if !field.is_empty() => Ok((field, excluded)),
-            Some(reason) => bail!("no geometry can run: {reason}"),
-            None => bail!("no geometry ran without a fault"),
-        }
+        excluded.extend(field.extract_if(.., |entrant| entrant.candidate.standing.is_some()));
+        Ok((field, excluded))
     }
+
+    /// Measures the field. However that ends, those that were sampled have their figures.
+    fn contest(
+        &mut self,
+        work: &mut dyn Tunable,
+        exhaustive: bool,
+        field: &mut Vec<Entrant>,
+        overhead: Option<Nanos>,
+    ) -> Result<()> {
+        let contended = self.neighbours.is_some();
+        let (mut series, mut live) =
+            (field.iter().map(|_| Series::default()).collect_vec(), (0..field.len()).collect_vec());
+        let measured = self.in_company(|state| {
+            let mut meter = state.meter()?;
+            if exhaustive {
+                return field.iter().zip(&mut series).try_for_each(|(entrant, series)| {
+                    entrant.enter(&meter, work).and_then(|()| meter.complete(work, series))
+                });
+            }
+            race::race(&mut series, &mut live, meter.settings, meter.resolution(), |place| {
+                field[place].enter(&meter, work).and_then(|()| meter.sample(work))
+            })
+        });
+
+        let meter = self.meter()?;
+        let sampled = field
+            .iter_mut()
+            .zip(series)
+            .enumerate()
+            .filter(|(_, (_, series))| !series.times().is_empty());
+        for (place, (entrant, series)) in sampled {
+            let side = if contended { &mut entrant.row.beside } else { &mut entrant.row.alone };
+            *side = Some(Measurement {
+                warmed_up: true,
+                ..meter.summarise(&series, overhead.filter(|_| !contended))
+            });
+            entrant.samples = series
+                .samples
+                .into_iter()
+                .map(|sample| SampleRow { beside: contended, ..sample })
+                .collect();
+            entrant.candidate.standing = Some(if live.binary_search(&place).is_ok() {
+                Standing::Ranked
+            } else {
+                Standing::Dropped
+            });
+        }
+        field.retain(|entrant| entrant.candidate.standing.is_some());
+        measured
+    }
+
+    fn look_closer(
+        &mut self,
+        work: &mut dyn Tunable,
+        entrant: &mut Entrant,
+        overhead: Option<Nanos>,
+    ) -> Result<()> {
+        let mut meter = self.meter()?;
+        entrant.enter(&meter, work)?;
+        if entrant.row.alone.is_none() {
+            let mut series = Series::default();
+            meter.warm_up(work, &mut series)?;
+            meter.complete(work, &mut series)?;
+            entrant.row.alone = Some(meter.summarise(&series, overhead));
+            entrant.samples.extend(series.samples);
+        }
+        entrant.row.counters = self.counters(work)?;
+        Ok(())
+    }
+}
+
+/// Sorts those that lasted before those that were dropped, and each by time.
+fn rank(field: &mut [Entrant]) {
+    let times = |entrant: &Entrant| entrant.row.headline().expect("it has been measured").time_ns;
+    field.sort_by_key(|entrant| (!entrant.is_ranked(), times(entrant).p50));
+    let ranks =
+        race::ranks(&field.iter().filter(|entrant| entrant.is_ranked()).map(times).collect_vec());
+    field.iter_mut().zip(ranks).for_each(|(entrant, rank)| entrant.candidate.rank = Some(rank));
 }

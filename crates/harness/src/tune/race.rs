@@ -6,11 +6,11 @@ use itertools::Itertools;
 use model::Nanos;
 use model::bench::{SampleRow, Times};
 
-use crate::criteria::Median;
+use crate::Settings;
 use crate::series::Series;
 
-/// No candidate is ranked on fewer, unless the time runs out.
-const FINAL_SAMPLES: usize = 32;
+/// The timeout ends a race only once those still in it have this many samples.
+const FEWEST_ROUNDS: usize = 16;
 
 /// Where a candidate's median could lie. With too few samples for an interval, that is their range
 /// and `slack` either side.
@@ -22,22 +22,26 @@ fn bounds(series: &Series, slack: f64) -> (f64, f64) {
     })
 }
 
-/// Samples the candidates in turn, twice as often each round, and after each round drops those that
-/// are clearly slower than the best. Returns whether each lasted to the end.
+/// Samples the `live` candidates in turn, twice as often each round, and after each round drops
+/// those that are clearly slower than the best.
 pub(super) fn race(
     field: &mut [Series],
-    timeout: Nanos,
+    live: &mut Vec<usize>,
+    settings: &Settings,
     resolution: Nanos,
     mut sample: impl FnMut(usize) -> Result<SampleRow>,
-) -> Result<Vec<bool>> {
-    let (mut live, mut rounds) = ((0..field.len()).collect_vec(), 0);
-    for goal in (1..).map(|power| 1usize << power) {
-        let out_of_time = |field: &[Series], rounds| {
-            rounds >= 2 && field.iter().map(|series| series.spent.0).sum::<i64>() >= timeout.0
-        };
+) -> Result<()> {
+    let is_done = |series: &Series| series.converged || series.spent >= settings.timeout;
+    let out_of_time = |field: &[Series], rounds| {
+        rounds >= FEWEST_ROUNDS
+            && field.iter().map(|series| series.spent.0).sum::<i64>() >= settings.timeout.0
+    };
+    let (mut rounds, mut goal) = (0, 1);
+    while !out_of_time(field, rounds) && !live.iter().all(|&entrant| is_done(&field[entrant])) {
+        goal *= 2;
         while rounds < goal && !out_of_time(field, rounds) {
-            for &entrant in &live {
-                if !field[entrant].converged {
+            for &entrant in live.iter() {
+                if !is_done(&field[entrant]) {
                     field[entrant].take(|| sample(entrant))?;
                 }
             }
@@ -57,16 +61,13 @@ pub(super) fn race(
             .fold(f64::INFINITY, f64::min);
         live.retain(|&entrant| bounds(&field[entrant], slack).0 <= best + resolution.0 as f64);
 
-        for &entrant in &live {
-            let series = &mut field[entrant];
-            series.converged = series.times().len() >= FINAL_SAMPLES
-                && Median::default().is_tight(&series.progress(resolution));
-        }
-        if out_of_time(field, rounds) || live.iter().all(|&entrant| field[entrant].converged) {
-            break;
+        for &entrant in live.iter() {
+            let progress = field[entrant].progress(resolution);
+            field[entrant].converged = progress.times.len() >= settings.min_samples
+                && settings.criterion.is_met_in_race(&progress);
         }
     }
-    Ok((0..field.len()).map(|entrant| live.contains(&entrant)).collect())
+    Ok(())
 }
 
 /// Ranks times that are in order. Each shares the rank of the first one whose interval meets its own.
@@ -108,9 +109,13 @@ mod tests {
                         ..SampleRow::default()
                     })
                 };
-                let lasted = race(&mut field, Nanos::secs(3600), Nanos(32), sample).unwrap();
-                found += usize::from(lasted[0]);
-                assert!(!lasted[5..].contains(&true));
+                let (mut live, settings) = (
+                    (0..100).collect_vec(),
+                    Settings { timeout: Nanos::secs(3600), ..Settings::default() },
+                );
+                race(&mut field, &mut live, &settings, Nanos(32), sample).unwrap();
+                found += usize::from(live[0] == 0);
+                assert!(live.iter().all(|&entrant| entrant < 5));
             }
             assert!(found >= 98 && taken < 100 * 100 * 20, "{found} found in {taken} samples");
         }

@@ -1,11 +1,11 @@
 //! The geometries that a search tries.
 
 use itertools::{Itertools, iproduct};
-use settings::{Setting, Value};
+use settings::Setting;
 use testbench::Geometry;
 use workloads::gpu::{Blocks, Sides};
 
-use crate::{BadInput, Override};
+use crate::Axis;
 
 /// Every grid, crossed with every block.
 #[derive(Clone, Debug)]
@@ -47,36 +47,41 @@ impl Space {
         }
     }
 
-    /// Takes `blocks` and `threads` for its own, and returns the other axes.
-    pub fn take_axes(&mut self, axes: Vec<Override>) -> Result<Vec<Override>, BadInput> {
-        fn read<T: Setting>(axis: &Override) -> Result<Vec<T>, BadInput> {
-            let values: Result<_, String> =
-                axis.nodes().map(|node| &node.value as &Value).map(T::read).collect();
-            values.map_err(|cause| BadInput(format!("-a {}: {cause}", axis.text)))
-        }
-        let mut others = Vec::new();
-        for axis in axes {
-            match axis.name.as_str() {
-                "blocks" => self.blocks = read(&axis)?,
-                "threads" => {
-                    self.threads = read(&axis)?.into_iter().map(|Sides(sides)| sides).collect()
-                }
-                _ => others.push(axis),
-            }
-        }
-        match self.blocks.len().saturating_mul(self.threads.len())
-            > crate::axis::MOST_CONFIGURATIONS
-        {
-            true => Err(BadInput(format!(
-                "a search holds {} geometries at most",
-                crate::axis::MOST_CONFIGURATIONS
-            ))),
-            false => Ok(others),
-        }
+    /// Its grids and blocks, as axes.
+    pub(crate) fn axes(&self) -> [Axis; 2] {
+        let sides = |[x, y, z]: [u32; 3]| {
+            if [y, z] == [1, 1] { x.to_string() } else { format!("[{x},{y},{z}]") }
+        };
+        let grids = self.blocks.iter().map(|blocks| match *blocks {
+            Blocks::PerSm(factor) => format!("{factor}x"),
+            Blocks::Exactly(exactly) => sides(exactly),
+        });
+        let blocks = self.threads.iter().copied().map(sides).join(",");
+        [format!("blocks=[{}]", { grids }.join(",")), format!("threads=[{blocks}]")]
+            .map(|text| Axis::parse(&text))
     }
 
-    /// Each once, those that suit as the reference first: the one given, or else large grids, which
-    /// cover the most, of the commonest block.
+    /// Takes the values of the axes `blocks` and `threads` for its own.
+    pub(crate) fn narrowed(mut self, axes: &[Axis]) -> settings::Result<Self> {
+        fn read<T: Setting>(axis: &Axis) -> settings::Result<Vec<T>> {
+            axis.values.iter().map(|node| node.read(&axis.name)).collect()
+        }
+        for axis in axes {
+            match axis.name.as_str() {
+                "blocks" => self.blocks = read(axis)?,
+                _ => self.threads = read(axis)?.into_iter().map(|Sides(sides)| sides).collect(),
+            }
+        }
+        Ok(self)
+    }
+
+    pub(super) fn agrees_with_reference(&self, geometry: &Geometry, sms: u32) -> bool {
+        let (blocks, threads) = self.reference;
+        blocks.is_none_or(|blocks| blocks.on(sms) == geometry.blocks)
+            && threads.is_none_or(|threads| threads == geometry.threads)
+    }
+
+    /// Each once. The one given comes first, and then the commonest block, from the largest grid down.
     pub(super) fn geometries(&self, sms: u32) -> Vec<Geometry> {
         const COMMONEST: u64 = 256;
         let (grid, block) = (self.reference.0.map(|blocks| blocks.on(sms)), self.reference.1);

@@ -54,7 +54,7 @@ pub(crate) struct Options {
     #[command(flatten)]
     outputs: outputs::Outputs,
     #[command(flatten)]
-    overrides: Overrides,
+    pub(crate) overrides: Overrides,
 }
 
 /// Measure this program's benchmarks

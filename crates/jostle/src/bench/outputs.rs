@@ -13,7 +13,7 @@ use crate::exit::{UsageError, print};
 
 const STDOUT: &str = "-";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub(super) struct Outputs {
     /// The result folder, which must be new or empty [default: results/NAME-TIMESTAMP]

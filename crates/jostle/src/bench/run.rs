@@ -2,22 +2,24 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use harness::{Alone, Benchmark, Halt, Session, Stage};
+use harness::{Alone, Benchmark, Halt, Rescue, Session, Stage};
 use indicatif::ProgressBar;
 use itertools::Itertools;
+use model::bench::Bench;
 use model::facts::DeviceId;
 use records::RunFolder;
 use report::printable;
 use studies::beside::Company;
 use testbench::signals::Signals;
 
+use super::outputs::Outputs;
 use super::{Options, devices};
 use crate::commands::{new_folder, plan, progress_bar};
-use crate::exit::{Exit, UsageError, print};
+use crate::exit::{Exit, UsageError, finish, print};
 
 /// Tells a process the folder whose session it is to go on with.
 const RESUME: &str = "JOSTLE_RESUME";
@@ -47,9 +49,19 @@ impl Options {
             Some(path) => RunFolder::at(Path::new(path)),
             None => new_folder(self.outputs.out.as_deref(), name)?,
         };
+        let ending = Ending {
+            outputs: self.outputs.clone(),
+            folder: folder.clone(),
+            program: program.clone(),
+            environment,
+        };
+        let rescuer = ending.clone();
+        let rescue: Rescue = Box::new(move |bench, halt| {
+            finish(rescuer.deliver(bench, Some(halt)).map(|()| Exit::Done));
+        });
         let session = match resumed {
-            Some(_) => Session::resume(&folder, signals.clone())?,
-            None => Session::new(&folder, name, signals.clone())?,
+            Some(_) => Session::resume(&folder, signals.clone(), rescue)?,
+            None => Session::new(&folder, name, signals.clone(), rescue)?,
         };
         let runs = |benchmark: &Benchmark| {
             benchmark.count() * if benchmark.needs_gpu() { devices.len() } else { 1 }
@@ -64,16 +76,7 @@ impl Options {
         }?;
         bar.finish_and_clear();
 
-        let shown = match (&halt, bench.rows.is_empty()) {
-            (Some(Halt::Spoiled), _) => {
-                return Err(start_again(&program, environment, folder.path()));
-            }
-            (Some(Halt::Failed(error)), true) if error.is::<harness::BadInput>() => {
-                folder.discard()
-            }
-            (Some(_), true) => Ok(()),
-            _ => self.outputs.write(&bench, &folder),
-        };
+        let shown = ending.deliver(&bench, halt.as_ref());
         match (halt, bench.error) {
             (Some(Halt::Failed(error)), _) => Err(error),
             (Some(Halt::Signal(signal)), _) => Ok(Exit::Signal(signal)),
@@ -140,19 +143,34 @@ fn advance(bar: &ProgressBar) -> impl FnMut(&str) {
     }
 }
 
-/// Replaces this process, whose CUDA a fault has spoiled. Returns only if that fails.
-fn start_again(
-    program: &Path,
+/// What to do once a session has closed, on whichever thread is still able to.
+#[derive(Clone)]
+struct Ending {
+    outputs: Outputs,
+    folder: RunFolder,
+    program: PathBuf,
+    /// As this process was given it.
     environment: Vec<(OsString, OsString)>,
-    folder: &Path,
-) -> anyhow::Error {
-    let mut command = Command::new(program);
-    let mut words = std::env::args_os();
-    command
-        .arg0(words.next().unwrap_or_default())
-        .args(words)
-        .env_clear()
-        .envs(environment)
-        .env(RESUME, folder);
-    anyhow!("cannot start again after a kernel's fault: {}", command.exec())
+}
+
+impl Ending {
+    fn deliver(&self, bench: &Bench, halt: Option<&Halt>) -> Result<()> {
+        match (halt, bench.rows.is_empty()) {
+            (Some(Halt::Spoiled), _) => {
+                Err(self.start_again()).context("cannot start again after a kernel failed")
+            }
+            (Some(Halt::Failed(error)), true) if error.is::<harness::BadInput>() => {
+                self.folder.discard()
+            }
+            (Some(_), true) => Ok(()),
+            _ => self.outputs.write(bench, &self.folder),
+        }
+    }
+
+    /// Replaces this process, and returns only if that fails.
+    fn start_again(&self) -> std::io::Error {
+        let (mut command, mut words) = (Command::new(&self.program), std::env::args_os());
+        command.arg0(words.next().unwrap_or_default()).args(words);
+        command.env_clear().envs(self.environment.clone()).env(RESUME, self.folder.path()).exec()
+    }
 }

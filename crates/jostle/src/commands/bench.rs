@@ -75,11 +75,21 @@ impl Bench {
 }
 
 impl Tune {
-    pub(super) fn run(mut self) -> Result<Exit> {
+    pub(super) fn run(&self) -> Result<Exit> {
+        let options = &self.bench.options;
+        ensure!(
+            !options.overrides.run_once,
+            UsageError("--run-once cannot rank geometries".into())
+        );
+        ensure!(
+            !self.shapes || options.axis.iter().all(|axis| axis.name != "threads"),
+            UsageError("--shapes and `-a threads` both give the blocks to try: keep one".into())
+        );
         let defaults = if self.shapes { Space::of_shapes() } else { Space::default() };
-        let mut space =
-            Space { exhaustive: self.exhaustive, check_output: !self.skip_check, ..defaults };
-        self.bench.options.axis = space.take_axes(std::mem::take(&mut self.bench.options.axis))?;
-        self.bench.run(Some(space))
+        self.bench.run(Some(Space {
+            exhaustive: self.exhaustive,
+            check_output: !self.skip_check,
+            ..defaults
+        }))
     }
 }

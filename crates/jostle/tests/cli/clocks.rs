@@ -45,7 +45,7 @@ fn the_harness_locks_for_as_long_as_it_measures_and_a_locked_clock_is_no_throttl
     let mut lab = lab("slow");
     let kernel =
         "plain.ptx entry=wait_for --arg u64=ns --blocking-timeout 60s --samples 3 --skip-batched";
-    for line in ["bench", "tune -a blocks=1 -a threads=1"] {
+    for line in ["bench", "tune -a blocks=1 -a threads=1 --skip-check"] {
         let run = lab
             .harness(&format!("{line} {kernel} -a ns=5 --lock-clocks 600 --persistence on"))
             .expect(0);

@@ -75,7 +75,7 @@ fn the_example_files_are_valid() {
     }
 }
 
-/// Each TOML block of the manual is a whole experiment.
+/// Each TOML block of the manual is a whole experiment, or a whole file of benchmarks.
 #[test]
 fn every_experiment_in_the_manual_is_valid() {
     let (lab, root) = (no_gpu(), std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
@@ -84,7 +84,8 @@ fn every_experiment_in_the_manual_is_valid() {
     for page in pages.chain([root.join("README.md")]) {
         for block in std::fs::read_to_string(page).unwrap().split("```toml\n").skip(1) {
             lab.write("example.toml", block.split("```").next().unwrap());
-            lab.call("jostle check example.toml").expect(0);
+            let check = if block.starts_with("[[bench]]") { "bench --list" } else { "check" };
+            lab.call(&format!("jostle {check} example.toml")).expect(0);
             checked += 1;
         }
     }

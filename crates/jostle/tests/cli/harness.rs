@@ -37,7 +37,7 @@ fn logging(lab: Lab) -> Lab {
 fn axes_are_crossed_on_each_device_and_every_output_holds_the_same_rows() {
     let mut lab = standin("");
     let outputs = "--csv rows.csv --json rows.json --markdown rows.md --samples-csv all.csv";
-    let load = "elements=1000 bytes_read=6KB bytes_written=2KB";
+    let load = "elements=1000 read_per_element=6KB bytes_written=2MB";
     let run = waits(
         &mut lab,
         &format!("{load} -a ns=[198000,398000] -a threads[pow2]=[5:6] -d all {outputs}"),
@@ -151,6 +151,11 @@ fn work_on_the_cpu_needs_no_gpu() {
         lab.harness("bench memory size=64KiB repeats=3 -d cpu --run-once").expect(0).bench().rows;
     assert_eq!((swept.len(), swept.iter().filter(|row| row.skipped.is_some()).count()), (60, 18));
     assert_eq!((alone(&swept[0]).accesses, alone(&swept[0]).warmed_up), (Some(3 << 14), false));
+    let small = lab.harness("bench memory -d cpu -a size=[64B,4KiB] pattern=chase op=read item=8 --run-once --counters").expect(0);
+    assert!(
+        small.bench().rows[0].skipped.is_some()
+            && small.stdout.contains("no counters for work on the CPU")
+    );
     lab.harness("example -b cpu --samples 3").expect(0);
     let listed = lab.harness("bench memory --list").expect(0).stdout;
     assert!(listed.contains("No GPU") && listed.contains("memory: 480 configurations"), "{listed}");
@@ -182,6 +187,16 @@ fn bad_input_is_refused_before_any_launch_and_leaves_no_folder() {
         ("bench matmul width=4 width=8", "twice"),
         ("bench matmul period=1ms", "unknown key `period`"),
         ("bench matmul -a width=[1:999] -a threads=[1:999]", "more than 100000"),
+        ("bench spin -d cpu threads=64", "`threads` has no effect"),
+        ("bench matmul -a read_per_element=[1B,2B]", "`elements` is not given"),
+        ("bench memory pattern=chase op=write", "a chase only reads"),
+        (
+            "bench plain.ptx entry=wait_for --arg f64=1",
+            "argument 1 is an integer or a pointer, and `args` gives a float",
+        ),
+        ("tune matmul --run-once", "cannot rank"),
+        ("tune matmul --shapes -a threads=32", "keep one"),
+        ("tune matmul -a threads=32 -a threads=64", "twice"),
         ("bench monitor", "no job to time"),
         ("bench bad.toml", "bad.toml:3:19: unknown key `widht`"),
         ("bench run.toml", "no [[bench]]"),
@@ -189,7 +204,7 @@ fn bad_input_is_refused_before_any_launch_and_leaves_no_folder() {
         ("bench matmul --csv nowhere/a.csv", "a folder that exists"),
         ("bench matmul --beside sharing", "--set sharing=VALUE"),
         ("tune compute", "the same work in any geometry"),
-        ("tune matmul -a threads=many", "-a threads=many: expected a number"),
+        ("tune matmul -a threads=many", "-a threads=many: `threads`: expected a number"),
         ("example -b axis", "the nearest is `axes`"),
         ("example -a Item=i8", "not compiled in"),
     ];
@@ -216,7 +231,7 @@ fn the_options_decide_what_is_launched() {
             "bench spin iterations=1000000 --samples 9999999 --timeout 20ms --no-blocking-kernel",
         )
         .expect(0);
-    assert!(!alone(&cut.bench().rows[0]).converged && cut.stdout.contains("timed out"));
+    assert!(!alone(&cut.bench().rows[0]).converged && cut.stdout.contains("cut short"));
 
     let mut lab = lab.env("CUDA_LAUNCH_BLOCKING", "1");
     waits(&mut lab, "-a ns=5").expect_error(1, &["CUDA_LAUNCH_BLOCKING"]);
@@ -273,8 +288,9 @@ fn a_fault_fails_its_configuration_alone() {
 #[test]
 fn a_kernel_that_never_ends_is_left_on_a_signal_or_in_time_and_earlier_rows_are_kept() {
     let mut lab = standin("");
-    let line =
-        format!("bench plain.ptx entry=wait_for --arg u64=ns -a ns=[5,667] {QUICK} --skip-batched");
+    let line = format!(
+        "bench plain.ptx entry=wait_for --arg u64=ns -a ns=[5,667,7] {QUICK} --skip-batched --csv rows.csv"
+    );
     let running = lab.start_harness(&line);
     wait_for("a row", || {
         records::RunFolder::at(&running.folder)
@@ -284,11 +300,24 @@ fn a_kernel_that_never_ends_is_left_on_a_signal_or_in_time_and_earlier_rows_are_
     running.signal(Signal::SIGINT);
     let bench = running.wait().expect(130).bench();
     assert_eq!((bench.status, bench.rows.len()), (Status::Interrupted, 1));
+    assert_eq!(std::fs::read_to_string(lab.path("rows.csv")).unwrap().lines().count(), 2);
 
-    let hung = lab
-        .harness(&format!("{line} --launch-timeout 3s"))
-        .expect_error(1, &["ns = 667", "--launch-timeout"]);
-    assert_eq!((hung.bench().status, hung.bench().rows.len()), (Status::Failed, 1));
+    let hung =
+        lab.harness(&format!("{line} --launch-timeout 3s")).expect_error(1, &["--launch-timeout"]);
+    let ends: Vec<_> =
+        hung.bench().rows.iter().map(|row| (row.alone.is_some(), row.failed.is_some())).collect();
+    assert_eq!(ends, [(true, false), (false, true), (true, false)]);
+}
+
+#[test]
+fn a_copy_has_no_net_time_and_only_one_within_the_device_has_a_share_of_its_peak() {
+    let line = format!("bench copy size=1MB -a direction=[to,local] {QUICK} --skip-batched");
+    let rows = standin("").harness(&line).expect(0).bench().rows;
+    let figures = rows
+        .iter()
+        .map(alone)
+        .map(|own| (own.net_ns, own.bytes_per_s.map(f64::round), own.peak_share.is_some()));
+    assert_eq!(figures.collect::<Vec<_>>(), [(None, Some(1e11), false), (None, Some(2e11), true)]);
 }
 
 #[test]

@@ -51,6 +51,28 @@ fn the_race_finds_the_ties_that_the_exhaustive_search_does_in_fewer_samples() {
 }
 
 #[test]
+fn a_files_axes_narrow_the_search_and_the_race_obeys_the_options() {
+    let mut lab = standin("");
+    let args = "[{ buffer = '4KiB', fill = 'random' }, { buffer = '4KiB' }, { u64 = 1024 }]";
+    lab.write("k.toml", &format!("[[bench]]\nkind = 'kernel'\nfile = 'plain.ptx'\nentry = 'move_4'\nargs = {args}\naxes = {{ threads = [32, 64] }}"));
+    assert!(
+        lab.harness("tune k.toml --list")
+            .expect(0)
+            .stdout
+            .contains("\"2048x\"]\n  threads = [32, 64]")
+    );
+    let rows = lab
+        .harness("tune k.toml -a blocks=128 --samples 50 --blocking-timeout 60s --timeout 600s")
+        .expect(0)
+        .bench()
+        .rows;
+    assert_eq!(
+        (winners(&rows), rows.len(), rows[0].headline().unwrap().samples),
+        (vec![(128, 32)], 2, 64)
+    );
+}
+
+#[test]
 fn illegal_blocks_are_skipped_with_the_reason_and_1024_threads_are_legal() {
     let mut lab = standin("");
     let threads = "-a threads=[8192,[1,1,128],1024,[4,4,64]]";
@@ -96,6 +118,12 @@ fn a_geometry_that_changes_the_output_is_reported_and_not_ranked() {
         .bench()
         .rows;
     assert_eq!(those(&given, |_, own| own.reference), [(99, 100)]);
+    tune(&mut lab, "move_once", "-a blocks=[4,8] -a threads=[256,1024]")
+        .expect_error(1, &["none stands out"]);
+    let zeroes = "tune plain.ptx entry=move_once --arg buffer=4KiB --arg buffer=4KiB --arg u64=1024 --blocking-timeout 60s";
+    lab.harness(zeroes).expect_error(1, &["leaves its buffers as they were", "fill=random"]);
+    tune(&mut lab, "move_tiled", "blocks=4 threads=1024 -a blocks=4 -a threads=32")
+        .expect_error(1, &["the geometry given cannot run"]);
     tune(&mut lab, "move_noisy", space)
         .expect_error(1, &["differs from one launch to the next", "--skip-check"]);
     let unchecked = tune(&mut lab, "move_noisy", &format!("{space} --skip-check")).expect(0);

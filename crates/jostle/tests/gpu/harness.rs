@@ -95,6 +95,9 @@ fn a_users_kernel_is_checked_tuned_and_survived() {
     lab.harness(&format!("bench once.cu entry=kk {SAXPY}"))
         .expect_error(2, &["no kernel `kk`", "it has k"]);
     lab.harness("bench once.cu entry=k --arg u64=1").expect_error(2, &["[4, 4, 8, 8]", "[8]"]);
+    let swapped = SAXPY.replacen("u32", "f32", 1);
+    lab.harness(&format!("bench once.cu entry=k {swapped}"))
+        .expect_error(2, &["argument 1 is an integer"]);
     let rows = lab.harness(&format!("tune once.cu entry=k {SAXPY}")).expect(0).bench().rows;
     assert!(
         standings(&rows, Standing::Ranked)
@@ -104,6 +107,12 @@ fn a_users_kernel_is_checked_tuned_and_survived() {
     assert!(
         standings(&rows, Standing::ChangesOutput).max().is_some_and(|threads| threads < 1 << 20)
     );
+
+    lab.write("hangs.cu", &kernel("while (blockDim.x == 64 && *(volatile float *)y == 0) {}"));
+    let hung = lab.harness(&format!(
+        "bench hangs.cu entry=k {SAXPY} -a threads=[64,32] --launch-timeout 200ms"
+    ));
+    assert!(hung.expect_error(1, &["--launch-timeout"]).bench().rows[1].alone.is_some());
 
     lab.write("faults.cu", &kernel("if (blockDim.x == 64) y[1ull << 40] = a;"));
     let swept = lab
@@ -139,4 +148,26 @@ fn a_neighbour_slows_the_measurement_under_every_way_of_sharing() {
         .harness("tune matmul width=256 --beside hog.toml --set sharing=streams --timeout 200ms")
         .expect(0);
     assert!(tuned.bench().rows[0].slowdown.unwrap().p50 > 1.0, "{}", tuned.stdout);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_manuals_kernel_is_benchmarked_and_tuned_by_its_commands() {
+    let (lab, manual) = (Lab::new(), include_str!("../../../../docs/harness.md"));
+    let blocks = |language: &'static str| {
+        manual.split(language).skip(1).map(|rest| rest.split("```").next().unwrap())
+    };
+    lab.write("scale.cu", blocks("```cuda\n").next().unwrap());
+    let script = blocks("```sh\n").collect::<String>().replace("\\\n", "").replace('\'', "");
+    let printed: Vec<_> = script
+        .lines()
+        .filter(|line| line.starts_with("jostle"))
+        .map(|line| lab.call(line).expect(0).stdout)
+        .collect();
+    println!("{}", printed.concat());
+    assert!(
+        printed[0].contains("of peak")
+            && printed[1].contains("the best is")
+            && printed[2].contains("slowdown")
+    );
 }

@@ -18,7 +18,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// For `move_4`: a copy of 64 MiB.
-pub(crate) const COPY_ARGS: &str = "--arg buffer=64MiB --arg buffer=64MiB --arg u64=16777216";
+pub(crate) const COPY_ARGS: &str =
+    "--arg buffer=64MiB,fill=random --arg buffer=64MiB --arg u64=16777216";
 
 /// A scratch folder, and the machine to itself: experiments that ran side by side would contend.
 pub(crate) struct Lab {

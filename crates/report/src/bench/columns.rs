@@ -38,7 +38,7 @@ fn notes(row: &Row, own: &Measurement) -> Option<String> {
         let notes = [
             (measured.batched_throttled == Some(true) && !measured.throttled, "batches throttled"),
             (!measured.warmed_up, "not warmed up"),
-            (measured.warmed_up && !measured.converged && !dropped, "timed out"),
+            (measured.warmed_up && !measured.converged && !dropped, "cut short"),
         ];
         let notes = notes.into_iter().filter(|&(holds, _)| holds).map(|(_, note)| note.to_owned());
         throttled
@@ -117,11 +117,14 @@ pub(super) fn table(rows: &[&Row]) -> (Vec<String>, Vec<Vec<String>>) {
         add(axis, &|row, _| row.params.0.get(axis).map(plain));
     }
     GEOMETRY.iter().chain(FIGURES).for_each(|(name, cell)| add(name, cell));
+    let if_alone = if rows.iter().any(|row| row.beside.is_some()) { " (alone)" } else { "" };
     for name in rows.iter().flat_map(|row| row.counters.keys()).unique() {
-        add(name, &|row, _| row.counters.get(name).map(|value| percent(value / 100.0)));
+        add(&format!("{name}{if_alone}"), &|row, _| {
+            row.counters.get(name).map(|value| percent(value / 100.0))
+        });
     }
     for name in rows.iter().flat_map(|row| row.summaries.keys()).unique() {
-        add(name, &|row, _| row.summaries.get(name).copied().map(number));
+        add(&format!("{name}{if_alone}"), &|row, _| row.summaries.get(name).copied().map(number));
     }
     add("notes", &notes);
 

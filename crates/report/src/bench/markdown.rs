@@ -4,7 +4,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 use model::bench::Bench;
 
-use super::sections;
+use super::{sections, setting};
 use crate::findings;
 use crate::format::{TOO_FEW, printable};
 
@@ -28,14 +28,7 @@ fn escape(text: &str) -> String {
 }
 
 pub fn markdown(bench: &Bench) -> String {
-    let mut parts = vec![format!("# {}", escape(&bench.name))];
-    let gpus = bench.devices.iter().map(|gpu| findings::of_gpu(&gpu.facts)).join("; ");
-    let setting = [
-        (!gpus.is_empty()).then(|| format!("Measured on {gpus}.")),
-        bench.beside.as_ref().map(|beside| format!("Beside {beside}.")),
-    ];
-    parts.push(escape(&setting.into_iter().flatten().join(" ")));
-
+    let mut parts = vec![format!("# {}", escape(&bench.name)), escape(&setting(bench))];
     let mut too_few = false;
     for section in sections(bench) {
         parts.push(format!("## {}", escape(&section.title)));

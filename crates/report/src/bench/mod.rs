@@ -5,9 +5,10 @@ mod markdown;
 mod samples;
 
 use itertools::Itertools;
-use model::bench::{Bench, Candidate, Row, Standing};
+use model::bench::{Bench, Candidate, Gpu, Row, Standing};
 use model::facts::DeviceId;
 
+use crate::findings;
 use crate::format::number;
 pub use markdown::markdown;
 pub use samples::write_samples;
@@ -82,6 +83,9 @@ fn best(rows: &[&Row]) -> Option<String> {
         1 => ", tied with 1 other".into(),
         others => format!(", tied with {others} others"),
     };
+    let unsettled = winners[0].headline().is_some_and(|own| !own.converged);
+    let ties =
+        ties + if unsettled { ", though the search ended before its median was tight" } else { "" };
     let reference = rows.iter().find(|row| row.candidate.is_some_and(|own| own.reference));
     let against = reference.and_then(|row| {
         let ratio = number(time(row)?.0 as f64 / least.0.max(1) as f64);
@@ -122,6 +126,19 @@ fn section<'a>(bench: &Bench, rows: Vec<&'a Row>, is_search: bool) -> Section<'a
         notes: notes.concat(),
         rows: rows.into_iter().filter(|row| row.headline().is_some()).collect(),
     }
+}
+
+/// Where it was measured, and beside what.
+pub(crate) fn setting(bench: &Bench) -> String {
+    let gpu = |gpu: &Gpu| {
+        let part = gpu.partition_sms.map(|sms| format!("{sms} of the {} SMs of ", gpu.facts.sms));
+        part.unwrap_or_default() + &findings::of_gpu(&gpu.facts)
+    };
+    let gpus = (!bench.devices.is_empty())
+        .then(|| format!("Measured on {}.", bench.devices.iter().map(gpu).join("; ")));
+    gpus.into_iter()
+        .chain(bench.beside.as_ref().map(|beside| format!("Beside {beside}.")))
+        .join(" ")
 }
 
 pub(crate) fn sections(bench: &Bench) -> Vec<Section<'_>> {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 use settings::{Bytes, Keys, Node, Positive, Value, choice};
@@ -25,10 +25,15 @@ choice! {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Argument {
-    /// A number, as its bytes.
-    Scalar(Vec<u8>),
+    Scalar {
+        bytes: Vec<u8>,
+        is_float: bool,
+    },
     /// A pointer to device memory.
-    Buffer { size: u64, fill: Fill },
+    Buffer {
+        size: u64,
+        fill: Fill,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,7 +72,10 @@ impl Argument {
                 let unfit = || {
                     given.at.error(format!("{} is not a value of {kind}", given.value.to_json()))
                 };
-                Self::Scalar(scalar(kind, &given.value).ok_or_else(unfit)?)
+                Self::Scalar {
+                    bytes: scalar(kind, &given.value).ok_or_else(unfit)?,
+                    is_float: kind.starts_with('f'),
+                }
             }
             None => {
                 let Positive(Bytes(size)) = keys.require("buffer")?;
@@ -99,7 +107,7 @@ impl UserKernel {
     /// The arguments, given the address of a buffer for each that needs one.
     fn bind(&self, mut address: impl FnMut(u64, Fill) -> Result<u64>) -> Result<Args> {
         self.args.iter().try_fold(Args::default(), |args, argument| match argument {
-            Argument::Scalar(bytes) => Ok(args.with_bytes(bytes)),
+            Argument::Scalar { bytes, .. } => Ok(args.with_bytes(bytes)),
             Argument::Buffer { size, fill } => Ok(args.with(address(*size, *fill)?)),
         })
     }
@@ -146,7 +154,18 @@ impl Params for UserKernel {
 
     fn check(&self, context: &Context) -> Result<()> {
         let kernel = context.kernel_from_file(&self.file, &self.entry)?;
-        Ok(kernel.check_args(&self.bind(|_, _| Ok(0))?)?)
+        kernel.check_args(&self.bind(|_, _| Ok(0))?)?;
+        for (index, argument) in self.args.iter().enumerate() {
+            let given = matches!(argument, Argument::Scalar { is_float: true, .. });
+            let [wanted, found] = [!given, given]
+                .map(|float| if float { "a float" } else { "an integer or a pointer" });
+            ensure!(
+                kernel.takes_float(index).is_none_or(|wanted| wanted == given),
+                "the kernel's argument {} is {wanted}, and `args` gives {found}",
+                index + 1
+            );
+        }
+        Ok(())
     }
 
     fn free_shape(&self) -> Option<Shape> {

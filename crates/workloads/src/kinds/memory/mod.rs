@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use settings::{Bytes, Keys, Positive, Setting, Value, Within, choice, units};
 use testbench::Context;
+use testbench::Error::Unfit;
 
 use super::{Params, Site};
 use crate::gpu::{GpuWork, Shape};
@@ -102,11 +103,11 @@ impl Memory {
         let slots = if self.pattern == Pattern::Hotspot { self.hot } else { size } / slot_bytes;
         anyhow::ensure!(
             slots > 0 && size >= slot_bytes,
-            "one tile takes {slot_bytes} bytes, which is more than `size` or `hot`"
+            Unfit(format!("one tile takes {slot_bytes} bytes, which is more than `size` or `hot`"))
         );
         anyhow::ensure!(
             slots * slot_bytes <= size,
-            "`hot` is more than `size`, which is {size} bytes"
+            Unfit(format!("`hot` is more than `size`, which is {size} bytes"))
         );
         let visits =
             self.accesses.map_or(size / slot_bytes, |accesses| accesses.div_ceil(self.tile));
