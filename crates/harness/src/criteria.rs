@@ -45,18 +45,24 @@ impl Default for Median {
     }
 }
 
-impl Median {
-    /// Short work goes on until its p99 can be trusted, if that takes no longer than this.
-    const FOR_THE_TAIL: Nanos = Nanos::millis(25);
-}
-
 impl Criterion for Median {
     fn is_met(&self, progress: &Progress) -> bool {
         let has_tail = !analysis::too_few(progress.times.len() as u64, 0.99);
-        (has_tail || progress.spent >= Self::FOR_THE_TAIL) && self.is_met_in_race(progress)
+        (has_tail || progress.spent >= Self::FOR_THE_TAIL) && self.is_tight(progress)
     }
 
-    fn is_met_in_race(&self, Progress { times, resolution, .. }: &Progress) -> bool {
+    fn is_met_in_race(&self, progress: &Progress) -> bool {
+        progress.times.len() >= Self::FOR_A_TIE || self.is_tight(progress)
+    }
+}
+
+impl Median {
+    /// Short work goes on until its p99 can be trusted, if that takes no longer than this.
+    const FOR_THE_TAIL: Nanos = Nanos::millis(25);
+    /// Geometries that this many samples cannot tell apart are tied.
+    const FOR_A_TIE: usize = 256;
+
+    fn is_tight(self, Progress { times, resolution, .. }: &Progress) -> bool {
         median::interval(times).is_some_and(|(low, high)| {
             (high - low).0 as f64 <= 2.0 * (self.precision * low.0 as f64).max(resolution.0 as f64)
         })

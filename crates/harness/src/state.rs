@@ -211,9 +211,16 @@ impl<'a> State<'a> {
             return Ok(IndexMap::new());
         }
         let counted = self.meter()?.guarded(MOST_PASSES, |rig, stream| rig.count(work, stream))?;
-        Ok(counted
-            .inspect_err(|cause| self.store.warn(format!("there are no counters: {cause}")))
-            .unwrap_or_default())
+        let warn = |cause: &String| self.store.warn(format!("there are no counters: {cause}"));
+        let mut counters = counted.inspect_err(warn).unwrap_or_default();
+        for (name, _) in
+            counters.extract_if(.., |name, rate| name.ends_with("hit_rate") && *rate > 100.0)
+        {
+            self.store.warn(format!(
+                "an impossible {name} is left out: hits and accesses are counted in separate launches, whose traffic differed"
+            ));
+        }
+        Ok(counters)
     }
 
     /// Measures `work` by the host's clock.

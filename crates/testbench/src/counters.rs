@@ -7,19 +7,17 @@ use cudarc::cupti::sys::{self, CUpti_ProfilerRange as Range, CUptiResult};
 
 use crate::{CallError, Context, Error, Outcome, Result, safe};
 
-/// What is counted. NVIDIA's own L2 hit rate divides one pass's hits by another's total, and so
-/// exceeds 100% for a kernel whose traffic varies. Hits over hits and misses cannot.
-const METRICS: [&CStr; 6] = [
-    c"l1tex__t_sector_hit_rate.pct",
-    c"lts__t_sectors_lookup_hit.sum",
-    c"lts__t_sectors_lookup_miss.sum",
-    c"smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.pct",
-    c"smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct",
-    c"dram__throughput.avg.pct_of_peak_sustained_elapsed",
+/// Jostle's name for each metric, and NVIDIA's. All are percentages.
+const METRICS: [(&str, &CStr); 5] = [
+    ("l1_hit_rate", c"l1tex__t_sector_hit_rate.pct"),
+    ("l2_hit_rate", c"lts__t_sector_hit_rate.pct"),
+    ("load_efficiency", c"smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.pct"),
+    ("store_efficiency", c"smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct"),
+    ("dram_throughput", c"dram__throughput.avg.pct_of_peak_sustained_elapsed"),
 ];
 
 /// Percentages, by name.
-pub type Rates = [(&'static str, f64); 5];
+pub type Rates = [(&'static str, f64); METRICS.len()];
 
 /// Enough to tell one kernel from several.
 const MOST_RANGES: usize = 2;
@@ -67,7 +65,7 @@ pub fn available() -> Result<()> {
 }
 
 fn names() -> [*const c_char; METRICS.len()] {
-    METRICS.map(CStr::as_ptr)
+    METRICS.map(|(_, name)| name.as_ptr())
 }
 
 /// What CUPTI needs to count on one chip. It does nothing to a context between uses.
@@ -143,14 +141,7 @@ impl Counters {
                 pMetricValues: values.as_mut_ptr(),
             })
         }?;
-        let [l1, hits, misses, loads, stores, dram] = values;
-        Ok([
-            ("l1_hit_rate", l1),
-            ("l2_hit_rate", 100.0 * hits / (hits + misses)),
-            ("load_efficiency", loads),
-            ("store_efficiency", stores),
-            ("dram_throughput", dram),
-        ])
+        Ok(std::array::from_fn(|metric| (METRICS[metric].0, values[metric])))
     }
 }
 

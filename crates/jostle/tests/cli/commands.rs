@@ -63,6 +63,14 @@ fn a_folder_that_holds_anything_is_never_overwritten() {
 }
 
 #[test]
+fn any_point_of_a_sweep_can_be_picked_though_keys_for_the_others_are_then_idle() {
+    let lab = no_gpu();
+    lab.call("jostle check sharing --set sharing=streams").expect(0);
+    lab.call("jostle check sharing --set sharing=streams --set service.hot=1KiB")
+        .expect_error(2, &["has no effect"]);
+}
+
+#[test]
 fn the_example_files_are_valid() {
     let lab = no_gpu();
     for example in ["kernel/saxpy.toml", "pytorch/sharing.toml"] {

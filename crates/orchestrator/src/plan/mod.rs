@@ -56,8 +56,12 @@ impl Plan {
     fn read(source: &Source, overrides: &[String]) -> settings::Result<Self> {
         let mut document = Document::parse(&source.text)?;
         let mut sweep = Sweep::read(&document)?;
+        // The options that do not pick a point of the sweep.
+        let mut plain = Vec::new();
         for option in overrides {
-            sweep.remove(&document.set_option(option)?);
+            if !sweep.remove(&document.set_option(option)?) {
+                plain.push(option.clone());
+            }
         }
 
         let (mut points, mut plans, mut tasks) = (Vec::new(), Vec::new(), 0);
@@ -98,7 +102,11 @@ impl Plan {
                 .get_or_insert_with(|| inactive.clone())
                 .retain(|key, _| inactive.contains_key(key));
         }
-        if let Some(inactive) = always_inactive.unwrap_or_default().values().next() {
+        // A key may be there for the points that were not picked.
+        let is_for_others = || plain.len() < overrides.len() && Self::read(source, &plain).is_ok();
+        if let Some(inactive) =
+            always_inactive.unwrap_or_default().values().next().filter(|_| !is_for_others())
+        {
             return Err(inactive.error());
         }
         if plans.iter().all(|plan| plan.tasks.is_empty()) {

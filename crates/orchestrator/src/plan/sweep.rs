@@ -38,9 +38,9 @@ impl Sweep {
         Ok(Self { axes, at: sweep.key_at.clone() })
     }
 
-    /// A key that is set on the command line is no longer swept.
-    pub(super) fn remove(&mut self, key: &str) {
-        self.axes.shift_remove(key);
+    /// A key that is set on the command line is no longer swept. True if it was.
+    pub(super) fn remove(&mut self, key: &str) -> bool {
+        self.axes.shift_remove(key).is_some()
     }
 
     /// The document as it reads at each point. The last key varies fastest.

@@ -84,8 +84,7 @@ fn best(rows: &[&Row]) -> Option<String> {
         others => format!(", tied with {others} others"),
     };
     let unsettled = winners[0].headline().is_some_and(|own| !own.converged);
-    let ties =
-        ties + if unsettled { ", though the search ended before its median was tight" } else { "" };
+    let ties = ties + if unsettled { ", though the search was cut short" } else { "" };
     let reference = rows.iter().find(|row| row.candidate.is_some_and(|own| own.reference));
     let against = reference.and_then(|row| {
         let ratio = number(time(row)?.0 as f64 / least.0.max(1) as f64);
