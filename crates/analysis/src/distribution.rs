@@ -33,6 +33,11 @@ pub struct Distribution {
     /// Statistics that would be higher, or might be, had every job finished.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lower_bound: Vec<Statistic>,
+    /// For plots: values from the least to the greatest, each with the share of samples that reach it.
+    #[serde(skip)]
+    pub tail: Vec<(Nanos, f64)>,
+    #[serde(skip)]
+    pub quartiles: [Nanos; 2],
 }
 
 impl Distribution {
@@ -62,7 +67,7 @@ pub fn too_few(count: u64, quantile: f64) -> bool {
 
 /// The histograms round to within 0.01%, so the extremes and the sum are kept beside them.
 #[derive(Clone, Default)]
-pub(crate) struct Samples {
+pub struct Samples {
     /// The sizes of the negative samples, then the rest. Each is made when first needed.
     halves: [Option<Histogram<u64>>; 2],
     range: Option<(Nanos, Nanos)>,
@@ -74,7 +79,7 @@ fn histogram(half: &mut Option<Histogram<u64>>) -> &mut Histogram<u64> {
 }
 
 impl Samples {
-    pub(crate) fn add(&mut self, sample: Nanos) {
+    pub fn add(&mut self, sample: Nanos) {
         self.add_many(sample, 1);
     }
 
@@ -110,35 +115,36 @@ impl Samples {
         self.range.map(|(_, max)| max)
     }
 
-    fn counts(&self) -> [u64; 2] {
-        self.halves.each_ref().map(|half| half.as_ref().map_or(0, Histogram::len))
-    }
-
-    /// The `rank`th smallest, counting from 1.
-    fn at_rank(&self, rank: u64) -> i64 {
-        let [negatives, _] = self.counts();
-        let (half, rank, sign) = if rank <= negatives {
-            (0, negatives + 1 - rank, -1)
-        } else {
-            (1, rank - negatives, 1)
+    /// Each value that was seen, from the least up, and the count of samples up to and with it.
+    fn ascending(&self, (min, max): (Nanos, Nanos)) -> Vec<(Nanos, u64)> {
+        let values = |half: usize, sign: i64| {
+            self.halves[half].iter().flat_map(move |half| {
+                let value =
+                    move |size| Nanos(sign * half.median_equivalent(size) as i64).clamp(min, max);
+                half.iter_recorded()
+                    .map(move |step| (value(step.value_iterated_to()), step.count_at_value()))
+            })
         };
-        let half = self.halves[half].as_ref().expect("the rank is within the count");
-        sign * half
-            .median_equivalent(half.value_at_quantile((rank as f64 - 0.5) / half.len() as f64))
-            as i64
+        let (negatives, mut count) = (values(0, -1).collect::<Vec<_>>(), 0);
+        let counted = negatives.into_iter().rev().chain(values(1, 1)).map(|(value, times)| {
+            count += times;
+            (value, count)
+        });
+        counted.collect()
     }
 
     /// Percentiles are by nearest rank.
     pub(crate) fn distribution(&self) -> Distribution {
         let Some((min, max)) = self.range else { return Distribution::default() };
-        let count: u64 = self.counts().iter().sum();
-        let percentile = |&(statistic, thousandths): &(Statistic, u64)| match (count * thousandths)
-            .div_ceil(1000)
-        {
-            1 => (statistic, min),
-            rank if rank == count => (statistic, max),
-            rank => (statistic, Nanos(self.at_rank(rank)).clamp(min, max)),
+        let ascending = self.ascending((min, max));
+        let count = ascending.last().map_or(0, |&(_, count)| count);
+        let at = |thousandths: u64| match (count * thousandths).div_ceil(1000) {
+            1 => min,
+            rank if rank == count => max,
+            rank => ascending[ascending.partition_point(|&(_, count)| count < rank)].0,
         };
+        let percentile =
+            |&(statistic, thousandths): &(Statistic, u64)| (statistic, at(thousandths));
         let ends = [
             (Statistic::Max, max),
             (Statistic::Mean, Nanos((self.sum / i128::from(count)) as i64)),
@@ -154,13 +160,32 @@ impl Samples {
                 .collect(),
             too_few: unsure.map(|&(statistic, _)| statistic).collect(),
             lower_bound: Vec::new(),
+            tail: tail(&ascending, (min, max)),
+            quartiles: [at(250), at(750)],
         }
     }
 
     /// `None` if there are no samples.
-    pub(crate) fn if_any(&self) -> Option<Distribution> {
+    pub fn if_any(&self) -> Option<Distribution> {
         self.range.map(|_| self.distribution())
     }
+}
+
+/// Keeps the steps that show on log axes, and the last.
+fn tail(ascending: &[(Nanos, u64)], (min, max): (Nanos, Nanos)) -> Vec<(Nanos, f64)> {
+    let (mut tail, mut below, count) =
+        (vec![(min, 1.0)], 0, ascending.last().map_or(0, |&(_, count)| count));
+    for &(value, with) in ascending {
+        let ((last_value, last_share), share) =
+            (tail[tail.len() - 1], (count - below) as f64 / count as f64);
+        if with == count {
+            tail.push((max, share));
+        } else if share < 0.93 * last_share || value - last_value > Nanos(last_value.0.abs() / 20) {
+            tail.push((value, share));
+        }
+        below = with;
+    }
+    tail
 }
 
 #[cfg(test)]
@@ -197,6 +222,21 @@ mod tests {
             );
             assert_eq!(found.get(Mean), Some(Nanos(values.iter().sum::<i64>() / 20_000)));
         }
+    }
+
+    #[test]
+    fn the_tail_is_short_and_ends_on_the_worst_sample() {
+        let found = samples((1..100_000).chain([7_777_777])).distribution();
+        assert_eq!(
+            (found.tail[0], found.tail.last()),
+            ((Nanos(1), 1.0), Some(&(Nanos(7_777_777), 1e-5)))
+        );
+        assert!(found.tail.len() < 400 && found.tail.is_sorted_by(|a, b| a.0 <= b.0 && a.1 >= b.1));
+        let (value, share) = found.tail[found.tail.partition_point(|&(_, share)| share > 0.5)];
+        assert!(
+            (value.0 as f64 / 1e5 + share - 1.0).abs() < 1e-3
+                && found.quartiles[0].0.abs_diff(25_000) < 3
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! From a run folder's records to its summary and verdicts. Nothing here touches a GPU.
 
+pub mod compare;
 mod distribution;
 mod expectations;
 mod jobs;
@@ -8,6 +9,7 @@ mod point;
 mod summary;
 mod task;
 mod telemetry;
+pub mod trace;
 mod turns;
 mod warnings;
 
@@ -16,13 +18,13 @@ use itertools::Itertools;
 use model::run::{FORMAT, Run};
 use records::RunFolder;
 
-pub use distribution::{Distribution, Statistic, too_few};
+pub use distribution::{Distribution, Samples, Statistic, too_few};
 pub use summary::{
     JobSummary, Measured, PointSummary, Slowdown, Summary, TaskSummary, TurnSummary, Verdict,
     Warning,
 };
 pub use telemetry::{Spread, Telemetry};
-pub use warnings::{disturbance, foreign_settings};
+pub use warnings::{cut_tables, disturbance, foreign_settings};
 
 /// Summarises whatever the folder holds, even if its run was killed.
 pub fn summarise(run: &Run, folder: &RunFolder) -> Result<Summary> {
@@ -37,7 +39,7 @@ pub fn summarise(run: &Run, folder: &RunFolder) -> Result<Summary> {
         format: FORMAT,
         status: run.status,
         error: run.error.clone(),
-        warnings: warnings::find(run, &points),
+        warnings: warnings::find(run, folder, &points),
         expectations: run
             .experiment
             .expectations

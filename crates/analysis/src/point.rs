@@ -8,6 +8,7 @@ use records::RunFolder;
 
 use crate::distribution::Samples;
 use crate::task::Tally;
+use crate::trace::TaskRecords;
 use crate::{Measured, PointSummary, telemetry, turns};
 
 /// `trials` are the point's own, with their numbers in the run.
@@ -26,7 +27,7 @@ pub(crate) fn summarise(
         let clock_error_ns =
             of_repeat.filter_map(|&(number, trial)| clock_error(folder, number, trial).transpose());
         let clock_error_ns = clock_error_ns.collect::<Result<Vec<_>>>()?.into_iter().max();
-        let switches = switches(folder, number, trial)?;
+        let switches = switches(folder, number, trial, 1)?.remove(0);
         pooled.clock_error_ns = pooled.clock_error_ns.max(clock_error_ns);
         all_switches.merge(&switches);
         repeats.push(Measured {
@@ -89,20 +90,37 @@ fn clock_error(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Optio
     Ok(trial.clocks.values().map(|clock| clock.error_until(until)).max())
 }
 
-fn switches(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Samples> {
-    let (mut monitors, mut threshold, mut end) = (Vec::new(), Nanos::ZERO, GpuTime(u64::MAX));
+/// Those of each of `sections` equal parts of the trial.
+pub(crate) fn switches(
+    folder: &RunFolder,
+    number: usize,
+    trial: &Trial,
+    sections: usize,
+) -> Result<Vec<Samples>> {
+    let (mut monitors, mut threshold, mut start, mut end) =
+        (Vec::new(), Nanos::ZERO, GpuTime(0), GpuTime(u64::MAX));
     for index in turns::switching_monitors(trial).unwrap_or_default() {
-        let (task, mut rows) = (&trial.tasks[index], Vec::new());
-        folder.read(number, index, |row: IntervalRow| rows.push(row))?;
+        let records @ TaskRecords { task, clock, .. } =
+            TaskRecords::new(folder, number, trial, index)?;
         // A missing interval would pass for part of a switch, so stop at the first.
-        let whole = rows.iter().zip(0..).take_while(|(row, place)| row.index == *place).count();
-        rows.truncate(whole);
-        end = end.min(rows.last().map_or(GpuTime(0), |row| row.end));
-        if let Some((outcome, clock)) = task.outcome.zip(trial.clock(task)) {
-            end = end.min(clock.to_gpu(outcome.ended));
-        }
+        let rows = || {
+            anyhow::Ok(
+                records
+                    .rows::<IntervalRow>()?
+                    .zip(0..)
+                    .map_while(|(row, place)| (row.index == place).then_some(row)),
+            )
+        };
+        let last = rows()?.last().map_or(GpuTime(0), |row| row.end);
+        start = clock.to_gpu(trial.start);
+        end = end.min(task.outcome.map_or(last, |outcome| last.min(clock.to_gpu(outcome.ended))));
         threshold = threshold.max(task.facts.threshold_ns.unwrap_or_default());
-        monitors.push(rows);
+        monitors.push(rows()?);
     }
-    Ok(turns::switches(&monitors, threshold, end))
+    let (mut samples, each) =
+        (vec![Samples::default(); sections], (end - start).unsigned() / sections as u64 + 1);
+    turns::switches(monitors, threshold, end, |at, switch| {
+        samples[((at - start).unsigned() / each) as usize].add(switch);
+    });
+    Ok(samples)
 }

@@ -82,6 +82,8 @@ pub struct TaskSummary {
     pub on_gpu: bool,
     #[serde(skip)]
     pub open_ended: bool,
+    #[serde(skip)]
+    pub victim: bool,
     pub dropped_records: u64,
     /// Its records are all there: none was dropped, and its process was not lost.
     #[serde(skip)]

@@ -1,12 +1,13 @@
 //! One task's records in one or more trials, and how it compares with its solo run.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use model::rows::{IntervalRow, JobRow, PageRow};
 use model::run::{TaskRun, Trial};
 use model::{GpuTime, HostTime, Nanos};
 use records::RunFolder;
 
 use crate::jobs::JobTally;
+use crate::trace::TaskRecords;
 use crate::turns::{PageIntervals, TurnTally};
 use crate::{Slowdown, Statistic, TaskSummary};
 
@@ -21,37 +22,60 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
+    /// Hands `section` each row's time, for the tally that it belongs in. Returns how many rows
+    /// there were, and the time of the last.
+    fn fill(
+        records: &TaskRecords,
+        tallies: &mut [Self],
+        section: impl Fn(HostTime) -> usize,
+    ) -> Result<(u64, HostTime)> {
+        let (TaskRecords { task, clock, .. }, end) = (*records, end_of(records));
+        let mut last_seen = HostTime(0);
+        let job_rows = records.read(|row: JobRow| {
+            tallies[section(row.done)].jobs.add(&row, task, clock);
+            last_seen = last_seen.max(row.done);
+        })?;
+        tallies.iter_mut().for_each(|tally| tally.jobs.close());
+        let mut add = |row: IntervalRow| {
+            let time = clock.to_host(row.end);
+            tallies[section(time)].turns.add(row, end);
+            last_seen = last_seen.max(time);
+        };
+        let interval_rows = records.read(&mut add)?;
+        let mut pages = PageIntervals::new(task.facts.threshold_ns.unwrap_or_default());
+        let page_rows =
+            records.read(|row: PageRow| pages.add(&row, clock).into_iter().for_each(&mut add))?;
+        pages.close().into_iter().for_each(add);
+        Ok((job_rows + interval_rows + page_rows, last_seen))
+    }
+
+    /// Its time cut into `count` equal parts. None, if it is not known when it ended.
+    pub(crate) fn read_sections(records: &TaskRecords, count: usize) -> Result<Vec<Self>> {
+        let Some(outcome) = records.task.outcome else { return Ok(Vec::new()) };
+        let from = records.trial.start + records.task.release_ns;
+        let window = ((outcome.ended - from) / count as i64).max(Nanos(1));
+        let mut tallies = vec![Self { window, ..Self::default() }; count];
+        Self::fill(records, &mut tallies, |time| {
+            (((time - from).unsigned() / window.unsigned()) as usize).min(count - 1)
+        })?;
+        Ok(tallies)
+    }
+
     pub(crate) fn read(
         folder: &RunFolder,
         number: usize,
         trial: &Trial,
         index: usize,
     ) -> Result<Self> {
-        let task = &trial.tasks[index];
-        let clock = trial
-            .clock(task)
-            .with_context(|| format!("run.json has no clock for `{}`", task.name))?;
-        let end = task.outcome.map_or(GpuTime(u64::MAX), |outcome| clock.to_gpu(outcome.ended));
-        let (mut tally, mut last_seen) = (Self::default(), HostTime(0));
-        let job_rows = folder.read(number, index, |row: JobRow| {
-            tally.jobs.add(&row, task, clock);
-            last_seen = last_seen.max(row.done);
-        })?;
-        tally.jobs.close();
-        let interval_rows = folder.read(number, index, |row: IntervalRow| {
-            tally.turns.add(row, end);
-            last_seen = last_seen.max(clock.to_host(row.end));
-        })?;
-        let mut pages = PageIntervals::new(task.facts.threshold_ns.unwrap_or_default());
-        let page_rows = folder.read(number, index, |row: PageRow| {
-            pages.add(&row, clock).into_iter().for_each(|interval| tally.turns.add(interval, end));
-        })?;
-        pages.close().into_iter().for_each(|interval| tally.turns.add(interval, end));
+        let records @ TaskRecords { task, clock, .. } =
+            TaskRecords::new(folder, number, trial, index)?;
+        let (mut tally, end) = (Self::default(), end_of(&records));
+        let (rows, last_seen) = Self::fill(&records, std::slice::from_mut(&mut tally), |_| 0)?;
 
         let written = task
             .outcome
             .map_or(0, |outcome| outcome.job_rows + outcome.interval_rows + outcome.page_rows);
-        let unreadable = written.saturating_sub(job_rows + interval_rows + page_rows);
+        let unreadable = written.saturating_sub(rows);
         // Rates are taken over the time that the surviving records cover.
         let ended =
             task.outcome.filter(|_| unreadable == 0).map_or(last_seen, |outcome| outcome.ended);
@@ -77,6 +101,7 @@ impl Tally {
             group: task.group.clone(),
             kind: task.kind.clone(),
             open_ended: task.open_ended,
+            victim: task.victim,
             on_gpu: task.facts.gpu.is_some(),
             dropped_records: self.dropped,
             whole: self.dropped == 0 && !self.lost,
@@ -96,6 +121,10 @@ impl Tally {
         summary.slowdown = summary.alone.as_deref().map(|alone| slowdown(&summary, alone));
         summary
     }
+}
+
+fn end_of(TaskRecords { task, clock, .. }: &TaskRecords) -> GpuTime {
+    task.outcome.map_or(GpuTime(u64::MAX), |outcome| clock.to_gpu(outcome.ended))
 }
 
 fn ratio(over: f64, under: f64) -> Option<f64> {

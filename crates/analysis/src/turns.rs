@@ -146,15 +146,19 @@ pub(crate) fn switching_monitors(trial: &Trial) -> Option<Vec<usize>> {
 ///
 /// A monitor cannot see another's turn that is within its `threshold`. The two intervals then overlap
 /// by that turn, and there is no last stamp to measure from.
-pub(crate) fn switches(monitors: &[Vec<IntervalRow>], threshold: Nanos, end: GpuTime) -> Samples {
+pub(crate) fn switches(
+    monitors: Vec<impl IntoIterator<Item = IntervalRow>>,
+    threshold: Nanos,
+    end: GpuTime,
+    mut take: impl FnMut(GpuTime, Nanos),
+) {
     let mut turns = monitors
-        .iter()
+        .into_iter()
         .enumerate()
-        .map(|(monitor, rows)| rows.iter().map(move |row| (monitor, row)))
+        .map(|(monitor, rows)| rows.into_iter().map(move |row| (monitor, row)))
         .kmerge_by(|a, b| a.1.start < b.1.start)
         .take_while(|(_, row)| row.start <= end);
-    let mut samples = Samples::default();
-    let Some((mut from, mut before)) = turns.next() else { return samples };
+    let Some((mut from, mut before)) = turns.next() else { return };
     for (to, after) in turns {
         let switch = after.start - before.end;
         let counts = match switch < Nanos::ZERO {
@@ -163,18 +167,23 @@ pub(crate) fn switches(monitors: &[Vec<IntervalRow>], threshold: Nanos, end: Gpu
             false => !(before.last || after.first),
         };
         if from != to && counts {
-            samples.add(switch);
+            take(after.start, switch);
         }
         if after.end >= before.end {
             (from, before) = (to, after);
         }
     }
-    samples
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn switches(monitors: &[Vec<IntervalRow>], threshold: Nanos, end: GpuTime) -> Samples {
+        let mut samples = Samples::default();
+        super::switches(monitors.to_vec(), threshold, end, |_, switch| samples.add(switch));
+        samples
+    }
     use crate::Statistic::*;
 
     fn job(intervals: &[(u64, u64)]) -> Vec<IntervalRow> {

@@ -7,6 +7,8 @@ use model::Nanos;
 use model::facts::GpuFacts;
 use model::run::{Run, TaskRun, Tenancy, Trial};
 
+use records::RunFolder;
+
 use crate::{PointSummary, Statistic, TaskSummary, Telemetry, Warning};
 
 /// A lone kernel that waits longer than this has lost the GPU to someone.
@@ -16,7 +18,7 @@ type Found = (&'static str, String);
 /// A finding, with the task that it is about if there is one.
 type About<'a> = (Option<&'a str>, Found);
 
-pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
+pub(crate) fn find(run: &Run, folder: &RunFolder, points: &[PointSummary]) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let mut warn = |code, point: &PointSummary, message: String| {
         let place = if point.params.0.is_empty() {
@@ -55,7 +57,19 @@ pub(crate) fn find(run: &Run, points: &[PointSummary]) -> Vec<Warning> {
         }
     }
     let changed = run.devices.iter().filter_map(foreign_settings);
-    changed.map(|message| Warning { code: "settings_changed", message }).chain(warnings).collect()
+    let changed = changed.map(|message| Warning { code: "settings_changed", message });
+    let ended = run.trials.iter().positions(|trial| trial.complete);
+    let cut = cut_tables(folder, ended).map(|message| Warning { code: "cut_file", message });
+    changed.chain(cut).chain(warnings).collect()
+}
+
+/// What to say if any table of these trials ends early.
+pub fn cut_tables(folder: &RunFolder, trials: impl Iterator<Item = usize>) -> Option<String> {
+    let cut = trials.flat_map(|trial| folder.cut_tables(trial)).collect_vec();
+    let more = if cut.len() > 3 { format!(" and {} more", cut.len() - 3) } else { String::new() };
+    (!cut.is_empty()).then(|| {
+        format!("rows are missing from the end of {}{more}", cut.iter().take(3).join(", "))
+    })
 }
 
 /// What to say if another run had changed a GPU's settings.

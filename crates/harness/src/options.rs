@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use model::Nanos;
-use settings::units::duration;
+use settings::units::{duration, percent};
 
 use crate::BadInput;
 use crate::criteria::{Count, Criterion, Deviation, Entropy, Median};
@@ -60,10 +60,6 @@ fn up_to(most: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
         let number = text.parse().ok().filter(|number| (0.0..=most).contains(number));
         number.ok_or(format!("expected a number from 0 to {most}"))
     }
-}
-
-fn percent(text: &str) -> Result<f64, String> {
-    up_to(100.0)(text.trim_end_matches('%').trim()).map(|percent| percent / 100.0)
 }
 
 fn positive(text: &str) -> Result<Nanos, String> {

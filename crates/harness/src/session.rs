@@ -83,6 +83,7 @@ pub struct Session {
 impl Session {
     /// Starts a result in an empty folder. Catch `signals` first.
     pub fn new(folder: &RunFolder, name: &str, signals: Signals, rescue: Rescue) -> Result<Self> {
+        let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
         let bench = Bench {
             format: FORMAT,
             status: Status::Running,
@@ -90,10 +91,8 @@ impl Session {
             jostle: env!("CARGO_PKG_VERSION").into(),
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             name: name.into(),
-            arguments: std::env::args_os()
-                .skip(1)
-                .map(|word| word.to_string_lossy().into())
-                .collect(),
+            program: words.next().unwrap_or_default(),
+            arguments: words.collect(),
             beside: None,
             machine: testbench::host::machine()?,
             devices: Vec::new(),

@@ -1,11 +1,16 @@
 //! How a program ends: its exit status, and the one place where errors are printed.
 
-use std::io::{ErrorKind, Write};
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use harness::BadInput;
 use orchestrator::PlanError;
 
+/// In place of a file's name.
+pub(crate) const STDOUT: &str = "-";
 const SIGPIPE: u8 = 13;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,6 +32,23 @@ pub fn print(text: &str) -> std::io::Result<()> {
     stdout.flush()
 }
 
+/// Writes to a file, or to standard output.
+pub(crate) fn write_to(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let write = || {
+        let sink: Box<dyn Write> = if path == STDOUT {
+            Box::new(std::io::stdout())
+        } else {
+            Box::new(File::create(path)?)
+        };
+        let mut sink = BufWriter::with_capacity(1 << 16, sink);
+        write(&mut sink).and_then(|()| Ok(sink.flush()?))
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
 /// Writes a line to standard error, if there is one to write to.
 pub fn note(line: &str) {
     let _ = writeln!(std::io::stderr(), "{line}");
@@ -37,13 +59,7 @@ pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
         Ok(Exit::Done) => 0,
         Ok(Exit::ExpectationFailed) => 3,
         Ok(Exit::Signal(signal)) => 128 + signal,
-        Err(error)
-            if error
-                .downcast_ref()
-                .is_some_and(|io: &std::io::Error| io.kind() == ErrorKind::BrokenPipe) =>
-        {
-            128 + SIGPIPE
-        }
+        Err(error) if report::is_broken_pipe(&error) => 128 + SIGPIPE,
         Err(error) => {
             note(&format!("error: {}", report::printable(&format!("{error:#}"))));
             let is_usage =

@@ -17,7 +17,9 @@ pub struct Bench {
     pub jostle: String,
     pub started: String,
     pub name: String,
-    /// The command line, without the program.
+    /// The command line.
+    #[serde(default)]
+    pub program: String,
     pub arguments: Vec<String>,
     /// The experiment whose tasks ran beside each measurement, and how they shared the GPU.
     pub beside: Option<String>,

@@ -161,6 +161,17 @@ pub enum ClockLock {
     Mhz(u32),
 }
 
+impl ClockLock {
+    /// As `--lock-clocks` takes it.
+    pub fn option(self) -> String {
+        match self {
+            Self::Base => "base".into(),
+            Self::Max => "max".into(),
+            Self::Mhz(mhz) => mhz.to_string(),
+        }
+    }
+}
+
 impl FromStr for ClockLock {
     type Err = &'static str;
 

@@ -120,6 +120,32 @@ impl RunFolder {
         stream::read(&self.table_path::<R>(trial, task), take)
     }
 
+    /// The rows of a task's table, up to any that cannot be read.
+    pub fn rows<R: Row>(
+        &self,
+        trial: usize,
+        task: usize,
+    ) -> Result<impl Iterator<Item = R> + use<R>> {
+        Ok(stream::batches(self.table_path::<R>(trial, task))?.map_while(Result::ok).flatten())
+    }
+
+    /// The tables of a trial that end early, by their paths within the folder.
+    pub fn cut_tables(&self, trial: usize) -> Vec<String> {
+        let paths = fs::read_dir(self.trial_path(trial))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let cut = paths.filter(|path| {
+            path.extension().is_some_and(|ending| ending == "arrows") && !stream::is_whole(path)
+        });
+        let mut names: Vec<_> = cut
+            .map(|path| path.strip_prefix(&self.0).unwrap_or(&path).display().to_string())
+            .collect();
+        names.sort();
+        names
+    }
+
     /// Hands `take` the harness's samples. Each process that measured wrote a table of its own.
     pub fn read_samples(&self, mut take: impl FnMut(SampleRow)) -> Result<()> {
         (0..self.trials()).try_for_each(|part| self.read(part, 0, &mut take).map(drop))
@@ -173,10 +199,17 @@ impl RunFolder {
         self.save("summary.json", summary)
     }
 
-    /// Replaces the file in one step, so that a kill leaves the old or the new.
+    pub fn save_report(&self, html: &str) -> Result<()> {
+        self.save_text("report.html", html)
+    }
+
     fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.save_text(name, &(serde_json::to_string_pretty(value)? + "\n"))
+    }
+
+    /// Replaces the file in one step, so that a kill leaves the old or the new.
+    fn save_text(&self, name: &str, text: &str) -> Result<()> {
         let (path, draft) = (self.0.join(name), self.0.join(format!(".{name}.new")));
-        let text = serde_json::to_string_pretty(value)? + "\n";
         fs::write(&draft, text)
             .and_then(|()| fs::rename(&draft, &path))
             .inspect_err(|_| drop(fs::remove_file(&draft)))

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{BufWriter, ErrorKind};
 use std::marker::PhantomData;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -100,21 +101,35 @@ impl TaskWriter {
     }
 }
 
-/// Hands `take` each row up to the first damage, a batch at a time, and returns how many there were.
-pub(crate) fn read<R: Row>(path: &Path, mut take: impl FnMut(R)) -> Result<u64> {
-    let context = || format!("cannot read {}", path.display());
-    let file = match File::open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(0),
-        file => file.with_context(context)?,
+/// The rows up to the first damage, a batch at a time.
+pub(crate) fn batches<R: Row>(path: PathBuf) -> Result<impl Iterator<Item = Result<Vec<R>>>> {
+    let file = match File::open(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        file => Some(file.with_context(|| format!("cannot read {}", path.display()))?),
     };
-    let mut count = 0;
-    for batch in
-        StreamReader::try_new_buffered(file, None).into_iter().flatten().map_while(Result::ok)
-    {
-        count += batch.num_rows() as u64;
-        R::from_batch(&batch).with_context(context)?.into_iter().for_each(&mut take);
-    }
-    Ok(count)
+    let batches = file.and_then(|file| StreamReader::try_new_buffered(file, None).ok());
+    let rows = move |batch| {
+        R::from_batch(&batch).with_context(|| format!("cannot read {}", path.display()))
+    };
+    Ok(batches.into_iter().flatten().map_while(Result::ok).map(rows))
+}
+
+/// Hands `take` each of them, and returns how many there were.
+pub(crate) fn read<R: Row>(path: &Path, mut take: impl FnMut(R)) -> Result<u64> {
+    batches(path.into())?.try_fold(0, |count, rows| {
+        let rows = rows?;
+        let count = count + rows.len() as u64;
+        rows.into_iter().for_each(&mut take);
+        Ok(count)
+    })
+}
+
+/// Whether the file ends as a stream that was finished does.
+pub(crate) fn is_whole(path: &Path) -> bool {
+    let mut ending = [0; 8];
+    let read = File::open(path)
+        .and_then(|file| file.read_exact_at(&mut ending, file.metadata()?.len().saturating_sub(8)));
+    read.is_ok() && ending == [0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0]
 }
 
 #[cfg(test)]
@@ -154,6 +169,7 @@ mod tests {
             let mut rows = Vec::new();
             let count = read(&path, |row: JobRow| rows.push(row)).unwrap();
             assert_eq!(rows, (0..count).map(job).collect::<Vec<_>>());
+            assert_eq!(is_whole(&path), length == whole.len());
             counts.push(count);
         }
         counts.dedup();

@@ -11,7 +11,7 @@ use serde_json::Value;
 pub(crate) type Cells = IndexMap<String, String>;
 
 /// A spreadsheet would take text that starts like a formula for one.
-fn text(text: &str) -> String {
+pub(crate) fn text(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
     format!("{}{text}", if is_formula { "'" } else { "" })
 }
@@ -24,14 +24,20 @@ fn flatten(name: String, value: Value, cells: &mut Cells) {
                 .into_iter()
                 .for_each(|(field, value)| flatten(inner(field), value, cells));
         }
+        leaf => cell(&leaf),
+    };
+    cells.insert(name, cell);
+}
+
+pub(crate) fn cell(value: &Value) -> String {
+    match value {
         Value::Null => String::new(),
-        Value::String(own) => text(&own),
+        Value::String(own) => text(own),
         Value::Array(items) if items.iter().all(Value::is_string) => {
             text(&items.iter().filter_map(Value::as_str).join(";"))
         }
         other => other.to_string(),
-    };
-    cells.insert(name, cell);
+    }
 }
 
 pub(crate) fn cells(row: &impl Serialize) -> Result<Cells> {

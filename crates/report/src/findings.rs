@@ -1,6 +1,6 @@
 //! What happened, in sentences.
 
-use analysis::{JobSummary, Measured, Statistic, TaskSummary, Verdict};
+use analysis::{JobSummary, Measured, PointSummary, Statistic, Summary, TaskSummary, Verdict};
 use itertools::Itertools;
 use model::Nanos;
 use model::expect::is_duration;
@@ -8,10 +8,78 @@ use model::facts::GpuFacts;
 use model::facts::SmGrant;
 use model::run::{Run, Status};
 
-use crate::format::{number, percent, statistic};
+use crate::format::{TOO_FEW, number, percent, statistic};
 
 fn device(task: &TaskSummary) -> &'static str {
     if task.on_gpu { "GPU" } else { "CPU" }
+}
+
+pub(crate) fn title(run: &Run) -> String {
+    [Some(&run.experiment.name), run.experiment.description.as_ref()]
+        .into_iter()
+        .flatten()
+        .join(": ")
+}
+
+fn others<'a>(point: &'a Measured, task: &TaskSummary) -> Vec<&'a String> {
+    point
+        .tasks
+        .values()
+        .map(|other| &other.group)
+        .filter(|&group| *group != task.group)
+        .unique()
+        .collect()
+}
+
+/// The one sentence that matters most: the worst slowdown, or else the most misses, or else the longest wait.
+pub(crate) fn headline(summary: &Summary) -> String {
+    let rank = |point: &PointSummary, name: &str, task: &TaskSummary| {
+        let slowed = || {
+            let ratio =
+                task.slowdown.as_ref().map(|own| own.p50.or(own.throughput).unwrap_or(0.0))?;
+            Some((4, ratio, slowdown(name, task, &others(&point.pooled, task))?))
+        };
+        let jobs = task.jobs.as_ref().filter(|_| !task.open_ended);
+        let missed = || {
+            let misses = jobs?.deadline_misses.filter(|&misses| misses > 0)?;
+            Some((3, misses as f64, deadlines(name, jobs?, None)?))
+        };
+        let waited = || {
+            let gap = task
+                .turns
+                .as_ref()
+                .filter(|own| task.jobs.is_none() && own.running_ns > Nanos::ZERO)?
+                .gap_ns
+                .get(Statistic::P50);
+            Some((1, gap.map_or(0.0, Nanos::as_secs), turns(name, task)?))
+        };
+        let took = || {
+            let response = jobs?.response_ns.as_ref();
+            let [median, worst] = [Statistic::P50, Statistic::Max]
+                .map(|which| statistic(response, which).replace(TOO_FEW, ""));
+            let words = format!("The jobs of {name} took {median} (median), and {worst} at worst.");
+            Some((
+                if jobs?.scheduled { 2 } else { 0 },
+                response?.get(Statistic::Max)?.as_secs(),
+                words,
+            ))
+        };
+        slowed().or_else(missed).or_else(waited).or_else(took)
+    };
+    let all = summary.points.iter().flat_map(|point| {
+        point
+            .pooled
+            .tasks
+            .iter()
+            .filter_map(move |(name, task)| Some((point, rank(point, name, task)?)))
+    });
+    match all.max_by(|(_, a), (_, b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))) {
+        Some((point, (.., words))) if point.params.0.is_empty() => words,
+        Some((point, (.., words))) => {
+            format!("{}, where {}.", words.trim_end_matches('.'), point.params)
+        }
+        None => "No job or interval was recorded.".into(),
+    }
 }
 
 pub(crate) fn of_point(point: &Measured) -> Vec<String> {
@@ -19,10 +87,8 @@ pub(crate) fn of_point(point: &Measured) -> Vec<String> {
     let switch =
         point.switch_ns.as_ref().filter(|switch| switch.get(Statistic::Min) >= Some(Nanos::ZERO));
     for (name, task) in &point.tasks {
-        let others =
-            point.tasks.values().map(|other| &other.group).filter(|&group| *group != task.group);
         findings.extend(sms(name, task));
-        findings.extend(slowdown(name, task, &others.unique().collect_vec()));
+        findings.extend(slowdown(name, task, &others(point, task)));
         findings.extend(
             task.jobs.as_ref().and_then(|jobs| deadlines(name, jobs, task.alone.as_deref())),
         );
@@ -42,6 +108,11 @@ pub(crate) fn of_point(point: &Measured) -> Vec<String> {
             statistic(switch, Statistic::P50)
         ));
     }
+    findings.extend(
+        point
+            .clock_error_ns
+            .map(|error| format!("GPU times are on the host's clock to within {error}.")),
+    );
     findings
 }
 
@@ -119,7 +190,17 @@ fn turns(name: &str, task: &TaskSummary) -> Option<String> {
     })
 }
 
-pub(crate) fn of_verdict(verdict: &Verdict, path: &str, run: &Run) -> String {
+pub(crate) fn of_warnings(summary: &Summary) -> impl Iterator<Item = String> {
+    summary.warnings.iter().map(|warning| format!("Warning: {}.", warning.message))
+}
+
+/// Whether each expectation passed, and the words for it.
+pub(crate) fn of_verdicts(run: &Run, summary: &Summary) -> impl Iterator<Item = (bool, String)> {
+    let verdicts = summary.expectations.iter().zip(&run.experiment.expectations);
+    verdicts.map(|(verdict, expected)| (verdict.passed, of_verdict(verdict, &expected.path, run)))
+}
+
+fn of_verdict(verdict: &Verdict, path: &str, run: &Run) -> String {
     let show = |value: f64| match value {
         _ if is_duration(path) => Nanos(value as i64).to_string(),
         _ if value.fract() == 0.0 => value.to_string(),

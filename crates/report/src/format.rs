@@ -1,7 +1,8 @@
 //! How numbers, text and tables are written.
 
 use analysis::{Distribution, Statistic};
-use comfy_table::{CellAlignment, Table, presets};
+use comfy_table::{CellAlignment, presets};
+use serde_json::Value;
 
 pub(crate) const LOWER_BOUND: &str = ">=";
 pub(crate) const TOO_FEW: &str = "*";
@@ -10,6 +11,11 @@ pub(crate) const ABSENT: &str = "-";
 /// Users' text with nothing in it that a terminal would obey.
 pub fn printable(text: &str) -> String {
     text.trim().replace(char::is_control, " ")
+}
+
+/// A swept value, without quotes.
+pub(crate) fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 /// At least three significant digits.
@@ -41,9 +47,23 @@ pub(crate) fn statistic(distribution: Option<&Distribution>, statistic: Statisti
     format!("{before}{value}{after}")
 }
 
+pub(crate) struct Table {
+    pub(crate) header: Vec<String>,
+    /// The first so many are text, and the rest figures.
+    pub(crate) text_columns: usize,
+    pub(crate) rows: Vec<Vec<String>>,
+}
+
+impl std::fmt::Display for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let header: Vec<_> = self.header.iter().map(String::as_str).collect();
+        f.write_str(&table(&header, self.text_columns, self.rows.clone()))
+    }
+}
+
 /// Indented, with the first `text_columns` set left and the rest right.
 pub fn table(header: &[&str], text_columns: usize, rows: Vec<Vec<String>>) -> String {
-    let mut table = Table::new();
+    let mut table = comfy_table::Table::new();
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
     table
         .column_iter_mut()

@@ -55,6 +55,19 @@ pub fn size(text: &str) -> Result<u64, String> {
         .ok_or_else(|| format!("{text:?} is larger than any memory"))
 }
 
+/// Reads `5` or `5%` as the share 0.05.
+pub fn percent(text: &str) -> Result<f64, String> {
+    let number = text
+        .trim_end_matches('%')
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .filter(|number| number.is_finite() && *number >= 0.0);
+    number
+        .map(|percent| percent / 100.0)
+        .ok_or_else(|| format!("{text:?} is not a percentage such as 5%"))
+}
+
 /// A size for people to read, in binary units.
 pub fn show_size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string()

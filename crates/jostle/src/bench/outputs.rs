@@ -1,17 +1,15 @@
 //! Where the harness's results go.
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 use model::bench::Bench;
 use records::RunFolder;
 
-use crate::exit::{UsageError, print};
-
-const STDOUT: &str = "-";
+use crate::commands::save_bench_report;
+use crate::exit::{STDOUT, UsageError, print, write_to};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -33,21 +31,11 @@ pub(super) struct Outputs {
     samples_csv: Option<PathBuf>,
 }
 
-fn write_to(
+fn write_if(
     path: Option<&PathBuf>,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
-    let Some(path) = path else { return Ok(()) };
-    let write = || {
-        let sink: Box<dyn Write> = if path == STDOUT {
-            Box::new(std::io::stdout())
-        } else {
-            Box::new(File::create(path)?)
-        };
-        let mut sink = BufWriter::new(sink);
-        write(&mut sink).and_then(|()| Ok(sink.flush()?))
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    path.map_or(Ok(()), |path| write_to(path, write))
 }
 
 impl Outputs {
@@ -78,12 +66,13 @@ impl Outputs {
     pub(super) fn write(&self, bench: &Bench, folder: &RunFolder) -> Result<()> {
         let markdown = report::bench::markdown(bench);
         let written = [
-            write_to(self.markdown.as_ref(), |out| Ok(out.write_all(markdown.as_bytes())?)),
-            write_to(self.csv.as_ref(), |out| report::csv::write(&bench.rows, out)),
-            write_to(self.json.as_ref(), |out| {
+            save_bench_report(bench, folder).map(drop),
+            write_if(self.markdown.as_ref(), |out| Ok(out.write_all(markdown.as_bytes())?)),
+            write_if(self.csv.as_ref(), |out| report::csv::write(&bench.rows, out)),
+            write_if(self.json.as_ref(), |out| {
                 Ok(writeln!(out, "{}", serde_json::to_string_pretty(bench)?)?)
             }),
-            write_to(self.samples_csv.as_ref(), |out| {
+            write_if(self.samples_csv.as_ref(), |out| {
                 report::bench::write_samples(bench, folder, out)
             }),
         ];

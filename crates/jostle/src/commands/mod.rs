@@ -6,6 +6,7 @@ mod check;
 mod clocks;
 mod info;
 mod run;
+mod stored;
 
 use std::path::{Path, PathBuf};
 
@@ -16,6 +17,7 @@ use orchestrator::Plan;
 use crate::exit::Exit;
 pub(crate) use clocks::Control;
 pub(crate) use run::{new_folder, progress_bar};
+pub(crate) use stored::save_bench_report;
 
 /// Measure what happens to GPU work when something else runs beside it
 #[derive(Parser)]
@@ -57,11 +59,12 @@ enum Command {
     Tune(bench::Tune),
     /// Show, watch, lock or restore clocks
     Clocks(clocks::Clocks),
-    /// Rebuild stored runs' summaries and print them; needs no GPU
-    Report {
-        #[arg(required = true, value_name = "DIR")]
-        folders: Vec<PathBuf>,
-    },
+    /// Rebuild stored results' reports, print them, and draw their figures; needs no GPU
+    Report(stored::Report),
+    /// Write a stored result as CSV or as a Perfetto trace; needs no GPU
+    Export(stored::Export),
+    /// Say what changed from one stored result to another; needs no GPU
+    Compare(stored::Compare),
     #[command(flatten)]
     Helper(Helper),
 }
@@ -125,7 +128,9 @@ impl Cli {
             Command::Clocks(command) => return command.run(),
             Command::Bench(bench) => return bench.run(None),
             Command::Tune(tune) => return tune.run(),
-            Command::Report { folders } => run::report(&folders)?,
+            Command::Report(report) => report.run()?,
+            Command::Export(export) => export.run()?,
+            Command::Compare(compare) => return compare.run(),
             Command::Helper(helper) => return helper.run(),
         }
         Ok(Exit::Done)

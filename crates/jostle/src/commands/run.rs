@@ -1,6 +1,6 @@
-//! `jostle run` and `jostle report`.
+//! `jostle run`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use analysis::Summary;
 use anyhow::{Context, Result, ensure};
@@ -35,11 +35,10 @@ pub(crate) fn progress_bar(steps: u64) -> Result<ProgressBar> {
         .with_finish(ProgressFinish::AndClear))
 }
 
-/// Rebuilds `summary.json` from the rest of the folder.
+/// Rebuilds `summary.json` and `report.html` from the rest of the folder.
 fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
     let summary = analysis::summarise(run, folder)?;
-    folder.save_summary(&summary)?;
-    Ok(summary)
+    super::stored::save_report(run, &summary, folder).map(|_| summary)
 }
 
 pub(super) fn run(plan: &Plan, out: Option<&Path>, control: Option<ClockRequest>) -> Result<Exit> {
@@ -87,23 +86,4 @@ pub(super) fn run(plan: &Plan, out: Option<&Path>, control: Option<ClockRequest>
         Ok(()) if shown?.expectations.iter().all(|verdict| verdict.passed) => Ok(Exit::Done),
         Ok(()) => Ok(Exit::ExpectationFailed),
     }
-}
-
-pub(super) fn report(folders: &[PathBuf]) -> Result<()> {
-    for (index, path) in folders.iter().enumerate() {
-        let folder = RunFolder::at(path);
-        let gap = if index > 0 { "\n" } else { "" };
-        if folder.holds_bench() {
-            print(&format!(
-                "{gap}{}",
-                report::bench::markdown(&folder.load_bench().map_err(usage)?)
-            ))?;
-            continue;
-        }
-        let run = folder.load_run().map_err(usage)?;
-        let summary = analysis::summarise(&run, &folder)?;
-        print(&format!("{gap}{}", terminal::render(&run, &summary)))?;
-        folder.save_summary(&summary)?;
-    }
-    Ok(())
 }

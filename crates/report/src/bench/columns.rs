@@ -3,10 +3,9 @@
 use itertools::Itertools;
 use model::Nanos;
 use model::bench::{Measurement, Row, Standing};
-use serde_json::Value;
 
 use super::sides;
-use crate::format::{ABSENT, TOO_FEW, bandwidth, number, percent};
+use crate::format::{ABSENT, TOO_FEW, Table, bandwidth, number, percent, plain};
 
 type Column = (&'static str, fn(&Row, &Measurement) -> Option<String>);
 
@@ -88,13 +87,8 @@ const FIGURES: &[Column] = &[
     ("MHz", |_, own| own.sm_clock_mhz.map(|clock| clock.to_string())),
 ];
 
-/// An axis's value, without quotes.
-pub(crate) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
 /// Every row must have been measured.
-pub(super) fn table(rows: &[&Row]) -> (Vec<String>, Vec<Vec<String>>) {
+pub(super) fn table(rows: &[&Row]) -> Table {
     let mut columns: Vec<(String, Vec<Option<String>>)> = Vec::new();
     let mut add = |name: &str, cell: &dyn Fn(&Row, &Measurement) -> Option<String>| {
         let cells = rows.iter().map(|row| cell(row, row.headline()?)).collect_vec();
@@ -131,5 +125,9 @@ pub(super) fn table(rows: &[&Row]) -> (Vec<String>, Vec<Vec<String>>) {
     let cell = |cells: &[Option<String>], row: usize| cells[row].clone().unwrap_or(ABSENT.into());
     let body =
         (0..rows.len()).map(|row| columns.iter().map(|(_, cells)| cell(cells, row)).collect());
-    (columns.iter().map(|(name, _)| name.clone()).collect(), body.collect())
+    Table {
+        header: columns.iter().map(|(name, _)| name.clone()).collect(),
+        text_columns: 0,
+        rows: body.collect(),
+    }
 }

@@ -1,12 +1,12 @@
 //! The harness's results as Markdown, which also reads well on a terminal.
 
-use comfy_table::{CellAlignment, Table, presets};
+use comfy_table::{CellAlignment, presets};
 use itertools::Itertools;
 use model::bench::Bench;
 
 use super::{sections, setting};
 use crate::findings;
-use crate::format::{TOO_FEW, printable};
+use crate::format::{TOO_FEW, Table, printable};
 
 /// Escapes what could start markup, and no more, so that the text still reads as it is.
 fn escape(text: &str) -> String {
@@ -32,11 +32,11 @@ pub fn markdown(bench: &Bench) -> String {
     let mut too_few = false;
     for section in sections(bench) {
         parts.push(format!("## {}", escape(&section.title)));
-        parts.extend(section.finding.as_deref().map(escape));
-        let (header, rows) = section.table();
+        parts.push(escape(&section.finding.iter().chain(&section.check).join(" ")));
+        let Table { header, rows, .. } = section.table();
         too_few |= rows.iter().flatten().any(|cell| cell.ends_with(TOO_FEW));
         if !rows.is_empty() {
-            let (mut table, cells) = (Table::new(), |row: Vec<String>| {
+            let (mut table, cells) = (comfy_table::Table::new(), |row: Vec<String>| {
                 row.iter().map(|cell| escape(cell)).collect_vec()
             });
             table

@@ -4,12 +4,12 @@ mod columns;
 mod markdown;
 mod samples;
 
-use itertools::Itertools;
+use itertools::{Itertools, MinMaxResult};
 use model::bench::{Bench, Candidate, Gpu, Row, Standing};
 use model::facts::DeviceId;
 
 use crate::findings;
-use crate::format::number;
+use crate::format::{Table, number};
 pub use markdown::markdown;
 pub use samples::write_samples;
 
@@ -21,6 +21,8 @@ const MOST_NAMED: usize = 3;
 pub(crate) struct Section<'a> {
     pub(crate) title: String,
     pub(crate) finding: Option<String>,
+    /// What the outputs of a search were held to.
+    pub(crate) check: Option<String>,
     /// Those that were measured.
     pub(crate) rows: Vec<&'a Row>,
     pub(crate) notes: Vec<String>,
@@ -31,8 +33,7 @@ impl Section<'_> {
         self.rows.iter().any(|row| row.candidate.is_some())
     }
 
-    /// The header, and then the rows.
-    pub(crate) fn table(&self) -> (Vec<String>, Vec<Vec<String>>) {
+    pub(crate) fn table(&self) -> Table {
         let shown = if self.is_search() { MOST_GEOMETRIES } else { usize::MAX };
         columns::table(&self.rows[..self.rows.len().min(shown)])
     }
@@ -47,7 +48,7 @@ fn geometry(candidate: Candidate) -> String {
     format!("{} blocks of {} threads", sides(candidate.blocks), sides(candidate.threads))
 }
 
-fn name(row: &Row) -> String {
+pub(crate) fn name(row: &Row) -> String {
     row.candidate.map_or_else(|| row.params.to_string(), geometry)
 }
 
@@ -71,7 +72,8 @@ fn by_cause<'a>(
     causes.map(note).collect()
 }
 
-fn best(rows: &[&Row]) -> Option<String> {
+/// The winner of a search, and how the search was checked.
+fn best(rows: &[&Row]) -> Option<(String, String)> {
     let time = |row: &Row| Some(row.headline()?.time_ns.p50);
     let winners = rows
         .iter()
@@ -89,16 +91,62 @@ fn best(rows: &[&Row]) -> Option<String> {
     let against = reference.and_then(|row| {
         let ratio = number(time(row)?.0 as f64 / least.0.max(1) as f64);
         Some(format!(
-            " Outputs were checked against {}, which takes {ratio} times as long.",
+            "Outputs were checked against {}, which takes {ratio} times as long.",
             name(row)
         ))
     });
-    let against = against.unwrap_or(" Outputs were not checked.".into());
-    Some(format!(
-        "Of {} geometries, the best is {}, at {least:#}{ties}.{against}",
-        rows.len(),
-        geometry(winner)
+    let against = against.unwrap_or("Outputs were not checked.".into());
+    Some((
+        format!(
+            "Of {} geometries, the best is {}, at {least:#}{ties}.",
+            rows.len(),
+            geometry(winner)
+        ),
+        against,
     ))
+}
+
+/// The one sentence that matters most: the worst slowdown, or the first search's winner, or the times.
+pub(crate) fn headline<'a>(
+    bench: &Bench,
+    mut sections: impl Iterator<Item = &'a Section<'a>>,
+) -> String {
+    let place = |row: &Row| {
+        if row.params.0.is_empty() {
+            row.benchmark.clone()
+        } else {
+            format!("{} ({})", row.benchmark, row.params)
+        }
+    };
+    let slowed = bench
+        .rows
+        .iter()
+        .filter_map(|row| Some((row, row.slowdown?)))
+        .max_by(|a, b| a.1.p50.total_cmp(&b.1.p50));
+    let slowed = slowed.map(|(row, slowdown)| {
+        let host = slowdown.host.filter(|&host| host > 1.5 * slowdown.p50);
+        let host = host
+            .map(|host| format!(", and {} times with its wait for a turn", number(host)))
+            .unwrap_or_default();
+        format!(
+            "{} took {} times as long as alone{host}, beside {}.",
+            place(row),
+            number(slowdown.p50),
+            bench.beside.as_deref().unwrap_or_default()
+        )
+    });
+    let times = bench
+        .rows
+        .iter()
+        .filter_map(|row| Some((row.headline()?.time_ns.p50, row)))
+        .minmax_by_key(|&(time, _)| time);
+    sections.find_map(|section| section.finding.clone()).or(slowed).unwrap_or_else(|| match times {
+        MinMaxResult::NoElements => "Nothing was measured.".into(),
+        MinMaxResult::OneElement((time, row)) => format!("{} took {time:#} (median).", place(row)),
+        MinMaxResult::MinMax((least, _), (most, row)) => {
+            format!("Medians run from {least:#} to {most:#}, which is that of {}.", place(row))
+        }
+    })
 }
 
 fn section<'a>(bench: &Bench, rows: Vec<&'a Row>, is_search: bool) -> Section<'a> {
@@ -119,9 +167,11 @@ fn section<'a>(bench: &Bench, rows: Vec<&'a Row>, is_search: bool) -> Section<'a
         by_cause(&rows, "Not ranked", differs),
         by_cause(&rows, "Skipped", |row| row.skipped.as_deref()),
     ];
+    let (finding, check) = best(&rows).unzip();
     Section {
         title: [Some(first.benchmark.clone()), params, device].into_iter().flatten().join(", "),
-        finding: best(&rows),
+        finding,
+        check,
         notes: notes.concat(),
         rows: rows.into_iter().filter(|row| row.headline().is_some()).collect(),
     }

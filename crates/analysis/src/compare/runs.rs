@@ -1,0 +1,288 @@
+//! Comparing two runs.
+//!
+//! Jobs that are close in time are alike, so the interval does not count jobs. Each trial is cut into
+//! sections, and a figure is as uncertain as its sections, or its repeats, differ.
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use model::Nanos;
+use model::run::{Run, Trial};
+use records::RunFolder;
+use serde_json::{Value, json};
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::{Change, Comparison, Figure, Scale, Unit, differences};
+use crate::task::Tally;
+use crate::trace::TaskRecords;
+use crate::{Distribution, Measured, Statistic, Summary, TaskSummary, point};
+
+const SECTIONS: usize = 10;
+const FEWEST_SECTIONS: usize = 5;
+/// How far the launch path's time differs from one process to the next, which one run cannot show.
+const LAUNCH_ALLOWANCE: Nanos = Nanos::micros(2);
+
+struct Metric {
+    name: &'static str,
+    unit: Unit,
+    more_is_better: bool,
+    allowance: Nanos,
+    of: fn(&TaskSummary) -> Option<Figure>,
+}
+
+fn statistic(of: Option<&Distribution>, which: Statistic) -> Option<Figure> {
+    let doubt = of?.too_few.contains(&which).then_some("too few samples");
+    Some(Figure {
+        value: of?.get(which)?.0 as f64,
+        flatters: of?.lower_bound.contains(&which),
+        doubt,
+    })
+}
+
+fn plain(value: Option<f64>) -> Option<Figure> {
+    value.map(|value| Figure { value, flatters: false, doubt: None })
+}
+
+const fn time(
+    name: &'static str,
+    allowance: Nanos,
+    of: fn(&TaskSummary) -> Option<Figure>,
+) -> Metric {
+    Metric { name, unit: Unit::Ns, more_is_better: false, allowance, of }
+}
+
+const fn amount(
+    name: &'static str,
+    unit: Unit,
+    more_is_better: bool,
+    of: fn(&TaskSummary) -> Option<Figure>,
+) -> Metric {
+    Metric { name, unit, more_is_better, allowance: Nanos::ZERO, of }
+}
+
+const METRICS: &[Metric] = &[
+    time("response_ns.p50", LAUNCH_ALLOWANCE, |task| {
+        statistic(task.jobs.as_ref()?.response_ns.as_ref(), Statistic::P50)
+    }),
+    time("response_ns.p99", LAUNCH_ALLOWANCE, |task| {
+        statistic(task.jobs.as_ref()?.response_ns.as_ref(), Statistic::P99)
+    }),
+    time("start_delay_ns.p50", LAUNCH_ALLOWANCE, |task| {
+        statistic(
+            task.jobs.as_ref().filter(|jobs| jobs.scheduled)?.start_delay_ns.as_ref(),
+            Statistic::P50,
+        )
+    }),
+    amount("missed", Unit::Share, false, |task| {
+        let jobs = task.jobs.as_ref()?;
+        plain(
+            jobs.deadline_misses
+                .zip(jobs.deadlines)
+                .map(|(misses, all)| misses as f64 / all as f64),
+        )
+    }),
+    amount("bytes_per_s", Unit::BytesPerS, true, |task| {
+        plain(task.jobs.as_ref().filter(|jobs| !jobs.scheduled)?.bytes_per_s)
+    }),
+    amount("jobs_per_s", Unit::JobsPerS, true, |task| {
+        plain(
+            task.jobs
+                .as_ref()
+                .filter(|jobs| !jobs.scheduled && jobs.bytes_per_s.is_none())?
+                .jobs_per_s,
+        )
+    }),
+    amount("running_share", Unit::Share, true, |task| {
+        plain(task.turns.as_ref().filter(|_| task.jobs.is_none())?.running_share)
+    }),
+    time("gap_ns.p50", Nanos::ZERO, |task| {
+        statistic(
+            task.turns.as_ref().filter(|_| task.jobs.is_none()).map(|turns| &turns.gap_ns),
+            Statistic::P50,
+        )
+    }),
+];
+const SWITCH: Metric = time("switch_ns.p50", Nanos::ZERO, |_| None);
+
+struct Estimate {
+    metric: &'static Metric,
+    figure: Figure,
+    /// The square of its standard error, and that's degrees of freedom.
+    variance: Option<(f64, f64)>,
+}
+
+impl Estimate {
+    fn new(
+        metric: &'static Metric,
+        figure: Figure,
+        sections: impl Iterator<Item = Option<Figure>>,
+        repeats: impl Iterator<Item = Option<Figure>>,
+    ) -> Self {
+        // About the figure itself, which also counts against it if the parts are biased.
+        let of_mean = |parts: &[Figure]| {
+            let (squares, count) =
+                (parts.iter().map(|part| (part.value - figure.value).powi(2)), parts.len() as f64);
+            if count < 2.0 { 0.0 } else { squares.sum::<f64>() / count / (count - 1.0) }
+        };
+        let (sections, repeats) =
+            (sections.flatten().collect_vec(), repeats.flatten().collect_vec());
+        let freedom = sections.len().min(SECTIONS) as f64 - 1.0;
+        let variance = (sections.len() >= FEWEST_SECTIONS)
+            .then(|| (of_mean(&sections).max(of_mean(&repeats)), freedom));
+        Self { metric, figure, variance }
+    }
+}
+
+/// By point, and by metric.
+fn estimates(
+    run: &Run,
+    folder: &RunFolder,
+    summary: &Summary,
+) -> Result<IndexMap<(String, String), Estimate>> {
+    let (mut all, trials) = (
+        IndexMap::new(),
+        run.trials.iter().enumerate().into_group_map_by(|(_, trial)| trial.point),
+    );
+    for (number, point) in summary.points.iter().enumerate() {
+        let (place, trials) =
+            (point.params.to_string(), trials.get(&number).map_or(&[][..], Vec::as_slice));
+        for ((name, task), solo) in point.pooled.tasks.iter().cartesian_product([false, true]) {
+            let side = |task: &TaskSummary| {
+                if solo { task.alone.as_deref().cloned() } else { Some(task.clone()) }
+            };
+            let Some(whole) = side(task) else { continue };
+            let mut sections = Vec::new();
+            for &(number, trial) in trials.iter().filter(|(_, trial)| trial.solo == solo) {
+                let own = trial
+                    .tasks
+                    .iter()
+                    .position(|own| if solo { own.group == task.group } else { own.name == *name });
+                if let Some(records) =
+                    own.map(|index| TaskRecords::new(folder, number, trial, index)).transpose()?
+                {
+                    let tallies = Tally::read_sections(&records, SECTIONS)?;
+                    sections.extend(tallies.iter().map(|tally| tally.summary(records.task, None)));
+                }
+            }
+            let repeats = point
+                .repeats
+                .iter()
+                .filter_map(|repeat| side(repeat.tasks.get(name)?))
+                .collect_vec();
+            for metric in METRICS {
+                let Some(figure) = (metric.of)(&whole) else { continue };
+                let figure = Figure {
+                    doubt: figure.doubt.or((!whole.whole).then_some("records are missing")),
+                    ..figure
+                };
+                let estimate = Estimate::new(
+                    metric,
+                    figure,
+                    sections.iter().map(metric.of),
+                    repeats.iter().map(metric.of),
+                );
+                all.insert(
+                    (
+                        place.clone(),
+                        format!("{name}.{}{}", if solo { "alone." } else { "" }, metric.name),
+                    ),
+                    estimate,
+                );
+            }
+        }
+        let switch = |measured: &Measured| statistic(measured.switch_ns.as_ref(), Statistic::P50);
+        if let Some(figure) = switch(&point.pooled) {
+            let of_trial = |&(number, trial): &(usize, &Trial)| {
+                point::switches(folder, number, trial, SECTIONS)
+            };
+            let sections: Vec<_> = trials.iter().map(of_trial).flatten_ok().try_collect()?;
+            let sections =
+                sections.iter().map(|samples| statistic(samples.if_any().as_ref(), Statistic::P50));
+            all.insert(
+                (place, SWITCH.name.into()),
+                Estimate::new(&SWITCH, figure, sections, point.repeats.iter().map(switch)),
+            );
+        }
+    }
+    Ok(all)
+}
+
+/// Half of Welch's interval for a difference, which misses with the chance `risk`.
+fn reach((a, a_freedom): (f64, f64), (b, b_freedom): (f64, f64), risk: f64) -> f64 {
+    let freedom = (a + b).powi(2) / (a * a / a_freedom + b * b / b_freedom);
+    // With no variance at all there are no degrees of freedom, and no reach.
+    StudentsT::new(0.0, 1.0, freedom)
+        .map_or(0.0, |t| t.inverse_cdf(1.0 - risk / 2.0) * (a + b).sqrt())
+}
+
+fn settings(run: &Run) -> Value {
+    let file = settings::Node::parse(&run.experiment.source)
+        .map_or(json!({}), |file| file.value.to_json());
+    let mut all = json!({ "status": run.status, "jostle": run.jostle, "machine": run.machine, "gpu": run.devices });
+    let overrides = run.experiment.overrides.iter().filter_map(|option| option.split_once('='));
+    let read = |text: &str| {
+        let node = settings::Node::from_option(text.trim(), &settings::Origin::File(0));
+        node.map_or(text.into(), |node| node.value.to_json())
+    };
+    // An option comes after the file, and so replaces its value under the same dotted key.
+    let overrides = overrides.map(|(key, value)| (key.trim().to_owned(), read(value)));
+    let fields = all.as_object_mut().expect("it was just made");
+    for (key, value) in file
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .chain(overrides)
+    {
+        fields.insert(key, value);
+    }
+    all
+}
+
+pub fn runs(sides: [(&Run, &RunFolder); 2], tolerance: f64) -> Result<Comparison> {
+    let read = |&(run, folder): &(&Run, &RunFolder)| {
+        estimates(run, folder, &crate::summarise(run, folder)?)
+    };
+    let (a, b) = (read(&sides[0])?, read(&sides[1])?);
+    let keys = a.keys().chain(b.keys()).unique().collect_vec();
+    // So that all the intervals hold together 19 times in 20.
+    let risk = 0.05 / keys.len() as f64;
+    let change = |key @ (place, name): &(String, String)| {
+        let pair = [a.get(key), b.get(key)];
+        let &Metric { unit, more_is_better, allowance, .. } =
+            pair[0].or(pair[1]).expect("it is a key of one").metric;
+        let interval = || {
+            let (a, b) = (pair[0]?, pair[1]?);
+            let (middle, reach) = (
+                b.figure.value - a.figure.value,
+                reach(a.variance?, b.variance?, risk) + allowance.0 as f64,
+            );
+            Some((middle - reach, middle + reach))
+        };
+        Change::new(
+            place,
+            name,
+            Scale { unit, more_is_better, tolerance },
+            pair.map(|side| side.map(|side| side.figure)),
+            interval(),
+        )
+    };
+    Ok(Comparison {
+        differences: differences::between(sides.map(|(run, _)| settings(run))),
+        changes: keys.into_iter().map(change).collect(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    /// The quantiles are SciPy's `t.ppf`.
+    #[test]
+    fn the_reach_is_welchs() {
+        for (a, b, risk, quantile) in
+            [(0.5, 0.5, 0.05, 2.100_922), (1.0, 0.0, 0.05, 2.262_157), (1.0, 0.0, 0.001, 4.780_913)]
+        {
+            assert!((super::reach((a, 9.0), (b, 9.0), risk) - quantile).abs() < 1e-5);
+        }
+        assert_eq!(super::reach((0.0, 9.0), (0.0, 9.0), 0.05), 0.0);
+    }
+}

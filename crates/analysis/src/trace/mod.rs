@@ -1,0 +1,211 @@
+//! What one trial looked like over time, small enough to draw however long it was.
+
+mod activity;
+mod thin;
+mod worst;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use itertools::Itertools;
+use model::Nanos;
+use model::rows::{BlockRow, JobRow, PageRow};
+
+pub use activity::{Evidence, TaskRecords};
+use thin::Thinned;
+pub use thin::{Group, Span, length};
+use worst::Overlaps;
+pub use worst::{Parts, WorstJob};
+
+/// The slowest jobs that are explained for a task, and the tasks that have any explained.
+const WORST_JOBS: usize = 5;
+const WORST_TASKS: usize = 8;
+/// A trial with no more spans than this is drawn whole.
+const LEGIBLE: usize = 200;
+/// Steps across a close-up of blocks or pages.
+const BINS: usize = 512;
+
+pub struct Lane {
+    pub task: usize,
+    pub evidence: Evidence,
+    pub whole: Vec<Group>,
+    /// Those that reach into the close-up.
+    pub close: Vec<Group>,
+}
+
+pub struct Trace {
+    pub lanes: Vec<Lane>,
+    /// Each task's slowest first.
+    pub worst: Vec<WorstJob>,
+    pub whole: Span,
+    /// Around the slowest job or the longest gap, unless the whole trial can be read as it is.
+    pub close_up: Span,
+}
+
+impl Trace {
+    /// `limit` is how many spans a lane keeps exactly.
+    pub fn read(tasks: &[TaskRecords], limit: usize) -> Result<Self> {
+        let (mut responses, mut watched) = (BTreeMap::new(), Vec::new());
+        for (index, records) in
+            tasks.iter().enumerate().filter(|(_, records)| !records.task.endless)
+        {
+            let (mut lane, mut slowest, start) =
+                (Thinned::new(limit), Vec::new(), records.trial.start);
+            records.read(|job: JobRow| {
+                worst::keep_if_slow(&mut slowest, job, WORST_JOBS);
+                if job.scheduled {
+                    lane.add((job.release - start, job.done - start));
+                }
+            })?;
+            // Those whose latency matters come first.
+            let interest = (lane.groups.is_empty(), !records.task.victim);
+            watched.extend((!records.task.open_ended).then_some((interest, index, slowest)));
+            responses.extend((!lane.groups.is_empty()).then_some((index, lane.groups)));
+        }
+        watched.sort_by_key(|&(interest, index, _)| (interest, index));
+        let only_contenders =
+            watched.first().is_none_or(|(interest, ..)| *interest == (true, true));
+        let watched = watched
+            .into_iter()
+            .filter(|(interest, ..)| only_contenders || *interest != (true, true));
+        let mut worst = Vec::new();
+        for (_, index, slowest) in watched.take(WORST_TASKS) {
+            worst.extend(slowest.into_iter().map(|job| WorstJob::new(index, job, &tasks[index])));
+        }
+        let (order, lead) = (
+            worst.iter().map(|job| job.task).dedup().collect_vec(),
+            worst.first().map(|job| job.span),
+        );
+
+        worst.sort_by_key(|job| job.span.0);
+        let mut lanes = Vec::new();
+        for (task, records) in tasks.iter().enumerate() {
+            let (mut lane, mut overlaps) = (Thinned::new(limit), Overlaps::new(&mut worst, task));
+            records.activity(|span| {
+                lane.add(span);
+                overlaps.add(span);
+            })?;
+            let evidence = records.evidence()?;
+            overlaps.finish(evidence);
+            let both = [
+                responses.remove(&task).map(|whole| (Evidence::Response, whole)),
+                Some((evidence, lane.groups)),
+            ];
+            lanes.extend(both.into_iter().flatten().map(|(evidence, whole)| Lane {
+                task,
+                evidence,
+                whole,
+                close: Vec::new(),
+            }));
+        }
+        worst.sort_by_key(|job| {
+            (order.iter().position(|&task| task == job.task), std::cmp::Reverse(length(job.span)))
+        });
+
+        let totals = lanes.iter().filter_map(|lane| Group::of_all(&lane.whole)).collect_vec();
+        let whole = (
+            Nanos::ZERO,
+            totals.iter().map(|all| all.span.1).max().unwrap_or_default().max(Nanos(1)),
+        );
+        let focus = lead.or(totals.iter().map(|all| all.gap).max_by_key(|&gap| length(gap)));
+        let close_up = match focus
+            .filter(|_| totals.iter().map(|all| all.count).sum::<u64>() > LEGIBLE as u64)
+        {
+            Some(span) => {
+                let margin = (length(span) * 2).max(Nanos::micros(1));
+                ((span.0 - margin).max(whole.0), (span.1 + margin).min(whole.1))
+            }
+            None => whole,
+        };
+        for lane in &mut lanes {
+            lane.close = close_up_of(lane, &tasks[lane.task], close_up)?;
+        }
+        Ok(Self { lanes, worst, whole, close_up })
+    }
+}
+
+fn close_up_of(lane: &Lane, records: &TaskRecords, (from, to): Span) -> Result<Vec<Group>> {
+    let mut close = Thinned::new(LEGIBLE * 2);
+    let mut add = |span: Span| {
+        if span.1 >= from && span.0 <= to {
+            close.add(span);
+        }
+    };
+    let start = records.trial.start;
+    match lane.evidence {
+        _ if lane.whole.iter().all(|group| group.count == 1) => {
+            lane.whole.iter().for_each(|group| add(group.span))
+        }
+        Evidence::Response => {
+            records.read(|job: JobRow| add((job.release - start, job.done - start))).map(drop)?
+        }
+        _ => records.activity(add)?,
+    }
+    Ok(close.groups)
+}
+
+/// Which of [`BINS`] equal steps across `window` holds `time`, or is nearest to it.
+fn bin(time: Nanos, window: Span) -> usize {
+    (((time - window.0).0 as f64 / length(window).0.max(1) as f64 * BINS as f64) as usize)
+        .min(BINS - 1)
+}
+
+fn edge(bin: usize, window: Span) -> Nanos {
+    window.0 + Nanos((length(window).0 as f64 * bin as f64 / BINS as f64) as i64)
+}
+
+/// A task's blocks within a window.
+pub struct Occupancy {
+    /// Each SM, and a stretch in which it held any of them. Even the shortest block shows.
+    pub stretches: Vec<(u32, Span)>,
+    /// The longest block of the whole trial.
+    pub longest: (u32, Span),
+}
+
+impl Occupancy {
+    /// `None` if it recorded no block. There are about `limit` stretches at most.
+    pub fn read(records: &TaskRecords, window: Span, limit: usize) -> Result<Option<Self>> {
+        let (mut held, mut longest) = (BTreeMap::new(), None::<(u32, Span)>);
+        records.read(|block: BlockRow| {
+            let span = (records.at(block.start), records.at(block.end));
+            longest = longest
+                .filter(|&(_, kept)| length(kept) >= length(span))
+                .or(Some((block.sm, span)));
+            if span.1 >= window.0 && span.0 <= window.1 && span.0 <= span.1 {
+                held.entry(block.sm).or_insert([false; BINS])
+                    [bin(span.0, window)..=bin(span.1, window)]
+                    .fill(true);
+            }
+        })?;
+        // Stretches closer than `bridge` steps become one.
+        let stretches = |bridge: usize| {
+            let of_sm = |(&sm, bins): (&u32, &[bool; BINS])| {
+                let steps = bins.iter().positions(|&held| held).map(|bin| (bin, bin + 1));
+                let joined = steps
+                    .coalesce(|a, b| if b.0 - a.1 < bridge { Ok((a.0, b.1)) } else { Err((a, b)) });
+                joined.map(|(from, to)| (sm, (edge(from, window), edge(to, window)))).collect_vec()
+            };
+            held.iter().flat_map(of_sm).collect_vec()
+        };
+        let fitting = (0..=BINS.ilog2())
+            .map(|power| stretches(1 << power))
+            .find_or_last(|found| found.len() <= limit);
+        Ok(longest.zip(fitting).map(|(longest, stretches)| Self { stretches, longest }))
+    }
+}
+
+/// How many of a watched copy's pages had arrived at each step of `window`, since its start.
+pub fn pages_arrived(records: &TaskRecords, window: Span) -> Result<Vec<(Nanos, u64)>> {
+    let mut counts = [0; BINS];
+    records.read(|page: PageRow| {
+        let time = records.arrival(&page).map(|time| time - records.trial.start);
+        time.filter(|time| (window.0..=window.1).contains(time))
+            .inspect(|&time| counts[bin(time, window)] += 1);
+    })?;
+    let mut total = 0;
+    let arrived = counts.iter().enumerate().map(|(bin, count)| {
+        total += count;
+        (edge(bin + 1, window), total)
+    });
+    Ok([(window.0, 0)].into_iter().chain(arrived).collect())
+}

@@ -1,0 +1,191 @@
+//! `jostle report`, `jostle export` and `jostle compare`, which need nothing but result folders.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use analysis::{Summary, compare};
+use anyhow::{Context, Result, bail, ensure};
+use model::bench::Bench;
+use model::run::Run;
+use records::RunFolder;
+use report::chart::{Chart, write_figures};
+use report::export::{csv, perfetto};
+use report::{BenchReport, RunReport, printable, terminal};
+
+use crate::exit::{Exit, STDOUT, UsageError, note, print, write_to};
+
+enum Stored {
+    Run(Run),
+    Bench(Bench),
+}
+
+fn open(path: &Path) -> Result<(RunFolder, Stored)> {
+    let folder = RunFolder::at(path);
+    let stored = if folder.holds_bench() {
+        folder.load_bench().map(Stored::Bench)
+    } else {
+        folder.load_run().map(Stored::Run)
+    };
+    Ok((folder, stored.map_err(|error| UsageError(format!("{error:#}")))?))
+}
+
+/// Rewrites `summary.json` and `report.html`, and returns the plots.
+pub(super) fn save_report(run: &Run, summary: &Summary, folder: &RunFolder) -> Result<Vec<Chart>> {
+    folder.save_summary(summary)?;
+    let report = RunReport::read(run, summary, folder)?;
+    folder.save_report(&report.html()).map(|()| report.charts())
+}
+
+pub(crate) fn save_bench_report(bench: &Bench, folder: &RunFolder) -> Result<Vec<Chart>> {
+    let report = BenchReport::read(bench, folder)?;
+    folder.save_report(&report.html()).map(|()| report.charts())
+}
+
+#[derive(clap::Args)]
+pub(super) struct Report {
+    #[arg(required = true, value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    /// Write each plot here as SVG, PDF and CSV; for several results, into folders 0, 1 and so on
+    #[arg(long, value_name = "DIR")]
+    figures: Option<PathBuf>,
+}
+
+impl Report {
+    pub(super) fn run(&self) -> Result<()> {
+        let all: Vec<_> = self.folders.iter().map(|path| open(path)).collect::<Result<_>>()?;
+        for (index, (folder, stored)) in all.iter().enumerate() {
+            let (text, charts) = match stored {
+                Stored::Bench(bench) => {
+                    (report::bench::markdown(bench), save_bench_report(bench, folder))
+                }
+                Stored::Run(run) => {
+                    let summary = analysis::summarise(run, folder)?;
+                    (terminal::render(run, &summary), save_report(run, &summary, folder))
+                }
+            };
+            // A folder that cannot be written still shows its figures.
+            print(&format!("{}{text}", if index > 0 { "\n" } else { "" }))?;
+            let charts = charts?;
+            if let Some(out) = &self.figures {
+                write_figures(
+                    &charts,
+                    &if all.len() > 1 { out.join(index.to_string()) } else { out.clone() },
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("format").required(true).multiple(true))]
+pub(super) struct Export {
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// A folder for every table; or a .csv file, or `-`, for one
+    #[arg(long, value_name = "OUT", group = "format")]
+    csv: Option<PathBuf>,
+    /// That one: summary, jobs, intervals, blocks, pages or telemetry; of the harness, summary or samples
+    #[arg(long, requires = "csv")]
+    table: Option<String>,
+    /// A trace for Perfetto's viewer
+    #[arg(long, value_name = "FILE", group = "format")]
+    perfetto: Option<PathBuf>,
+}
+
+impl Export {
+    pub(super) fn run(&self) -> Result<()> {
+        let (folder, stored) = open(&self.folder)?;
+        let (known, status): (&[_], _) = match &stored {
+            Stored::Run(run) => (&csv::TABLES, run.status),
+            Stored::Bench(bench) => (&["summary", "samples"], bench.status),
+        };
+        if let Some(table) = self.table.as_deref().filter(|table| !known.contains(table)) {
+            bail!(UsageError(format!(
+                "there is no table `{table}`; this result has {}",
+                known.join(", ")
+            )));
+        }
+        if let Some(path) = &self.perfetto {
+            let Stored::Run(run) = &stored else {
+                bail!(UsageError("the harness records no timeline to trace: use --csv".into()))
+            };
+            write_to(path, |out| perfetto::write(run, &folder, out))?;
+        }
+        for (table, path) in self.tables(known)? {
+            write_to(&path, |out| match (&stored, table) {
+                (Stored::Run(run), _) => csv::write(table, run, &folder, out),
+                (Stored::Bench(bench), "samples") => {
+                    report::bench::write_samples(bench, &folder, out)
+                }
+                (Stored::Bench(bench), _) => report::csv::write(&bench.rows, out),
+            })?;
+        }
+        let unfinished = (status != model::run::Status::Complete)
+            .then(|| "the run did not reach its end".into());
+        for warning in
+            unfinished.into_iter().chain(analysis::cut_tables(&folder, 0..folder.trials()))
+        {
+            note(&format!("Warning: {}.", printable(&warning)));
+        }
+        Ok(())
+    }
+
+    /// Each table to write, and where.
+    fn tables<'a>(&'a self, known: &[&'a str]) -> Result<Vec<(&'a str, PathBuf)>> {
+        let Some(out) = &self.csv else { return Ok(Vec::new()) };
+        if out == STDOUT || out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv"))
+        {
+            return Ok(vec![(self.table.as_deref().unwrap_or(known[0]), out.clone())]);
+        }
+        fs::create_dir_all(out).with_context(|| format!("cannot create {}", out.display()))?;
+        let wanted =
+            known.iter().filter(|&&table| self.table.as_deref().is_none_or(|only| only == table));
+        Ok(wanted.map(|&table| (table, out.join(table).with_extension("csv"))).collect())
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Compare {
+    a: PathBuf,
+    b: PathBuf,
+    /// Exit with 3 if a figure is worse by more than this, or is missing from B
+    #[arg(long, value_name = "PERCENT", value_parser = settings::units::percent)]
+    threshold: Option<f64>,
+    #[arg(long)]
+    json: bool,
+}
+
+impl Compare {
+    pub(super) fn run(&self) -> Result<Exit> {
+        let tolerance = self
+            .threshold
+            .map_or(compare::TOLERANCE, |threshold| threshold.min(compare::TOLERANCE));
+        let comparison = match (open(&self.a)?, open(&self.b)?) {
+            ((a_folder, Stored::Run(a)), (b_folder, Stored::Run(b))) => {
+                compare::runs([(&a, &a_folder), (&b, &b_folder)], tolerance)?
+            }
+            ((_, Stored::Bench(a)), (_, Stored::Bench(b))) => compare::benches([&a, &b], tolerance),
+            _ => bail!(UsageError(
+                "one is the run of an experiment, and the other a result of the harness".into()
+            )),
+        };
+        print(&if self.json {
+            serde_json::to_string_pretty(&comparison)? + "\n"
+        } else {
+            report::comparison::render(&comparison)
+        })?;
+        let exceeds = |threshold| comparison.changes.iter().any(|change| change.exceeds(threshold));
+        if self.threshold.is_some_and(exceeds) {
+            return Ok(Exit::ExpectationFailed);
+        }
+        ensure!(
+            comparison.changes.iter().any(|change| change.a.and(change.b).is_some()),
+            UsageError(
+                "they have no figure in common: points go by their swept values, and tasks by name"
+                    .into()
+            )
+        );
+        Ok(Exit::Done)
+    }
+}

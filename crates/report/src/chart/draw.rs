@@ -1,0 +1,288 @@
+//! Laying a chart out with kuva.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use kuva::plot::ColorMap;
+use kuva::plot::line::{LinePlot, LineStyle};
+use kuva::render::layout::{ComputedLayout, Layout};
+use kuva::render::plots::Plot;
+use kuva::render::render::{Primitive, Scene, TextAnchor, render_multiple};
+use kuva::{AxisLabelOverlap, TickFormat};
+
+use super::axis::Fitted;
+use super::legend::{Legend, fitted, line, marker, rectangles, text, width_of};
+use super::{Axis, Chart, Marks, Point, Series};
+use crate::format::number;
+
+/// In a column of 240 points, the text is then of 7.8.
+pub(super) const WIDTH: f64 = 400.0;
+pub(super) const FONT: u32 = 13;
+/// They differ in lightness as well as hue, so they part in grey and for every kind of colour blindness.
+pub(crate) const COLOURS: [&str; 6] =
+    ["#0b4f9e", "#e8b03a", "#c4566b", "#111111", "#9ccdf0", "#7f9a8c"];
+const LONGEST_NAME: f64 = 130.0;
+const COLOUR_BAR: f64 = 44.0;
+
+pub(super) fn dashes(style: usize) -> LineStyle {
+    let patterns = ["", "7 3", "2 2", "8 2 2 2", "12 3", "4 4"];
+    match patterns[style % patterns.len()] {
+        "" => LineStyle::Solid,
+        pattern => LineStyle::Custom(pattern.into()),
+    }
+}
+
+fn ticks(axis: &Fitted) -> TickFormat {
+    let axis = axis.clone();
+    TickFormat::Custom(Arc::new(move |value| fitted(&axis.tick(value), LONGEST_NAME)))
+}
+
+fn widest(axis: &Fitted) -> f64 {
+    let (from, to) = axis.range;
+    let samples = match axis.is_log {
+        true => kuva::render::render_utils::generate_ticks_log(from, to),
+        false => kuva::render::render_utils::generate_ticks(from, to, 5),
+    };
+    let labels = axis
+        .names
+        .clone()
+        .unwrap_or_else(|| samples.into_iter().map(|value| axis.tick(value)).collect());
+    labels.iter().map(|label| width_of(label).min(LONGEST_NAME)).fold(0.0, f64::max)
+}
+
+/// The frame and ticks. The axes' labels are left to the caller, who knows the margins.
+fn layout(chart: &Chart, x: &Fitted, y: &Fitted, top: f64) -> Layout {
+    let (mut left, right) = (widest(y) + 32.0, 20.0);
+    let crowded = |left: f64| {
+        x.names
+            .as_ref()
+            .is_some_and(|names| (widest(x) + 6.0) * names.len() as f64 > WIDTH - left - right)
+    };
+    let slanted = crowded(left);
+    let bottom = if slanted { 44.0 + 0.72 * widest(x) } else { 44.0 };
+    if slanted {
+        left = left.max(0.72 * widest(x));
+    }
+    let rows = y.names.as_ref().map_or(0.0, |names| names.len() as f64 * 16.0);
+    let mut layout = Layout::new(x.range, y.range)
+        .with_width(WIDTH)
+        .with_height((top + rows.max(chart.aspect * WIDTH) + bottom).round())
+        .with_force_margins(left, right)
+        .with_force_margins_y(top, bottom)
+        .with_x_axis_min(x.range.0)
+        .with_x_axis_max(x.range.1)
+        .with_y_axis_min(y.range.0)
+        .with_y_axis_max(y.range.1)
+        .with_ticks(5)
+        .with_font_family("DejaVu Sans, Verdana, sans-serif")
+        .with_tick_size(FONT)
+        .with_x_tick_format(ticks(x))
+        .with_y_tick_format(ticks(y))
+        .with_x_label_overlap(if slanted {
+            AxisLabelOverlap::Allow
+        } else {
+            AxisLabelOverlap::Thin
+        })
+        .with_show_grid(
+            !chart.series.iter().any(|series| matches!(series.marks, Marks::Cells(..))),
+        );
+    (layout.log_x, layout.log_y) = (x.is_log, y.is_log);
+    // Slanted names need 17 apart, so only some of very many are shown.
+    layout.x_tick_step = x.names.as_ref().map(|names| {
+        if slanted { (names.len() as f64 * 17.0 / (WIDTH - left - right)).ceil() } else { 1.0 }
+    });
+    layout.y_tick_step = y.names.as_ref().map(|_| 1.0);
+    layout.x_tick_rotate = slanted.then_some(-45.0);
+    layout
+}
+
+pub(super) fn scene(chart: &Chart) -> Scene {
+    let points = chart.series.iter().flat_map(|series| series.marks.points()).collect_vec();
+    let x = chart
+        .x
+        .fit(points.iter().map(|point| point.0).chain(chart.rules.iter().map(|rule| rule.0)));
+    let y = chart.y.fit(points.iter().map(|point| point.1));
+    let legend = Legend::new(&chart.series);
+    let has_cells = chart.series.iter().any(|series| matches!(series.marks, Marks::Cells(..)));
+    let top = legend.height()
+        + 12.0
+        + if has_cells { COLOUR_BAR } else { 0.0 }
+        + if chart.rules.is_empty() { 0.0 } else { 12.0 };
+    let layout = layout(chart, &x, &y, top);
+
+    let clamp =
+        |(across, up): Point| (across.clamp(x.range.0, x.range.1), up.clamp(y.range.0, y.range.1));
+    let lines = chart.series.iter().filter_map(|Series { style, marks, .. }| {
+        let (Marks::Line(points) | Marks::Joined(points)) = marks else { return None };
+        let plot =
+            LinePlot::new().with_data(points.iter().copied().map(clamp)).with_stroke_width(1.8);
+        Some(Plot::Line(
+            plot.with_color(COLOURS[style % COLOURS.len()]).with_line_style(dashes(*style)),
+        ))
+    });
+    let frame = ComputedLayout::from_layout(&layout);
+    let mut scene = render_multiple(lines.collect(), layout);
+    // Everything is within the frame already, and a clip's id would clash with another plot's on a page.
+    scene
+        .elements
+        .retain(|element| !matches!(element, Primitive::ClipStart { .. } | Primitive::ClipEnd));
+    scene.defs.clear();
+
+    let place = |point: Point| (frame.map_x(clamp(point).0), frame.map_y(clamp(point).1));
+    for Series { style, marks, .. } in &chart.series {
+        let colour = COLOURS[style % COLOURS.len()];
+        match marks {
+            Marks::Line(_) => {}
+            Marks::Joined(points) | Marks::Dots(points) => {
+                points.iter().for_each(|&point| marker(&mut scene, place(point), *style))
+            }
+            Marks::Bars { corners, faint } => {
+                rectangles(
+                    &mut scene,
+                    corners.iter().map(|corners| corners.map(place)),
+                    colour,
+                    if *faint { 0.45 } else { 1.0 },
+                );
+            }
+            Marks::Boxes(boxes) => {
+                let half = (0.3 * frame.plot_width()
+                    / (x.range.1 - x.range.0)
+                    / chart.series.len() as f64)
+                    .min(14.0);
+                boxes.iter().for_each(|&(at, values)| {
+                    draw_box(&mut scene, values.map(|value| place((at, value))), half, *style)
+                });
+            }
+            Marks::Cells(scale, cells) => draw_cells(&mut scene, scale, cells, &place),
+        }
+    }
+    for (at, name) in &chart.rules {
+        let (foot, head) = (place((*at, y.range.0)), place((*at, y.range.1)));
+        line(&mut scene, foot, head, "#555555", Some("3 3".into()));
+        let across = head.0.min(WIDTH - 4.0 - width_of(name) / 2.0);
+        text(
+            &mut scene,
+            (across, head.1 - 6.0),
+            TextAnchor::Middle,
+            fitted(name, WIDTH / 2.0),
+            "black",
+        );
+    }
+
+    let middle = (
+        frame.margin_left + frame.plot_width() / 2.0,
+        frame.margin_top + frame.plot_height() / 2.0,
+    );
+    let room = |middle: f64, whole: f64| 2.0 * middle.min(whole - middle) - 4.0;
+    text(
+        &mut scene,
+        (middle.0, frame.height - 7.0),
+        TextAnchor::Middle,
+        fitted(&x.label, room(middle.0, WIDTH)),
+        "black",
+    );
+    let (content, anchor) = (fitted(&y.label, room(middle.1, frame.height)), TextAnchor::Middle);
+    scene.add(Primitive::Text {
+        x: 14.0,
+        y: middle.1,
+        content,
+        size: FONT,
+        anchor,
+        rotate: Some(-90.0),
+        bold: false,
+        color: None,
+    });
+    legend.draw(&mut scene);
+    scene
+}
+
+fn draw_box(
+    scene: &mut Scene,
+    [least, lower, median, upper, p99, most]: [Point; 6],
+    half: f64,
+    style: usize,
+) {
+    let colour = COLOURS[style % COLOURS.len()];
+    let across = |(x, y): Point, half: f64| ((x - half, y), (x + half, y));
+    line(scene, least, most, colour, None);
+    rectangles(scene, [[across(upper, half).0, across(lower, half).1]], colour, 0.5);
+    for (point, half) in [(least, half / 2.0), (median, half), (most, half / 2.0)] {
+        let (from, to) = across(point, half);
+        line(scene, from, to, colour, None);
+    }
+    if half >= 4.0 {
+        marker(scene, p99, style);
+    }
+}
+
+/// The cells, with their values if there is room, and the colour bar above them.
+fn draw_cells(
+    scene: &mut Scene,
+    scale: &Axis,
+    cells: &[(Point, f64)],
+    place: &dyn Fn(Point) -> Point,
+) {
+    const STEPS: usize = 32;
+    let (least, most) = cells
+        .iter()
+        .map(|&(_, value)| value)
+        .minmax()
+        .into_option()
+        .expect("an empty series is dropped");
+    let mut scale = scale.fit([least, most].into_iter());
+    scale.range = (least, most);
+    let shade = |share: f64| ColorMap::Viridis.map(share);
+    for &((x, y), value) in cells {
+        let (corners, share) = (
+            [place((x - 0.5, y + 0.5)), place((x + 0.5, y - 0.5))],
+            if most > least { scale.share(value) } else { 0.0 },
+        );
+        rectangles(scene, [corners], &shade(share), 1.0);
+        let (label, (across, down)) = (number(scale.in_units(value)), place((x, y)));
+        if width_of("0.000").max(width_of(&label)) < corners[1].0 - corners[0].0 {
+            text(
+                scene,
+                (across, down + 4.5),
+                TextAnchor::Middle,
+                label,
+                if share < 0.55 { "white" } else { "black" },
+            );
+        }
+    }
+    let (from, width) = (WIDTH / 4.0, WIDTH / 2.0);
+    for step in 0..STEPS {
+        let edge = |step: usize| from + width * step as f64 / STEPS as f64;
+        rectangles(
+            scene,
+            [[(edge(step), 26.0), (edge(step + 1) + 0.3, 38.0)]],
+            &shade(step as f64 / (STEPS - 1) as f64),
+            1.0,
+        );
+    }
+    let label = format!("{}{}", scale.label, if scale.is_log { ", log scale" } else { "" });
+    text(scene, (WIDTH / 2.0, 18.0), TextAnchor::Middle, fitted(&label, WIDTH - 8.0), "black");
+    text(scene, (from - 5.0, 37.0), TextAnchor::End, number(scale.in_units(least)), "black");
+    text(
+        scene,
+        (from + width + 5.0, 37.0),
+        TextAnchor::Start,
+        number(scale.in_units(most)),
+        "black",
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_first_four_colours_part_in_grey() {
+        let lightness = |colour: &str| {
+            let channel = |at| {
+                (f64::from(u8::from_str_radix(&colour[at..at + 2], 16).unwrap()) / 255.0).powf(2.2)
+            };
+            116.0 * (0.2126 * channel(1) + 0.7152 * channel(3) + 0.0722 * channel(5)).cbrt() - 16.0
+        };
+        let mut greys: Vec<_> = super::COLOURS[..4].iter().copied().map(lightness).collect();
+        greys.sort_by(f64::total_cmp);
+        assert!(greys.windows(2).all(|pair| pair[1] - pair[0] > 15.0), "{greys:?}");
+    }
+}

@@ -1,0 +1,65 @@
+//! A comparison as text.
+
+use analysis::compare::{Change, Comparison, Difference, Judgement, Unit};
+use itertools::Itertools;
+use model::Nanos;
+
+use crate::format::{ABSENT, bandwidth, number, percent, plain, printable, table};
+
+fn figure(value: Option<f64>, unit: Unit) -> String {
+    value.map_or(ABSENT.into(), |value| match unit {
+        Unit::Ns => format!("{:#}", Nanos(value.round() as i64)),
+        Unit::JobsPerS => format!("{} jobs/s", number(value)),
+        Unit::BytesPerS => bandwidth(value),
+        Unit::Share => percent(value),
+    })
+}
+
+fn row(change @ &Change { unit, a, b, low, high, .. }: &Change) -> Vec<String> {
+    let relative = |by: Option<f64>| match (by?, a?) {
+        (by, _) if unit == Unit::Share => Some(format!("{:+.1} points", 100.0 * by)),
+        (by, a) => (a != 0.0).then(|| format!("{:+.1}%", 100.0 * by / a.abs())),
+    };
+    let verdict = format!("{:?}", change.verdict).to_lowercase();
+    vec![
+        printable(&change.metric),
+        change.doubt.map_or(verdict.clone(), |doubt| format!("{verdict}: {doubt}")),
+        figure(a, unit),
+        figure(b, unit),
+        relative(b.zip(a).map(|(b, a)| b - a)).unwrap_or(ABSENT.into()),
+        relative(low).zip(relative(high)).map_or(ABSENT.into(), |(low, high)| {
+            format!("{} to {high}", low.trim_end_matches(" points"))
+        }),
+    ]
+}
+
+pub fn render(Comparison { differences, changes }: &Comparison) -> String {
+    let side =
+        |value: &Option<_>| value.as_ref().map_or(ABSENT.into(), |value| printable(&plain(value)));
+    let rows = differences
+        .iter()
+        .map(|Difference { key, a, b }| vec![printable(key), side(a), side(b)])
+        .collect_vec();
+    let mut sections = vec![match rows.is_empty() {
+        true => "The machine and the settings are the same.\n".into(),
+        false => format!("The machine or the settings differ\n{}", table(&["", "A", "B"], 3, rows)),
+    }];
+    for (place, own) in &changes.iter().chunk_by(|change| &change.place) {
+        let title = if place.is_empty() { String::new() } else { printable(place) + "\n" };
+        sections.push(
+            title
+                + &table(
+                    &["metric", "verdict", "A", "B", "change", "95% interval"],
+                    2,
+                    own.map(row).collect(),
+                ),
+        );
+    }
+    let count = |verdict| changes.iter().filter(|change| change.verdict == verdict).count();
+    let [worse, better, same, unclear] =
+        [Judgement::Worse, Judgement::Better, Judgement::Same, Judgement::Unclear].map(count);
+    sections.push(format!(
+        "B against A: {worse} worse, {better} better, {same} the same, {unclear} unclear.\n"
+    ));
+    sections.join("\n")
+}

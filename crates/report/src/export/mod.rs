@@ -1,0 +1,4 @@
+//! A run's records in other tools' formats.
+
+pub mod csv;
+pub mod perfetto;

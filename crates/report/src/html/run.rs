@@ -1,0 +1,69 @@
+//! The page of a run.
+
+use maud::{Markup, html};
+
+use super::{command, document, figures, list, machine, table, timeline, worst};
+use crate::run::{Detail, RunReport};
+use crate::{findings, tables};
+
+fn point(Detail { point, tasks, trace, charts }: &Detail) -> Markup {
+    let trial = tasks.first().map(|records| records.trial);
+    html! { section {
+        h2 { @if point.params.0.is_empty() { "What happened" } @else { "Where " (point.params) } }
+        (list("findings", &findings::of_point(&point.pooled)))
+        @for own in tables::of_point(&point.pooled) { (table(&own)) }
+        @if let Some(trial) = trial.filter(|_| !point.repeats.is_empty()) {
+            p.note { "Tables and tails pool " (point.repeats.len()) " repeats. The rest is of the worst, repeat " (trial.repeat) "." }
+        }
+        (timeline::zoomable(trace, tasks))
+        (figures(charts))
+        (worst::explained(trace, tasks))
+    } }
+}
+
+pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> String {
+    let (passed, failed): (Vec<_>, Vec<_>) =
+        findings::of_verdicts(run, summary).partition(|(passed, _)| *passed);
+    let [passed, failed] = [passed, failed]
+        .map(|verdicts| Vec::from_iter(verdicts.into_iter().map(|(_, words)| words)));
+    let status = findings::of_status(summary.status, summary.error.as_deref());
+    let skipped = summary.points.iter().filter_map(|point| {
+        let place = if point.params.0.is_empty() {
+            String::new()
+        } else {
+            format!(" where {}", point.params)
+        };
+        Some(format!("Nothing was measured{place}: {}.", point.skipped.as_ref()?))
+    });
+    let warnings = status.into_iter().chain(findings::of_warnings(summary)).chain(skipped);
+    let measured = summary.points.iter().filter(|point| !point.pooled.tasks.is_empty()).count();
+    let marks =
+        tables::legend(details.iter().flat_map(|detail| tables::of_point(&detail.point.pooled)));
+    let lock = run.devices.iter().find_map(|gpu| gpu.nvml.clock_lock).map(|lock| lock.option());
+    let overrides = run.experiment.overrides.iter().flat_map(|option| ["--set", option]);
+    let lock = lock.iter().flat_map(|lock| ["--lock-clocks", lock]);
+
+    let (across, telemetry): (Vec<_>, Vec<_>) =
+        overall.iter().cloned().partition(|chart| chart.id.starts_with("sweep"));
+    let body = html! {
+        (list("failed", &failed))
+        (list("passed", &passed))
+        (list("warnings", &Vec::from_iter(warnings)))
+        @if summary.points.len() > 1 { section {
+            h2 { "Across the sweep" }
+            @if let Some(overview) = tables::overview(&summary.points) { (table(&overview)) }
+            (figures(&across))
+            @if details.len() < measured { p.note { "Of " (measured) " points, the " (details.len()) " that fared worst follow." } }
+        } }
+        @for detail in details { (point(detail)) }
+        @for mark in marks { p.note { (mark) } }
+        section {
+            h2 { "To repeat it" }
+            (figures(&telemetry))
+            (machine(&run.jostle, &run.started, &run.machine, run.devices.iter()))
+            (command(["jostle", "run", "experiment.toml"].into_iter().chain(overrides).chain(lock)))
+            pre { (run.experiment.source) }
+        }
+    };
+    document(&findings::title(run), &findings::headline(summary), &body)
+}

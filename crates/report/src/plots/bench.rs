@@ -1,0 +1,178 @@
+//! Plots of what the harness measured.
+
+use std::collections::HashMap;
+
+use analysis::{Distribution, Samples};
+use anyhow::Result;
+use itertools::Itertools;
+use model::bench::{Bench, Row};
+use records::RunFolder;
+
+use super::sweep::{Metric, Sweep};
+use super::{MOST_CHARTS, ns, tails};
+use crate::bench::{Section, sides};
+use crate::chart::{Axis, Chart, Marks, Quantity, Series};
+
+const MOST_BLOCKS: usize = 20;
+
+/// By a row's configuration, and whether they were taken beside others.
+pub(crate) type Distributions = HashMap<(usize, bool), Distribution>;
+
+/// Of the samples behind each row's figures. Of a search, only its winner's.
+pub(crate) fn distributions(bench: &Bench, folder: &RunFolder) -> Result<Distributions> {
+    let (mut all, mut open) = (Distributions::new(), None::<((usize, bool), Samples)>);
+    let mut close = |open: Option<((usize, bool), Samples)>| {
+        all.extend(open.and_then(|(key, samples)| Some((key, samples.if_any()?))))
+    };
+    let winners: HashMap<_, _> = bench
+        .rows
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|(_, row)| row.headline().is_some())
+        .map(|(place, row)| (row.configuration, place))
+        .collect();
+    folder.read_samples(|sample| {
+        let row = bench
+            .rows
+            .get(sample.row as usize)
+            .filter(|row| winners.get(&row.configuration) == Some(&(sample.row as usize)));
+        let own = row.and_then(|row| if sample.beside { &row.beside } else { &row.alone }.as_ref());
+        if let Some((row, _)) =
+            row.zip(own).filter(|(_, own)| !sample.warm_up && sample.throttled == own.throttled)
+        {
+            let key = (row.configuration, sample.beside);
+            close(open.take_if(|(kept, _)| *kept != key));
+            open.get_or_insert_with(|| (key, Samples::default())).1.add(sample.time_ns);
+        }
+    })?;
+    close(open);
+    Ok(all)
+}
+
+fn median(row: &Row) -> Option<f64> {
+    Some(ns(row.headline()?.time_ns.p50))
+}
+
+/// The median of each grid and block. Of many blocks, those that did best.
+fn geometries(id: String, rows: &[&Row]) -> Option<Chart> {
+    let measured = rows
+        .iter()
+        .filter_map(|row| Some((row.candidate?, median(row)?)))
+        .sorted_by(|a, b| a.1.total_cmp(&b.1))
+        .collect_vec();
+    let size = |sides: &[u32; 3]| (sides.iter().copied().map(u64::from).product::<u64>(), *sides);
+    let all_blocks = measured.iter().map(|(own, _)| own.threads).unique().collect_vec();
+    let blocks = all_blocks.iter().copied().take(MOST_BLOCKS).sorted_by_key(size).collect_vec();
+    let grids = measured
+        .iter()
+        .map(|(own, _)| own.blocks)
+        .unique()
+        .take(2 * MOST_BLOCKS)
+        .sorted_by_key(size)
+        .collect_vec();
+    let place = |own: &model::bench::Candidate| {
+        Some((
+            grids.iter().position(|&grid| grid == own.blocks)? as f64,
+            blocks.iter().position(|&block| block == own.threads)? as f64,
+        ))
+    };
+    let cells = measured.iter().filter_map(|(own, time)| Some((place(own)?, *time))).collect_vec();
+    let best =
+        measured.iter().filter(|(own, _)| own.rank == Some(1)).filter_map(|(own, _)| place(own));
+    // In the corner, clear of any figure in the cell.
+    let best = Series::new(
+        "",
+        1,
+        Marks::Dots(best.map(|(x, y)| (x - if grids.len() < 8 { 0.42 } else { 0.0 }, y)).collect()),
+    );
+    let series =
+        vec![Series::new("", 0, Marks::Cells(Axis::log("median", Quantity::Time), cells)), best];
+    let axis =
+        |label, all: &[[u32; 3]]| Axis::names(label, all.iter().copied().map(sides).collect());
+    let some = if blocks.len() < all_blocks.len() {
+        format!(" These are the best {MOST_BLOCKS} of {} blocks.", all_blocks.len())
+    } else {
+        String::new()
+    };
+    let chart = Chart::new(
+        id,
+        "Time in each launch geometry",
+        axis("blocks", &grids),
+        axis("threads", &blocks),
+        series,
+    )?;
+    Some(chart.captioned(format!("Squares mark the best and its ties. An empty cell was not ranked, and dropped geometries have few samples.{some}")))
+}
+
+pub(crate) fn of_section(number: usize, section: &Section, samples: &Distributions) -> Vec<Chart> {
+    let (id, rows) = (format!("section-{number}"), &section.rows);
+    let of = |row: &Row, beside: bool| samples.get(&(row.configuration, beside));
+    let contended = rows.iter().any(|row| row.beside.is_some());
+    let tail = |(place, row): (usize, &&Row)| {
+        let sides = [("contended", of(row, true)), ("alone", of(row, false))];
+        let name = Some(crate::bench::name(row))
+            .filter(|name| !name.is_empty())
+            .unwrap_or(row.benchmark.clone());
+        tails(
+            format!("{id}-tail-{place}"),
+            format!("Times of {name}"),
+            "time",
+            &sides[usize::from(!contended)..],
+        )
+    };
+    if section.is_search() {
+        return geometries(format!("{id}-geometry"), rows)
+            .into_iter()
+            .chain(rows.first().and_then(|row| tail((0, row))))
+            .collect();
+    }
+
+    let mut charts = Vec::new();
+    if let Some(sweep) = Sweep::new(id.clone(), rows.iter().map(|row| &row.params).collect()) {
+        let metric =
+            |name: &str, quantity, more_is_better, value: fn(&Row) -> Option<f64>| Metric {
+                name: name.into(),
+                quantity,
+                more_is_better,
+                values: rows.iter().map(|row| value(row)).collect(),
+                bounded: false,
+            };
+        let metrics = [
+            metric(
+                if contended { "median, contended" } else { "median" },
+                Quantity::Time,
+                false,
+                median,
+            ),
+            metric("bandwidth", Quantity::Bandwidth, true, |row| row.headline()?.bytes_per_s),
+            metric("slowdown", Quantity::Plain("times"), false, |row| Some(row.slowdown?.p50)),
+        ];
+        charts.extend(
+            metrics
+                .iter()
+                .enumerate()
+                .flat_map(|(place, metric)| sweep.lines_and_heat(place, metric)),
+        );
+        let side = |beside| rows.iter().map(|row| of(row, beside)).collect();
+        charts.extend(sweep.boxes(
+            0,
+            "time",
+            [
+                ("contended", side(contended)),
+                ("alone", if contended { side(false) } else { vec![None; rows.len()] }),
+            ],
+        ));
+    }
+    if contended || rows.len() == 1 {
+        let slowdown = |row: &Row| row.slowdown.map_or(0.0, |slowdown| slowdown.p50);
+        charts.extend(
+            rows.iter()
+                .sorted_by(|a, b| slowdown(b).total_cmp(&slowdown(a)))
+                .take(MOST_CHARTS)
+                .enumerate()
+                .filter_map(tail),
+        );
+    }
+    charts
+}

@@ -1,0 +1,268 @@
+//! Plots across the points of any sweep.
+
+use analysis::{Distribution, Statistic};
+use itertools::Itertools;
+use model::run::Params;
+
+use super::ns;
+use crate::chart::{Axis, COLOURS, Chart, Marks, Quantity, Series};
+use crate::format::plain;
+
+const MOST_BOXES: usize = 18;
+/// Along either side of a heat map.
+const MOST_CELLS: usize = 40;
+
+/// A figure at each point.
+#[derive(Clone)]
+pub(super) struct Metric {
+    pub(super) name: String,
+    pub(super) quantity: Quantity,
+    pub(super) more_is_better: bool,
+    pub(super) values: Vec<Option<f64>>,
+    /// Some of them are only lower bounds.
+    pub(super) bounded: bool,
+}
+
+impl Metric {
+    pub(super) fn axis(&self) -> Axis {
+        Axis::suiting(&self.name, self.quantity, self.values.iter().flatten().copied())
+    }
+
+    fn caveat(&self) -> &'static str {
+        if self.bounded {
+            "Some figures are lower bounds, since jobs were unfinished. "
+        } else {
+            ""
+        }
+    }
+}
+
+/// A key that takes more than one value.
+struct Key<'a> {
+    name: &'a str,
+    values: Vec<String>,
+    /// Each point's, as a place in `values`.
+    places: Vec<usize>,
+}
+
+impl Key<'_> {
+    fn axis(&self) -> Axis {
+        Axis::names(self.name, self.values.clone())
+    }
+}
+
+pub(super) struct Sweep<'a> {
+    id: String,
+    keys: Vec<Key<'a>>,
+    points: usize,
+}
+
+impl<'a> Sweep<'a> {
+    /// `None` if nothing varies.
+    pub(super) fn new(id: String, points: Vec<&'a Params>) -> Option<Self> {
+        let key = |name: &'a String| {
+            let mut values = indexmap::IndexSet::new();
+            let places = points
+                .iter()
+                .map(|params| {
+                    values.insert_full(params.0.get(name).map(plain).unwrap_or_default()).0
+                })
+                .collect();
+            (values.len() > 1).then(|| Key { name, values: values.into_iter().collect(), places })
+        };
+        let keys = points.first()?.0.keys().filter_map(key).collect_vec();
+        (!keys.is_empty()).then_some(Self { id, keys, points: points.len() })
+    }
+
+    /// The values at a point of every key but `except`.
+    fn label(&self, point: usize, except: &str, named: bool) -> String {
+        let value = |key: &Key| {
+            let value = &key.values[key.places[point]];
+            if named { format!("{} = {value}", key.name) } else { value.clone() }
+        };
+        self.keys.iter().filter(|key| key.name != except).map(value).join(", ")
+    }
+
+    pub(super) fn lines_and_heat(
+        &self,
+        number: usize,
+        metric: &Metric,
+    ) -> impl Iterator<Item = Chart> {
+        self.lines(number, metric).into_iter().chain(self.heat(number, metric))
+    }
+
+    /// Along the key with the most values, a line for each setting of the others, if they are few.
+    fn lines(&self, number: usize, metric: &Metric) -> Option<Chart> {
+        let along = self.keys.iter().max_by_key(|key| key.values.len())?;
+        let mut lines = indexmap::IndexMap::<_, Vec<_>>::new();
+        for (point, value) in
+            metric.values.iter().enumerate().filter_map(|(point, value)| Some((point, (*value)?)))
+        {
+            lines
+                .entry(self.label(point, along.name, true))
+                .or_default()
+                .push((along.places[point] as f64, value));
+        }
+        // Words have no order, so nothing lies between two of them.
+        let is_ordered = along
+            .values
+            .iter()
+            .all(|value| value.starts_with(|c: char| c.is_ascii_digit() || c == '-'));
+        let marks = match along.values.len() {
+            _ if !is_ordered => Marks::Dots,
+            ..=MOST_CELLS => Marks::Joined,
+            _ => Marks::Line,
+        };
+        let series = lines
+            .into_iter()
+            .enumerate()
+            .map(|(style, (name, points))| Series::new(name, style, marks(points)));
+        let series = Some(series.collect_vec()).filter(|series| series.len() <= COLOURS.len())?;
+        let title = format!("{} against {}", metric.name, along.name);
+        Chart::new(
+            format!("{}-lines-{number}", self.id),
+            title,
+            along.axis(),
+            metric.axis(),
+            series,
+        )
+        .map(|chart| chart.captioned(metric.caveat()))
+    }
+
+    /// Over the first two keys. Each cell has the worst over any others.
+    fn heat(&self, number: usize, metric: &Metric) -> Option<Chart> {
+        let (up, across) =
+            self.keys.iter().filter(|key| key.values.len() <= MOST_CELLS).next_tuple()?;
+        let values = metric.values.iter().enumerate().filter_map(|(point, value)| {
+            Some(((across.places[point], up.places[point]), (*value)?))
+        });
+        let worst = values
+            .into_grouping_map()
+            .reduce(|a, _, b| if metric.more_is_better { a.min(b) } else { a.max(b) });
+        let cells = worst
+            .into_iter()
+            .sorted_by_key(|&(place, _)| place)
+            .map(|((x, y), value)| ((x as f64, y as f64), value));
+        let others = self
+            .keys
+            .iter()
+            .map(|key| key.name)
+            .filter(|&name| name != up.name && name != across.name)
+            .join(", ");
+        let over = if others.is_empty() {
+            others
+        } else {
+            format!("Each cell is the worst over {others}.")
+        };
+        let (series, title) = (
+            Series::new("", 0, Marks::Cells(metric.axis(), cells.collect())),
+            format!("{} by {} and {}", metric.name, up.name, across.name),
+        );
+        let chart = Chart::new(
+            format!("{}-heat-{number}", self.id),
+            title,
+            across.axis(),
+            up.axis(),
+            vec![series],
+        )?;
+        Some(Chart { aspect: 0.35, ..chart }.captioned(format!("{}{over}", metric.caveat())))
+    }
+
+    /// A box for each point on each side. Of many points, those with the worst cases.
+    pub(super) fn boxes(
+        &self,
+        number: usize,
+        name: &str,
+        sides: [(&str, Vec<Option<&Distribution>>); 2],
+    ) -> Option<Chart> {
+        let worst = |point: usize| sides[0].1[point].and_then(|of| of.get(Statistic::Max));
+        let measured = (0..self.points).filter(|&point| worst(point).is_some()).collect_vec();
+        let shown = measured
+            .iter()
+            .copied()
+            .k_largest_by_key(MOST_BOXES, |&point| worst(point))
+            .sorted()
+            .collect_vec();
+        let both = sides[1].1.iter().any(Option::is_some);
+        let series =
+            sides.iter().zip([-0.19, 0.19]).enumerate().map(|(style, ((side, all), shift))| {
+                let boxes = shown.iter().enumerate().filter_map(|(place, &point)| {
+                    let (of, at) = (all[point]?, place as f64 + if both { shift } else { 0.0 });
+                    let values = [
+                        of.get(Statistic::Min)?,
+                        of.quartiles[0],
+                        of.get(Statistic::P50)?,
+                        of.quartiles[1],
+                        of.get(Statistic::P99)?,
+                        of.get(Statistic::Max)?,
+                    ];
+                    // A job that the end cut short is not the fastest.
+                    let least = if of.lower_bound == [Statistic::Min] {
+                        of.tail.get(1).map_or(values[0], |step| step.0).min(values[1])
+                    } else {
+                        values[0]
+                    };
+                    Some((
+                        at,
+                        [least, values[1], values[2], values[3], values[4], values[5]].map(ns),
+                    ))
+                });
+                Series::new(if both { *side } else { "" }, style, Marks::Boxes(boxes.collect()))
+            });
+        let series = series.collect_vec();
+        let extremes = series.iter().flat_map(|series| {
+            if let Marks::Boxes(boxes) = &series.marks { &boxes[..] } else { &[] }
+        });
+        let y = Axis::suiting(name, Quantity::Time, extremes.flat_map(|(_, values)| *values));
+        let x = Axis::names(
+            self.keys.iter().map(|key| key.name).join(", "),
+            shown.iter().map(|&point| self.label(point, "", false)).collect(),
+        );
+        let some = if shown.len() < measured.len() {
+            format!(" These are the {MOST_BOXES} of {} with the worst cases.", measured.len())
+        } else {
+            String::new()
+        };
+        let chart = Chart::new(
+            format!("{}-boxes-{number}", self.id),
+            format!("{name} across the sweep"),
+            x,
+            y,
+            series,
+        )?;
+        Some(chart.captioned(format!("A box spans the quartiles, whiskers reach the least and the greatest, and a marker is p99.{some}")))
+    }
+
+    /// One task's latency against another's throughput, for each way of sharing.
+    pub(super) fn trade_off(&self, latency: &Metric, throughput: &Metric) -> Option<Chart> {
+        let sharing = self.keys.iter().find(|key| key.name == "sharing")?;
+        let series = sharing.values.iter().enumerate().map(|(place, mode)| {
+            let points = sharing.places.iter().positions(|&own| own == place);
+            Series::new(
+                mode,
+                place,
+                Marks::Dots(
+                    points
+                        .filter_map(|point| throughput.values[point].zip(latency.values[point]))
+                        .collect(),
+                ),
+            )
+        });
+        let (least, most) = throughput.values.iter().flatten().minmax().into_option()?;
+        let margin = (0.15 * (most - least)).max(0.02 * most);
+        let x = Axis::between(
+            &throughput.name,
+            throughput.quantity,
+            (least - margin).max(0.0),
+            most + margin,
+        );
+        let chart = Chart::new(
+            format!("{}-sharing", self.id),
+            "Latency against throughput, for each way of sharing",
+            x,
+            latency.axis(),
+            series.collect(),
+        )?;
+        Some(chart.captioned(format!("{}Lower and further right is better.", latency.caveat())))
+    }
+}

@@ -1,0 +1,199 @@
+//! Plots of one trial over time.
+
+use analysis::trace::{
+    Evidence, Group, Lane, Occupancy, Span, TaskRecords, Trace, length, pages_arrived,
+};
+use anyhow::Result;
+use itertools::Itertools;
+use model::rows::JobRow;
+
+use super::ns;
+use crate::chart::{Axis, COLOURS, Chart, Marks, Point, Quantity, Series};
+
+const MOST_LANES: usize = 16;
+const PAGE: f64 = 4096.0;
+
+/// What a lane's bars stand for: in a word or two, and in full.
+pub(crate) fn meaning(evidence: Evidence) -> (&'static str, &'static str) {
+    match evidence {
+        Evidence::Running => ("running", "it held the device, without a break"),
+        Evidence::Copying => ("copying", "its pages were arriving"),
+        Evidence::OnDevice => {
+            ("on device", "from its first instruction to its last, preemption included")
+        }
+        Evidence::InFlight => {
+            ("in flight", "from its issue until the host saw it end, waiting included")
+        }
+        Evidence::Response => ("response", "from a job's release until the host saw it end"),
+    }
+}
+
+pub(crate) fn meanings<'a>(lanes: impl Iterator<Item = &'a Lane>) -> String {
+    lanes
+        .map(|lane| meaning(lane.evidence))
+        .unique()
+        .map(|(word, full)| format!("\"{word}\": {full}"))
+        .join("; ")
+        + "."
+}
+
+fn time_axis(window: Span) -> Axis {
+    Axis::between("time", Quantity::Time, 0.0, ns(length(window)))
+}
+
+fn bar((from, to): Span, window: Span, row: f64, height: f64) -> [Point; 2] {
+    let across = |time| ns(model::Nanos::clamp(time, window.0, window.1) - window.0);
+    [(across(from), row + height / 2.0), (across(to), row - height / 2.0)]
+}
+
+fn place(trace: &Trace) -> String {
+    match (trace.close_up == trace.whole, trace.worst.is_empty()) {
+        (true, _) => "The whole trial.".into(),
+        (_, has_no_jobs) => {
+            let what = if has_no_jobs { "longest gap" } else { "slowest job" };
+            format!("Around the {what}, from {:#} into the trial.", trace.close_up.0)
+        }
+    }
+}
+
+pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Option<Chart> {
+    let lead = trace.worst.first().map(|job| job.task);
+    let lanes = trace
+        .lanes
+        .iter()
+        .sorted_by_key(|lane| Some(lane.task) != lead)
+        .take(MOST_LANES)
+        .sorted_by_key(|lane| lane.task)
+        .collect_vec();
+    let mut series = Vec::new();
+    for (row, lane) in lanes.iter().rev().enumerate() {
+        let height = if lane.evidence == Evidence::Response { 0.3 } else { 0.7 };
+        let bars = |spans: Vec<Span>, faint| {
+            let corners = spans
+                .into_iter()
+                .map(|span| bar(span, trace.close_up, row as f64, height))
+                .collect();
+            Series::new("", lane.task, Marks::Bars { corners, faint })
+        };
+        let halves = |group: &Group| [(group.span.0, group.gap.0), (group.gap.1, group.span.1)];
+        series.push(bars(
+            lane.close.iter().filter(|group| group.count > 1).flat_map(halves).collect(),
+            true,
+        ));
+        series.push(bars(lane.close.iter().map(|group| group.longest).collect(), false));
+    }
+    let names = lanes
+        .iter()
+        .rev()
+        .map(|lane| format!("{} {}", tasks[lane.task].task.name, meaning(lane.evidence).0));
+    let some = if lanes.len() < trace.lanes.len() {
+        format!(" {} of {} lanes.", lanes.len(), trace.lanes.len())
+    } else {
+        String::new()
+    };
+    let chart = Chart::new(
+        id,
+        "Who was at work when",
+        time_axis(trace.close_up),
+        Axis::names("", names.collect()),
+        series,
+    )?;
+    Some(Chart { aspect: (0.07 * lanes.len() as f64).min(0.5), ..chart }.captioned(format!(
+        "{}{some} {}",
+        place(trace),
+        meanings(lanes.into_iter())
+    )))
+}
+
+pub(crate) fn blocks(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Result<Option<Chart>> {
+    let mut held = Vec::new();
+    for (task, records) in tasks.iter().enumerate() {
+        if held.len() < COLOURS.len() {
+            held.extend(
+                Occupancy::read(records, trace.close_up, 1500)?.map(|occupancy| (task, occupancy)),
+            );
+        }
+    }
+    let Some((of, (sm, longest))) = held
+        .iter()
+        .map(|(task, own)| (*task, own.longest))
+        .max_by_key(|&(_, (_, span))| length(span))
+    else {
+        return Ok(None);
+    };
+    // Tasks that are on one SM at once each get a part of its row.
+    let shares_an_sm = held.iter().tuple_combinations().any(|((_, a), (_, b))| {
+        let mut pairs = a.stretches.iter().cartesian_product(&b.stretches);
+        pairs.any(|((sm, own), (other_sm, other))| {
+            sm == other_sm
+                && length((own.0.max(other.0), own.1.min(other.1))) > length(trace.close_up) / 100
+        })
+    });
+    let parts = if shares_an_sm { held.len() as f64 } else { 1.0 };
+    let series = held.iter().enumerate().map(|(part, (task, own))| {
+        let shift = if shares_an_sm { (part as f64 + 0.5) / parts - 0.5 } else { 0.0 };
+        let corners = own
+            .stretches
+            .iter()
+            .map(|&(sm, span)| bar(span, trace.close_up, f64::from(sm) + shift, 1.0 / parts));
+        Series::new(
+            &tasks[*task].task.name,
+            part,
+            Marks::Bars { corners: corners.collect(), faint: false },
+        )
+    });
+    let last_sm = held
+        .iter()
+        .flat_map(|(_, own)| &own.stretches)
+        .map(|&(sm, _)| sm)
+        .max()
+        .unwrap_or(0)
+        .max(4);
+    let y = Axis::between("SM", Quantity::Plain(""), -0.5, f64::from(last_sm) + 0.5);
+    let caption = format!(
+        "{} Stamps run on through preemption. The longest block of the trial took {}: one of {}, on SM {sm}, at {:#}.",
+        place(trace),
+        length(longest),
+        tasks[of].task.name,
+        longest.0
+    );
+    Ok(Chart::new(id, "Blocks on each SM", time_axis(trace.close_up), y, series.collect())
+        .map(|chart| Chart { aspect: 0.65, ..chart }.captioned(caption)))
+}
+
+pub(crate) fn copy_progress(
+    id: String,
+    trace: &Trace,
+    tasks: &[TaskRecords],
+) -> Result<Option<Chart>> {
+    let watched = trace
+        .lanes
+        .iter()
+        .filter(|lane| lane.evidence == Evidence::Copying)
+        .take(COLOURS.len())
+        .collect_vec();
+    let mut slowest: Option<Span> = None;
+    for records in watched.iter().map(|lane| &tasks[lane.task]) {
+        records.read(|job: JobRow| {
+            let span = job
+                .issue
+                .map(|issue| (issue - records.trial.start, job.done - records.trial.start));
+            slowest = slowest.into_iter().chain(span).max_by_key(|&span| length(span));
+        })?;
+    }
+    let Some(window) = slowest else { return Ok(None) };
+    let series = watched.iter().enumerate().map(|(style, lane)| {
+        let arrived = pages_arrived(&tasks[lane.task], window)?
+            .into_iter()
+            .map(|(time, pages)| (ns(time - window.0), pages as f64 * PAGE));
+        anyhow::Ok(Series::new(&tasks[lane.task].task.name, style, Marks::Line(arrived.collect())))
+    });
+    let chart = Chart::new(
+        id,
+        "Copy progress",
+        time_axis(window),
+        Axis::linear("arrived", Quantity::Bytes),
+        series.try_collect()?,
+    );
+    Ok(chart.map(|chart| chart.captioned(format!("During the slowest watched copy, from {:#} into the trial. A level stretch is a pause.", window.0))))
+}

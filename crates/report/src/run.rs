@@ -1,0 +1,103 @@
+//! All that the report of a run shows, read once for the page and for the figures.
+
+use analysis::trace::{TaskRecords, Trace};
+use analysis::{Measured, PointSummary, Statistic, Summary};
+use anyhow::Result;
+use itertools::Itertools;
+use model::Nanos;
+use model::run::Run;
+use records::RunFolder;
+
+use crate::chart::Chart;
+use crate::plots;
+
+/// Of a longer sweep, those that fared worst have their trials drawn.
+pub(crate) const MOST_POINTS: usize = 12;
+/// Over all timelines, so that the page stays small.
+const MOST_SPANS: usize = 140_000;
+const MOST_SPANS_IN_A_LANE: usize = 40_000;
+
+pub struct RunReport<'a> {
+    pub(crate) run: &'a Run,
+    pub(crate) summary: &'a Summary,
+    pub(crate) overall: Vec<Chart>,
+    pub(crate) details: Vec<Detail<'a>>,
+}
+
+/// One point, and the repeat of it that fared worst.
+pub(crate) struct Detail<'a> {
+    pub(crate) point: &'a PointSummary,
+    pub(crate) tasks: Vec<TaskRecords<'a>>,
+    pub(crate) trace: Trace,
+    pub(crate) charts: Vec<Chart>,
+}
+
+/// The longest response of a task whose latency matters, and then the longest wait of any sort.
+fn worst(measured: &Measured) -> Option<(bool, Nanos)> {
+    let of_task = |task: &analysis::TaskSummary| match &task.jobs {
+        Some(jobs) => {
+            Some((jobs.scheduled || task.victim, jobs.response_ns.as_ref()?.get(Statistic::Max)?))
+        }
+        None => Some((false, task.turns.as_ref()?.gap_ns.get(Statistic::Max)?)),
+    };
+    let tasks = || measured.tasks.values();
+    let scheduled = tasks().filter(|task| task.jobs.as_ref().is_some_and(|jobs| jobs.scheduled));
+    scheduled.filter_map(of_task).max().or(tasks().filter_map(of_task).max())
+}
+
+impl<'a> RunReport<'a> {
+    pub fn read(run: &'a Run, summary: &'a Summary, folder: &'a RunFolder) -> Result<Self> {
+        let trials = run
+            .trials
+            .iter()
+            .enumerate()
+            .filter(|(_, trial)| !trial.solo)
+            .into_group_map_by(|(_, trial)| trial.point);
+        let measured =
+            summary.points.iter().enumerate().filter(|(number, _)| trials.contains_key(number));
+        let shown = measured
+            .k_largest_by_key(MOST_POINTS, |(_, point)| worst(&point.pooled))
+            .sorted_by_key(|&(number, _)| number)
+            .collect_vec();
+        let lanes = shown
+            .iter()
+            .flat_map(|(_, point)| point.pooled.tasks.values())
+            .map(|task| 1 + usize::from(task.jobs.is_some()))
+            .sum::<usize>();
+
+        let detail = |(number, point): (usize, &'a PointSummary)| {
+            let (place, trial) = trials[&number]
+                [point.repeats.iter().position_max_by_key(|repeat| worst(repeat)).unwrap_or(0)];
+            let tasks = TaskRecords::all(folder, place, trial)?;
+            let trace = Trace::read(&tasks, (MOST_SPANS / lanes.max(1)).min(MOST_SPANS_IN_A_LANE))?;
+            let id = |name: &str| format!("point-{number}-{name}");
+            let mut charts = plots::response_tails(number, point);
+            charts.extend(plots::trial::timeline(id("timeline"), &trace, &tasks));
+            charts.extend(plots::trial::blocks(id("blocks"), &trace, &tasks)?);
+            charts.extend(plots::trial::copy_progress(id("copies"), &trace, &tasks)?);
+            for chart in charts.iter_mut().filter(|_| !point.params.0.is_empty()) {
+                chart.title += &format!(", where {}", point.params);
+            }
+            anyhow::Ok(Detail { point, tasks, trace, charts })
+        };
+        let details = shown.into_iter().map(detail).try_collect()?;
+        let overall = [
+            plots::across_points(&summary.points),
+            plots::telemetry::clock_and_power(run, folder)?,
+        ]
+        .concat();
+        Ok(Self { run, summary, overall, details })
+    }
+
+    pub fn charts(&self) -> Vec<Chart> {
+        self.overall
+            .iter()
+            .chain(self.details.iter().flat_map(|detail| &detail.charts))
+            .cloned()
+            .collect()
+    }
+
+    pub fn html(&self) -> String {
+        crate::html::run::page(self)
+    }
+}
