@@ -60,7 +60,7 @@ pub(crate) fn find(run: &Run, folder: &RunFolder, points: &[PointSummary]) -> Ve
     let changed = changed.map(|message| Warning { code: "settings_changed", message });
     let ended = run.trials.iter().positions(|trial| trial.complete);
     let cut = cut_tables(folder, ended).map(|message| Warning { code: "cut_file", message });
-    changed.chain(cut).chain(warnings).collect()
+    changed.chain(warnings).chain(cut).collect()
 }
 
 /// What to say if any table of these trials ends early.

@@ -124,12 +124,24 @@ pub(crate) fn read<R: Row>(path: &Path, mut take: impl FnMut(R)) -> Result<u64> 
     })
 }
 
-/// Whether the file ends as a stream that was finished does.
+/// Whether its messages lead to the mark that ends a stream. Their bodies are not read.
 pub(crate) fn is_whole(path: &Path) -> bool {
-    let mut ending = [0; 8];
-    let read = File::open(path)
-        .and_then(|file| file.read_exact_at(&mut ending, file.metadata()?.len().saturating_sub(8)));
-    read.is_ok() && ending == [0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0]
+    let walk = |file: File| {
+        let mut at = 0;
+        loop {
+            let mut prefix = [0; 8];
+            file.read_exact_at(&mut prefix, at).ok()?;
+            let mut header = vec![0; u16::try_from(u64::from_le_bytes(prefix) >> 32).ok()?.into()];
+            if header.is_empty() {
+                return Some(());
+            }
+            file.read_exact_at(&mut header, at + 8).ok()?;
+            let body =
+                u64::try_from(arrow_ipc::root_as_message(&header).ok()?.bodyLength()).ok()?;
+            at = (at + 8 + header.len() as u64).checked_add(body)?;
+        }
+    };
+    File::open(path).ok().and_then(walk).is_some()
 }
 
 #[cfg(test)]

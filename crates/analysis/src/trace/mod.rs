@@ -51,16 +51,18 @@ impl Trace {
         {
             let (mut lane, mut slowest, start) =
                 (Thinned::new(limit), Vec::new(), records.trial.start);
+            let mut scheduled = !records.task.open_ended;
             records.read(|job: JobRow| {
                 worst::keep_if_slow(&mut slowest, job, WORST_JOBS);
-                if job.scheduled {
+                scheduled &= job.scheduled;
+                if scheduled {
                     lane.add((job.release - start, job.done - start));
                 }
             })?;
             // Those whose latency matters come first.
-            let interest = (lane.groups.is_empty(), !records.task.victim);
+            let interest = (!scheduled, !records.task.victim);
             watched.extend((!records.task.open_ended).then_some((interest, index, slowest)));
-            responses.extend((!lane.groups.is_empty()).then_some((index, lane.groups)));
+            responses.extend(scheduled.then_some((index, lane.groups)));
         }
         watched.sort_by_key(|&(interest, index, _)| (interest, index));
         let only_contenders =

@@ -6,6 +6,7 @@ mod harness;
 mod precision;
 mod pressure;
 mod programs;
+mod reports;
 mod sharing;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -31,6 +32,8 @@ const BENCHMARKS: &[Benchmark] = &[
     ("ten", harness::ten_configurations),
     ("coverage", harness::coverage),
     ("tune", harness::tuner),
+    ("report", reports::ten_million),
+    ("compare", reports::comparisons),
     ("sharing", sharing::facts),
     ("pipelines", sharing::pipelines),
 ];

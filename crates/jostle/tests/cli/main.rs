@@ -9,6 +9,7 @@ mod faults;
 mod harness;
 mod programs;
 mod recordings;
+mod reports;
 mod shared;
 mod sharing;
 #[path = "../support/mod.rs"]

@@ -1,4 +1,4 @@
-//! Run folders of format 1, recorded on an H100. Every later Jostle must open them.
+//! Run folders of format 1, recorded on an H100 and an H200. Every later Jostle must open them.
 //!
 //! The figures here were worked out from the same files with pyarrow and exact arithmetic.
 
@@ -11,18 +11,23 @@ use records::RunFolder;
 use crate::no_gpu;
 use crate::support::{Ended, Lab};
 
-fn lab_with(recording: &str) -> Lab {
-    let (lab, fixtures) = (no_gpu(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"));
+fn copy(lab: &Lab, recording: &str) {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(recording);
     assert!(
-        Command::new("cp")
-            .arg("-r")
-            .arg(fixtures.join(recording))
-            .arg(lab.path("run"))
-            .status()
-            .unwrap()
-            .success()
+        Command::new("cp").arg("-r").arg(fixture).arg(lab.path("run")).status().unwrap().success()
     );
+}
+
+fn lab_with(recording: &str) -> Lab {
+    let lab = no_gpu();
+    copy(&lab, recording);
     lab
+}
+
+/// Copies a recording to `run`, and reports on it.
+pub(crate) fn stored(lab: &Lab, recording: &str) -> Ended {
+    copy(lab, recording);
+    report(lab)
 }
 
 fn report(lab: &Lab) -> Ended {
@@ -99,4 +104,25 @@ fn a_truncated_file_is_reported_and_does_not_pass_for_a_quiet_task() {
     let run = report(&lab);
     assert_eq!(run.figure("0/tasks/control/dropped_records"), 50.0);
     assert_eq!(run.summary()["warnings"][0]["code"], "dropped_records");
+}
+
+#[test]
+fn a_stored_result_of_the_harness_opens_and_its_figures_are_those_of_its_samples() {
+    let run = stored(&no_gpu(), "bench");
+    let (rows, mut samples) = (run.bench().rows, Vec::new());
+    run.folder.read_samples(|sample| samples.push(sample)).unwrap();
+    assert_eq!(rows.len(), 4);
+    for (row, place) in rows.iter().zip(0..) {
+        let mut times: Vec<_> = samples
+            .iter()
+            .filter(|sample| sample.row == place && !sample.warm_up)
+            .map(|sample| sample.time_ns)
+            .collect();
+        times.sort();
+        let own = row.alone.as_ref().unwrap().time_ns;
+        assert_eq!(
+            [own.min, own.p50, own.max],
+            [0, (times.len() - 1) / 2, times.len() - 1].map(|rank| times[rank])
+        );
+    }
 }

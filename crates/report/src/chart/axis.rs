@@ -132,6 +132,12 @@ impl Fitted {
         value / self.per_unit
     }
 
+    /// Between the ticks of a log axis too short to have several of its own.
+    pub(super) fn even_step(&self) -> Option<f64> {
+        let (from, to) = self.range;
+        (self.is_log && to < 3.0 * from).then(|| compute_tick_step(from, to, 5))
+    }
+
     pub(super) fn tick(&self, value: f64) -> String {
         if let Some(names) = &self.names {
             return names.get(value.round() as usize).cloned().unwrap_or_default();

@@ -21,7 +21,7 @@ pub(super) const FONT: u32 = 13;
 /// They differ in lightness as well as hue, so they part in grey and for every kind of colour blindness.
 pub(crate) const COLOURS: [&str; 6] =
     ["#0b4f9e", "#e8b03a", "#c4566b", "#111111", "#9ccdf0", "#7f9a8c"];
-const LONGEST_NAME: f64 = 130.0;
+const LONGEST_NAME: f64 = 150.0;
 const COLOUR_BAR: f64 = 44.0;
 
 pub(super) fn dashes(style: usize) -> LineStyle {
@@ -39,7 +39,7 @@ fn ticks(axis: &Fitted) -> TickFormat {
 
 fn widest(axis: &Fitted) -> f64 {
     let (from, to) = axis.range;
-    let samples = match axis.is_log {
+    let samples = match axis.is_log && axis.even_step().is_none() {
         true => kuva::render::render_utils::generate_ticks_log(from, to),
         false => kuva::render::render_utils::generate_ticks(from, to, 5),
     };
@@ -92,6 +92,8 @@ fn layout(chart: &Chart, x: &Fitted, y: &Fitted, top: f64) -> Layout {
         if slanted { (names.len() as f64 * 17.0 / (WIDTH - left - right)).ceil() } else { 1.0 }
     });
     layout.y_tick_step = y.names.as_ref().map(|_| 1.0);
+    layout.x_tick_step = layout.x_tick_step.or(x.even_step());
+    layout.y_tick_step = layout.y_tick_step.or(y.even_step());
     layout.x_tick_rotate = slanted.then_some(-45.0);
     layout
 }
@@ -121,7 +123,8 @@ pub(super) fn scene(chart: &Chart) -> Scene {
         ))
     });
     let frame = ComputedLayout::from_layout(&layout);
-    let mut scene = render_multiple(lines.collect(), layout);
+    // With no plot at all, the library would draw no axes.
+    let mut scene = render_multiple(lines.chain([Plot::Line(LinePlot::new())]).collect(), layout);
     // Everything is within the frame already, and a clip's id would clash with another plot's on a page.
     scene
         .elements

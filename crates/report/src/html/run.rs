@@ -6,11 +6,13 @@ use super::{command, document, figures, list, machine, table, timeline, worst};
 use crate::run::{Detail, RunReport};
 use crate::{findings, tables};
 
-fn point(Detail { point, tasks, trace, charts }: &Detail) -> Markup {
+fn point(Detail { point, tasks, trace, charts }: &Detail, headline: &str) -> Markup {
+    let mut findings = findings::of_point(&point.pooled);
+    findings.retain(|finding| finding != headline);
     let trial = tasks.first().map(|records| records.trial);
     html! { section {
         h2 { @if point.params.0.is_empty() { "What happened" } @else { "Where " (point.params) } }
-        (list("findings", &findings::of_point(&point.pooled)))
+        (list("findings", &findings))
         @for own in tables::of_point(&point.pooled) { (table(&own)) }
         @if let Some(trial) = trial.filter(|_| !point.repeats.is_empty()) {
             p.note { "Tables and tails pool " (point.repeats.len()) " repeats. The rest is of the worst, repeat " (trial.repeat) "." }
@@ -45,6 +47,7 @@ pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> 
 
     let (across, telemetry): (Vec<_>, Vec<_>) =
         overall.iter().cloned().partition(|chart| chart.id.starts_with("sweep"));
+    let headline = findings::headline(summary);
     let body = html! {
         (list("failed", &failed))
         (list("passed", &passed))
@@ -55,15 +58,15 @@ pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> 
             (figures(&across))
             @if details.len() < measured { p.note { "Of " (measured) " points, the " (details.len()) " that fared worst follow." } }
         } }
-        @for detail in details { (point(detail)) }
+        @for detail in details { (point(detail, &headline)) }
         @for mark in marks { p.note { (mark) } }
+        @if !telemetry.is_empty() { section { h2 { "The GPU meanwhile" } (figures(&telemetry)) } }
         section {
             h2 { "To repeat it" }
-            (figures(&telemetry))
             (machine(&run.jostle, &run.started, &run.machine, run.devices.iter()))
             (command(["jostle", "run", "experiment.toml"].into_iter().chain(overrides).chain(lock)))
             pre { (run.experiment.source) }
         }
     };
-    document(&findings::title(run), &findings::headline(summary), &body)
+    document(&findings::title(run), &headline, &body)
 }

@@ -5,12 +5,14 @@ use analysis::trace::{
 };
 use anyhow::Result;
 use itertools::Itertools;
+use model::Nanos;
 use model::rows::JobRow;
 
 use super::ns;
 use crate::chart::{Axis, COLOURS, Chart, Marks, Point, Quantity, Series};
 
 const MOST_LANES: usize = 16;
+const BLACK: usize = 3;
 const PAGE: f64 = 4096.0;
 
 /// What a lane's bars stand for: in a word or two, and in full.
@@ -42,7 +44,7 @@ fn time_axis(window: Span) -> Axis {
 }
 
 fn bar((from, to): Span, window: Span, row: f64, height: f64) -> [Point; 2] {
-    let across = |time| ns(model::Nanos::clamp(time, window.0, window.1) - window.0);
+    let across = |time| ns(Nanos::clamp(time, window.0, window.1) - window.0);
     [(across(from), row + height / 2.0), (across(to), row - height / 2.0)]
 }
 
@@ -105,10 +107,28 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
     )))
 }
 
+/// Where two or more of `stretches` are on one SM, for longer than rounding explains.
+fn shared<'a>(
+    stretches: impl Iterator<Item = &'a (u32, Span)>,
+    rounding: Nanos,
+) -> Vec<(u32, Span)> {
+    let edges = stretches.flat_map(|&(sm, (from, to))| [(sm, from, 1), (sm, to, -1)]).sorted();
+    let (mut shared, mut depth, mut since) = (Vec::new(), 0, Nanos::ZERO);
+    for (sm, time, step) in edges {
+        match (depth, step) {
+            (1, 1) => since = time,
+            (2, -1) if time - since > rounding => shared.push((sm, (since, time))),
+            _ => {}
+        }
+        depth += step;
+    }
+    shared
+}
+
 pub(crate) fn blocks(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Result<Option<Chart>> {
     let mut held = Vec::new();
     for (task, records) in tasks.iter().enumerate() {
-        if held.len() < COLOURS.len() {
+        if held.len() < COLOURS.len() - 1 {
             held.extend(
                 Occupancy::read(records, trace.close_up, 1500)?.map(|occupancy| (task, occupancy)),
             );
@@ -121,27 +141,17 @@ pub(crate) fn blocks(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Result
     else {
         return Ok(None);
     };
-    // Tasks that are on one SM at once each get a part of its row.
-    let shares_an_sm = held.iter().tuple_combinations().any(|((_, a), (_, b))| {
-        let mut pairs = a.stretches.iter().cartesian_product(&b.stretches);
-        pairs.any(|((sm, own), (other_sm, other))| {
-            sm == other_sm
-                && length((own.0.max(other.0), own.1.min(other.1))) > length(trace.close_up) / 100
-        })
+    let bars = |stretches: &[(u32, Span)]| {
+        let corners = stretches.iter().map(|&(sm, span)| bar(span, trace.close_up, sm.into(), 1.0));
+        Marks::Bars { corners: corners.collect(), faint: false }
+    };
+    let styles = (0..COLOURS.len()).filter(|&style| style != BLACK);
+    let own = held.iter().zip(styles).map(|((task, own), style)| {
+        Series::new(&tasks[*task].task.name, style, bars(&own.stretches))
     });
-    let parts = if shares_an_sm { held.len() as f64 } else { 1.0 };
-    let series = held.iter().enumerate().map(|(part, (task, own))| {
-        let shift = if shares_an_sm { (part as f64 + 0.5) / parts - 0.5 } else { 0.0 };
-        let corners = own
-            .stretches
-            .iter()
-            .map(|&(sm, span)| bar(span, trace.close_up, f64::from(sm) + shift, 1.0 / parts));
-        Series::new(
-            &tasks[*task].task.name,
-            part,
-            Marks::Bars { corners: corners.collect(), faint: false },
-        )
-    });
+    let shared =
+        shared(held.iter().flat_map(|(_, own)| &own.stretches), length(trace.close_up) / 200);
+    let series = own.chain([Series::new("several at once", BLACK, bars(&shared))]);
     let last_sm = held
         .iter()
         .flat_map(|(_, own)| &own.stretches)
