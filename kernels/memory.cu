@@ -2,7 +2,7 @@
 //
 // Memory is a row of slots. A tile of threads visits one slot at a time, each thread its own item of
 // it. The job's visits are dealt out to the tiles in runs of RUN_LENGTH. Loads bypass the L1, so
-// every access reaches the L2.
+// every access reaches the L2, except in the kernels whose names start with `l1_`.
 #include "job.cuh"
 
 constexpr u32 RUN_LENGTH = 16;
@@ -21,6 +21,7 @@ template <>
 struct Item<4> {
   u32 word;
   DEVICE void load(const char *at) { asm volatile("ld.global.cg.u32 %0, [%1];" : "=r"(word) : "l"(at)); }
+  DEVICE void load_l1(const char *at) { asm volatile("ld.global.ca.u32 %0, [%1];" : "=r"(word) : "l"(at)); }
   DEVICE void store(char *at) const { asm volatile("st.global.cg.u32 [%0], %1;" ::"l"(at), "r"(word)); }
   DEVICE void add(char *at) const { asm volatile("red.global.add.u32 [%0], %1;" ::"l"(at), "r"(word)); }
   DEVICE void swap(char *at) { asm volatile("atom.global.cas.b32 %0, [%1], 0, 0;" : "=r"(word) : "l"(at)); }
@@ -31,6 +32,7 @@ template <>
 struct Item<8> {
   u64 word;
   DEVICE void load(const char *at) { asm volatile("ld.global.cg.u64 %0, [%1];" : "=l"(word) : "l"(at)); }
+  DEVICE void load_l1(const char *at) { asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(word) : "l"(at)); }
   DEVICE void store(char *at) const { asm volatile("st.global.cg.u64 [%0], %1;" ::"l"(at), "l"(word)); }
   DEVICE void add(char *at) const { asm volatile("red.global.add.u64 [%0], %1;" ::"l"(at), "l"(word)); }
   DEVICE void swap(char *at) { asm volatile("atom.global.cas.b64 %0, [%1], 0, 0;" : "=l"(word) : "l"(at)); }
@@ -42,6 +44,9 @@ struct Item<16> {
   u64 word, high = 0;
   DEVICE void load(const char *at) {
     asm volatile("ld.global.cg.v2.u64 {%0, %1}, [%2];" : "=l"(word), "=l"(high) : "l"(at));
+  }
+  DEVICE void load_l1(const char *at) {
+    asm volatile("ld.global.ca.v2.u64 {%0, %1}, [%2];" : "=l"(word), "=l"(high) : "l"(at));
   }
   DEVICE void store(char *at) const {
     asm volatile("st.global.cg.v2.u64 [%0], {%1, %2};" ::"l"(at), "l"(word), "l"(high));
@@ -59,7 +64,7 @@ DEVICE u64 draw(u64 key, u64 slots) {
 }
 
 // The thread's next `COUNT` accesses. All the loads are issued before any is waited for.
-template <Op OP, u32 BYTES, u32 COUNT>
+template <Op OP, u32 BYTES, bool L1, u32 COUNT>
 DEVICE u32 visit(const Walk &walk, u64 within, u64 &key, u64 &slot) {
   Item<BYTES> items[COUNT];
   u64 offsets[COUNT];
@@ -69,7 +74,8 @@ DEVICE u32 visit(const Walk &walk, u64 within, u64 &key, u64 &slot) {
     if (OP != CHASE && walk.random) slot = draw(key++, walk.slots);
     offsets[i] = slot * walk.slot_bytes + within;
     items[i].word = 1;
-    if constexpr (OP == READ || OP == COPY || OP == CHASE) items[i].load(walk.from + offsets[i]);
+    if constexpr (L1) items[i].load_l1(walk.from + offsets[i]);
+    else if constexpr (OP == READ || OP == COPY || OP == CHASE) items[i].load(walk.from + offsets[i]);
     if constexpr (OP == CAS) items[i].swap(walk.to + offsets[i]);
     if constexpr (OP == ADD) items[i].add(walk.to + offsets[i]);
     slot = OP == CHASE ? items[i].fold() : slot + 1 == walk.slots ? 0 : slot + 1;
@@ -82,7 +88,7 @@ DEVICE u32 visit(const Walk &walk, u64 within, u64 &key, u64 &slot) {
   return sum;
 }
 
-template <Op OP, u32 BYTES>
+template <Op OP, u32 BYTES, bool L1>
 DEVICE void traffic(const Job &job, const Walk &walk) {
   constexpr u32 IN_FLIGHT = BYTES == 16 || (OP == COPY && BYTES == 8) ? 4 : 8;  // as registers allow
   // Each job goes on from where the last left off, so a short one does not stay in the cache.
@@ -102,16 +108,16 @@ DEVICE void traffic(const Job &job, const Walk &walk) {
     u32 left = min(RUN_LENGTH, walk.visits - next);
     accesses += left;
 #pragma unroll 1
-    for (; left >= IN_FLIGHT; left -= IN_FLIGHT) sum ^= visit<OP, BYTES, IN_FLIGHT>(walk, within, key, slot);
+    for (; left >= IN_FLIGHT; left -= IN_FLIGHT) sum ^= visit<OP, BYTES, L1, IN_FLIGHT>(walk, within, key, slot);
 #pragma unroll 1
-    for (; left; left--) sum ^= visit<OP, BYTES, 1>(walk, within, key, slot);
+    for (; left; left--) sum ^= visit<OP, BYTES, L1, 1>(walk, within, key, slot);
   }
   keep(job, sum);
   block.finish_summed(first_cycle, accesses);
 }
 
 #define TRAFFIC(name, op, bytes) \
-  KERNEL name##_##bytes(Job job, Walk walk) { traffic<op, bytes>(job, walk); }
+  KERNEL name##_##bytes(Job job, Walk walk) { traffic<op, bytes, #name[0] == 'l'>(job, walk); }
 #define NARROW(name, op) TRAFFIC(name, op, 4) TRAFFIC(name, op, 8)
 #define ANY_WIDTH(name, op) NARROW(name, op) TRAFFIC(name, op, 16)
 
@@ -119,6 +125,8 @@ ANY_WIDTH(read, READ)
 ANY_WIDTH(write, WRITE)
 ANY_WIDTH(copy, COPY)
 ANY_WIDTH(chase, CHASE)
+ANY_WIDTH(l1_read, READ)
+ANY_WIDTH(l1_chase, CHASE)
 NARROW(cas, CAS)
 NARROW(add, ADD)
 

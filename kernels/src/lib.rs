@@ -29,7 +29,7 @@ pub const PLAIN: Family = family!("plain");
 pub const MANDELBROT: Family = family!("mandelbrot");
 /// `matmul`.
 pub const MATMUL: Family = family!("matmul");
-/// `OP_ITEM`, `chase_ITEM` and `link`.
+/// `OP_ITEM`, `chase_ITEM`, the reads again with `l1_` in front, and `link`.
 pub const MEMORY: Family = family!("memory");
 /// `tensor_ILP`.
 pub const TENSOR: Family = family!("tensor");

@@ -6,6 +6,7 @@ mod expectations;
 mod jobs;
 pub mod median;
 mod point;
+mod relations;
 mod summary;
 mod task;
 mod telemetry;
@@ -20,8 +21,8 @@ use records::RunFolder;
 
 pub use distribution::{Distribution, Samples, Statistic, too_few};
 pub use summary::{
-    JobSummary, Measured, PointSummary, Slowdown, Summary, TaskSummary, TurnSummary, Verdict,
-    Warning,
+    JobSummary, Measured, PointSummary, Reading, Slowdown, Summary, TaskSummary, TurnSummary,
+    Verdict, Warning,
 };
 pub use telemetry::{Spread, Telemetry};
 pub use warnings::{cut_tables, disturbance, foreign_settings};
@@ -44,8 +45,8 @@ pub fn summarise(run: &Run, folder: &RunFolder) -> Result<Summary> {
             .experiment
             .expectations
             .iter()
-            .map(|expected| expectations::judge(expected, &points))
-            .collect(),
+            .map(|expected| expectations::judge(expected, run, folder, &points))
+            .try_collect()?,
         points,
     })
 }

@@ -1,7 +1,7 @@
 //! One point: its repeats, pooled and one by one.
 
 use anyhow::Result;
-use model::rows::{IntervalRow, JobRow};
+use model::rows::{IntervalRow, JobRow, TelemetryRow};
 use model::run::{Point, Run, Trial};
 use model::{GpuTime, Nanos};
 use records::RunFolder;
@@ -30,9 +30,13 @@ pub(crate) fn summarise(
         let switches = switches(folder, number, trial, 1)?.remove(0);
         pooled.clock_error_ns = pooled.clock_error_ns.max(clock_error_ns);
         all_switches.merge(&switches);
+        let nvml_utilization =
+            folder.rows::<TelemetryRow>(number, 0)?.last().and_then(|row| row.utilization);
+        pooled.nvml_utilization = pooled.nvml_utilization.into_iter().chain(nvml_utilization).min();
         repeats.push(Measured {
             clock_error_ns,
             switch_ns: switches.if_any(),
+            nvml_utilization,
             ..Measured::default()
         });
     }

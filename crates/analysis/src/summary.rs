@@ -31,15 +31,33 @@ pub struct Warning {
 #[derive(Clone, Debug, Serialize)]
 pub struct Verdict {
     pub metric: String,
+    pub claim: Option<String>,
     #[serialize_always]
     pub value: Option<f64>,
+    /// It holds, and any control fails.
     pub passed: bool,
+    pub holds: bool,
+    pub control_failed: Option<bool>,
     pub min: Option<f64>,
     pub max: Option<f64>,
     /// The true value may be higher.
     pub lower_bound: bool,
     pub point: Option<usize>,
     pub task: Option<String>,
+    /// Every figure that was judged, and those of the controls.
+    #[serde(skip)]
+    pub readings: Vec<Reading>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub controls: Vec<Reading>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize)]
+pub struct Reading {
+    pub point: usize,
+    pub task: Option<String>,
+    pub value: Option<f64>,
+    pub lower_bound: bool,
 }
 
 #[skip_serializing_none]
@@ -68,6 +86,8 @@ pub struct PointSummary {
 pub struct Measured {
     pub clock_error_ns: Option<Nanos>,
     pub switch_ns: Option<Distribution>,
+    /// In percent, as last sampled in a trial: the least over the repeats, on the first GPU.
+    pub nvml_utilization: Option<u32>,
     pub tasks: IndexMap<String, TaskSummary>,
 }
 
@@ -90,6 +110,8 @@ pub struct TaskSummary {
     pub whole: bool,
     pub sms: Option<u32>,
     pub sms_asked: Option<u32>,
+    /// The SM ids that its blocks recorded.
+    pub sms_used: Option<usize>,
     pub sms_are: Option<SmGrant>,
     pub numa_node: Option<u32>,
     pub iterations: Option<u64>,

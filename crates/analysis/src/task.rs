@@ -1,7 +1,7 @@
 //! One task's records in one or more trials, and how it compares with its solo run.
 
 use anyhow::Result;
-use model::rows::{IntervalRow, JobRow, PageRow};
+use model::rows::{BlockRow, IntervalRow, JobRow, PageRow};
 use model::run::{TaskRun, Trial};
 use model::{GpuTime, HostTime, Nanos};
 use records::RunFolder;
@@ -19,6 +19,8 @@ pub(crate) struct Tally {
     window: Nanos,
     dropped: u64,
     lost: bool,
+    /// The most in one trial.
+    sms_used: usize,
 }
 
 impl Tally {
@@ -72,6 +74,12 @@ impl Tally {
         let (mut tally, end) = (Self::default(), end_of(&records));
         let (rows, last_seen) = Self::fill(&records, std::slice::from_mut(&mut tally), |_| 0)?;
 
+        let mut sms = vec![false; 1 << 12];
+        records.read(|block: BlockRow| {
+            sms.get_mut(block.sm as usize).into_iter().for_each(|used| *used = true)
+        })?;
+        tally.sms_used = sms.into_iter().filter(|&used| used).count();
+
         let written = task
             .outcome
             .map_or(0, |outcome| outcome.job_rows + outcome.interval_rows + outcome.page_rows);
@@ -94,6 +102,7 @@ impl Tally {
         self.window += other.window;
         self.dropped += other.dropped;
         self.lost |= other.lost;
+        self.sms_used = self.sms_used.max(other.sms_used);
     }
 
     pub(crate) fn summary(&self, task: &TaskRun, alone: Option<&Self>) -> TaskSummary {
@@ -107,6 +116,7 @@ impl Tally {
             whole: self.dropped == 0 && !self.lost,
             sms: task.facts.sms,
             sms_asked: task.facts.sms_asked,
+            sms_used: Some(self.sms_used).filter(|&used| used > 0),
             sms_are: task.facts.sms_are,
             numa_node: task.facts.numa_node,
             iterations: task.facts.iterations,

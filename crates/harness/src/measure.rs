@@ -1,6 +1,6 @@
 //! The measurements of one piece of work on a GPU: cold, and batched.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use analysis::median;
 use anyhow::Result;
@@ -23,7 +23,7 @@ const HELD_LAUNCHES: i64 = 2;
 
 pub(crate) struct Meter<'a> {
     pub(crate) rig: &'a mut Rig,
-    pub(crate) stream: Rc<Stream>,
+    pub(crate) stream: Arc<Stream>,
     pub(crate) settings: &'a Settings,
     pub(crate) method: Method,
     pub(crate) watchdog: &'a Watchdog,
@@ -41,7 +41,7 @@ impl Meter<'_> {
         if self.rig.wander.is_some() || self.method != Method::Cold {
             return Ok(());
         }
-        let streams = (0..WANDER_STREAMS).map(|_| Stream::new(&self.rig.context, 0).map(Rc::new));
+        let streams = (0..WANDER_STREAMS).map(|_| Stream::new(&self.rig.context, 0).map(Arc::new));
         let mut times = Vec::new();
         for stream in streams.collect::<Result<Vec<_>, _>>()? {
             let mut meter = Meter { stream, rig: self.rig, ..*self };

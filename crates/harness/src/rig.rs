@@ -7,7 +7,7 @@
 //!
 //! The first hold keeps the host's time to launch out of the reading. Both measure the SM clock.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Result, ensure};
@@ -33,7 +33,7 @@ const ASK_NVML_EVERY: Nanos = Nanos::millis(20);
 const MOST_PAUSES: u32 = 4;
 
 pub(crate) struct Rig {
-    pub(crate) stream: Rc<Stream>,
+    pub(crate) stream: Arc<Stream>,
     pub(crate) context: Context,
     pub(crate) gpu: Gpu,
     pub(crate) stop: StopFlag,
@@ -77,7 +77,7 @@ impl Rig {
             Args::default().with(released.address()).with(reading).with(0u64)
         };
         let mut rig = Self {
-            stream: Rc::new(Stream::new(context, 0)?),
+            stream: Arc::new(Stream::new(context, 0)?),
             context: context.clone(),
             stop: StopFlag::pinned(context)?,
             hold: context.kernel(kernels::HARNESS, "hold")?,

@@ -1,6 +1,6 @@
 //! What a benchmark's function works with.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use indexmap::IndexMap;
@@ -37,7 +37,7 @@ pub struct State<'a> {
     pub(crate) is_kernel: bool,
     samples: Vec<SampleRow>,
     rig: Option<&'a mut Rig>,
-    stream: Option<Rc<Stream>>,
+    stream: Option<Arc<Stream>>,
     store: &'a Store,
 }
 
@@ -120,7 +120,7 @@ impl<'a> State<'a> {
     }
 
     /// Measures on this stream, and not on the harness's own.
-    pub fn use_stream(&mut self, stream: Rc<Stream>) -> &mut Self {
+    pub fn use_stream(&mut self, stream: Arc<Stream>) -> &mut Self {
         self.stream = Some(stream);
         self
     }

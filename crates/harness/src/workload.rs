@@ -142,9 +142,7 @@ impl Definition {
     fn run(&self, state: &mut State, device: DeviceId, space: Option<&Space>) -> Result<()> {
         let mut subject =
             self.subject(state.values, device).or_else(|error| state.skip(error.message))?;
-        let space = space
-            .map(|space| search_space(&mut subject.spec, space).narrowed(state.searched))
-            .transpose()?;
+        let space = space.map(|space| search_space(&mut subject.spec, space, state)).transpose()?;
         let (spec, stop, limit) =
             (&subject.spec, state.stop.clone(), state.settings.launch_timeout);
         if !device.is_gpu() {
@@ -177,12 +175,15 @@ impl Definition {
 }
 
 /// Makes the geometry that `spec` gives the reference, and leaves it one that any kernel can be set up in.
-fn search_space(spec: &mut TaskSpec, space: &Space) -> Space {
+fn search_space(spec: &mut TaskSpec, space: &Space, state: &State) -> Result<Space> {
     let shape = spec.kind.free_shape().expect("it has been checked");
-    let space =
-        Space { shared: shape.shared, reference: (shape.blocks, shape.threads), ..space.clone() };
+    let space = Space {
+        shared: shape.shared.bytes(&state.context()?)?,
+        reference: (shape.blocks, shape.threads),
+        ..space.clone()
+    };
     if let Kind::Kernel(kernel) = &mut spec.kind {
         kernel.shape.threads.get_or_insert([1; 3]);
     }
-    space
+    Ok(space.narrowed(state.searched)?)
 }

@@ -1,5 +1,6 @@
 //! What an experiment expects of its results, and the metrics that it may name.
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -17,6 +18,48 @@ pub struct Expectation {
     pub max: Option<f64>,
     /// The points at which it must hold.
     pub points: Vec<usize>,
+    /// What it tests, in words.
+    pub claim: Option<String>,
+    /// What is measured, if it is no figure of the summary.
+    pub relation: Option<Relation>,
+    /// The points at which it must fail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub controls: Vec<usize>,
+    /// For each point, the one by whose figure its own is divided.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub baselines: IndexMap<usize, usize>,
+}
+
+impl Expectation {
+    /// Whether its figure and its limits are lengths of time.
+    pub fn is_duration(&self) -> bool {
+        is_duration(&self.path) && self.baselines.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Relation {
+    /// The time from the first to the second.
+    Order([Moment; 2]),
+    /// The time for which both tasks were at work.
+    Overlap([String; 2]),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    pub task: String,
+    pub edge: Edge,
+}
+
+/// Over all of a task's blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edge {
+    Start,
+    LastStart,
+    FirstEnd,
+    End,
 }
 
 const STATISTICS: &[&str] = &["count", "min", "p50", "p90", "p99", "p999", "max", "mean"];
@@ -32,6 +75,7 @@ const TASK_METRICS: &[(&str, &[&str])] = &[
     ("dropped_records", &[]),
     ("sms", &[]),
     ("sms_asked", &[]),
+    ("sms_used", &[]),
     ("release_error_ns", STATISTICS),
     ("start_delay_ns", STATISTICS),
     ("response_ns", STATISTICS),
@@ -46,7 +90,8 @@ const TASK_METRICS: &[(&str, &[&str])] = &[
     ("gap_ns", STATISTICS),
 ];
 
-const POINT_METRICS: &[(&str, &[&str])] = &[("clock_error_ns", &[]), ("switch_ns", STATISTICS)];
+const POINT_METRICS: &[(&str, &[&str])] =
+    &[("clock_error_ns", &[]), ("switch_ns", STATISTICS), ("nvml_utilization", &[])];
 
 fn paths(metrics: &[(&str, &[&str])]) -> Vec<String> {
     let expand = |&(name, parts): &(&str, &[&str])| match parts {

@@ -246,6 +246,9 @@ pub struct TaskFacts {
     pub pid: Option<u32>,
     pub blocks: Option<[u32; 3]>,
     pub threads: Option<[u32; 3]>,
+    /// Each kernel of a job.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kernels: Vec<KernelFacts>,
     pub iterations: Option<u64>,
     /// Present if the task logs its gaps.
     pub threshold_ns: Option<Nanos>,
@@ -255,6 +258,19 @@ pub struct TaskFacts {
     /// Its warm-up job's result was checked against the host's.
     #[serde(default)]
     pub verified: bool,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct KernelFacts {
+    /// Its place in a sequence; 0 outside one.
+    pub step: u32,
+    pub label: Option<String>,
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    pub shared_bytes: u32,
+    /// The sequence's delays before it.
+    pub delay_ns: Nanos,
 }
 
 /// What a task's count of SMs stands for, where it does not have the whole GPU.

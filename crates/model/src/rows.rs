@@ -86,6 +86,8 @@ pub struct TelemetryRow {
     pub memory_clock_mhz: Option<u32>,
     pub power_mw: Option<u32>,
     pub temperature_c: Option<u32>,
+    /// The percentage of its last period in which any kernel was running.
+    pub utilization: Option<u32>,
     /// NVML's bit mask of the reasons why the clock is held down.
     pub throttle_reasons: Option<u64>,
 }

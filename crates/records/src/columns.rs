@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use arrow_array::{
     Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, UInt32Array, UInt64Array,
 };
@@ -23,7 +23,8 @@ pub trait Row: Sized {
 trait Cell: Copy {
     type Raw;
     type Column: Array + FromIterator<Option<Self::Raw>> + 'static;
-    const NULLABLE: bool = false;
+    /// What stands for no value, if the column can be null. Older files may lack such a column.
+    const NULL: Option<Self> = None;
 
     fn to_raw(self) -> Option<Self::Raw>;
     fn get(column: &Self::Column, index: usize) -> Self;
@@ -57,7 +58,7 @@ cells! {
 impl<T: Cell> Cell for Option<T> {
     type Raw = T::Raw;
     type Column = T::Column;
-    const NULLABLE: bool = true;
+    const NULL: Option<Self> = Some(None);
 
     fn to_raw(self) -> Option<T::Raw> {
         self?.to_raw()
@@ -72,18 +73,26 @@ fn write<R, T: Cell>(
     rows: &[R],
     field: impl Fn(&R) -> T,
 ) -> (&'static str, ArrayRef, bool) {
-    (name, Arc::new(rows.iter().map(|row| field(row).to_raw()).collect::<T::Column>()), T::NULLABLE)
+    (
+        name,
+        Arc::new(rows.iter().map(|row| field(row).to_raw()).collect::<T::Column>()),
+        T::NULL.is_some(),
+    )
 }
 
 fn read<'a, T: Cell>(
     batch: &'a RecordBatch,
     name: &str,
 ) -> Result<impl Fn(usize) -> T + use<'a, T>> {
-    let column =
-        batch.column_by_name(name).and_then(|column| column.as_any().downcast_ref::<T::Column>());
-    let column =
-        column.with_context(|| format!("the column `{name}` is missing, or of another type"))?;
-    Ok(move |index| T::get(column, index))
+    let found = batch.column_by_name(name);
+    let column = found.and_then(|column| column.as_any().downcast_ref::<T::Column>());
+    ensure!(
+        column.is_some() || (found.is_none() && T::NULL.is_some()),
+        "the column `{name}` is missing, or of another type"
+    );
+    Ok(move |index| {
+        column.map(|column| T::get(column, index)).or(T::NULL).expect("one of them is there")
+    })
 }
 
 macro_rules! table {
@@ -128,6 +137,7 @@ table!(TelemetryRow in "telemetry" {
     memory_clock_mhz: "memory_clock_mhz",
     power_mw: "power_mw",
     temperature_c: "temperature_c",
+    utilization: "utilization",
     throttle_reasons: "throttle_reasons",
 });
 

@@ -3,7 +3,7 @@
 use analysis::{JobSummary, Measured, PointSummary, Statistic, Summary, TaskSummary, Verdict};
 use itertools::Itertools;
 use model::Nanos;
-use model::expect::is_duration;
+use model::expect::Expectation;
 use model::facts::GpuFacts;
 use model::facts::SmGrant;
 use model::run::{Run, Status};
@@ -197,15 +197,21 @@ pub(crate) fn of_warnings(summary: &Summary) -> impl Iterator<Item = String> {
 /// Whether each expectation passed, and the words for it.
 pub(crate) fn of_verdicts(run: &Run, summary: &Summary) -> impl Iterator<Item = (bool, String)> {
     let verdicts = summary.expectations.iter().zip(&run.experiment.expectations);
-    verdicts.map(|(verdict, expected)| (verdict.passed, of_verdict(verdict, &expected.path, run)))
+    verdicts.map(|(verdict, expected)| (verdict.passed, of_verdict(verdict, expected, run)))
 }
 
-fn of_verdict(verdict: &Verdict, path: &str, run: &Run) -> String {
-    let show = |value: f64| match value {
-        _ if is_duration(path) => Nanos(value as i64).to_string(),
+/// An expectation's figure or limit.
+pub fn figure(value: f64, expected: &Expectation) -> String {
+    match value {
+        _ if expected.is_duration() => Nanos(value as i64).to_string(),
+        _ if !expected.baselines.is_empty() => format!("{} times its baseline", number(value)),
         _ if value.fract() == 0.0 => value.to_string(),
         _ => number(value),
-    };
+    }
+}
+
+fn of_verdict(verdict: &Verdict, expected: &Expectation, run: &Run) -> String {
+    let (show, path) = (|value| figure(value, expected), &expected.path);
     let limits = [("at least", verdict.min), ("at most", verdict.max)];
     let wanted = limits
         .iter()
@@ -225,8 +231,21 @@ fn of_verdict(verdict: &Verdict, path: &str, run: &Run) -> String {
         .map(|point| &run.experiment.points[point].params)
         .filter(|params| !params.0.is_empty());
     let place = params.map(|params| format!(" where {params}")).unwrap_or_default();
+    let control = match (
+        verdict.control_failed,
+        verdict.controls.first().and_then(|control| control.value),
+    ) {
+        (Some(true), Some(value)) => format!(" Its control fails, with {}.", show(value)),
+        (Some(_), _) => " Its control did not fail, so the check shows nothing.".into(),
+        (None, _) => String::new(),
+    };
+    let claim = verdict
+        .claim
+        .as_ref()
+        .map(|claim| format!("{}: ", claim.trim_end_matches('.')))
+        .unwrap_or_default();
     format!(
-        "{}: {subject} {found}{place}; expected {wanted}.",
+        "{}: {claim}{subject} {found}{place}; expected {wanted}.{control}",
         if verdict.passed { "Passed" } else { "FAILED" }
     )
 }

@@ -13,6 +13,7 @@ mod run;
 mod tables;
 pub mod terminal;
 
+pub use findings::figure;
 pub use format::{printable, table};
 pub use html::bench::BenchReport;
 pub use run::RunReport;

@@ -73,6 +73,9 @@ export! {
     fn cuFuncGetAttribute(out: *mut i32, attribute: u32, _function: usize) {
         give(out, match attribute { 0 => 1024, 8 => 48 << 10, _ => 0 })
     }
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(out: *mut i32, _function: usize, threads: i32, shared: usize) {
+        give(out, (2048 / threads).min((96 << 10) / shared.max(3 << 10) as i32))
+    }
     fn cuFuncSetAttribute(_function: usize, _attribute: u32, _value: i32) { 0 }
 
     fn cuMemAlloc_v2(out: *mut *mut c_void, size: usize) { if size > MEMORY { 2 } else { give(out, libc::malloc(size)) } }

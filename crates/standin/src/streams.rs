@@ -79,6 +79,7 @@ export! {
     fn cuStreamCreateWithPriority(out: *mut *mut Stream, _flags: u32, priority: i32) {
         give(out, Box::into_raw(Box::new(Stream::new(priority.clamp(-5, 0)))))
     }
+    fn cuStreamCreate(out: *mut *mut Stream, flags: u32) { cuStreamCreateWithPriority(out, flags, 0) }
     fn cuStreamGetPriority(stream: &Stream, out: *mut i32) { give(out, stream.priority) }
     fn cuStreamDestroy_v2(stream: *mut Stream) { drop(Box::from_raw(stream)); 0 }
     fn cuStreamSynchronize(stream: Option<&Stream>) {

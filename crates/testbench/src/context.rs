@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::ptr;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use kernels::Family;
@@ -11,7 +11,7 @@ use model::Nanos;
 use model::facts::{Chip, GpuFacts, Limits, NvmlFacts};
 
 use crate::module::Module;
-use crate::{Device, Error, Kernel, Result, driver, exchange, module, safe};
+use crate::{Device, Error, Kernel, Result, Stream, driver, exchange, module, safe};
 
 /// A driver object's handle.
 #[derive(Clone, Copy)]
@@ -38,6 +38,7 @@ struct Shared {
     device: Device,
     origin: Origin,
     modules: Mutex<HashMap<String, Module>>,
+    streams: Mutex<HashMap<u8, Weak<Stream>>>,
     facts: OnceLock<GpuFacts>,
 }
 
@@ -64,6 +65,7 @@ impl Context {
             device,
             origin,
             modules: Mutex::default(),
+            streams: Mutex::default(),
             facts: OnceLock::new(),
         };
         let context = Self(Arc::new(shared));
@@ -186,6 +188,28 @@ impl Context {
     /// Refuses `CUDA_LAUNCH_BLOCKING`, under which the host cannot act while a kernel runs.
     pub fn require_asynchronous_launches(&self) -> Result<()> {
         driver::require_asynchronous_launches()
+    }
+
+    /// The stream of this number, which is made if nobody holds it.
+    pub fn shared_stream(&self, number: u8, priority: i32) -> Result<Arc<Stream>> {
+        let mut streams = self.0.streams.lock().expect("no thread panics while it makes a stream");
+        let Some(stream) = streams.get(&number).and_then(Weak::upgrade) else {
+            let stream = Arc::new(Stream::new(self, priority)?);
+            streams.insert(number, Arc::downgrade(&stream));
+            return Ok(stream);
+        };
+        self.bind()?;
+        match stream.priority()? {
+            own if own == priority => Ok(stream),
+            own => Err(Error::Unavailable(format!(
+                "stream {number} cannot have both priority {own} and {priority}"
+            ))),
+        }
+    }
+
+    /// The most shared memory that one block can have.
+    pub fn most_shared_bytes(&self) -> Result<u32> {
+        self.device().attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
     }
 
     /// One of the built-in kernels. Its family is loaded on first use.

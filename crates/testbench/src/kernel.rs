@@ -132,6 +132,23 @@ impl Kernel {
         Ok(())
     }
 
+    /// How many blocks of this size and shared memory an SM holds at once.
+    pub fn blocks_per_sm(&self, geometry: &Geometry) -> Result<u32> {
+        self.fit(geometry)?;
+        let (mut blocks, threads, shared) =
+            (0, geometry.threads_per_block() as i32, geometry.shared as usize);
+        // SAFETY: the pointer is to a live integer.
+        unsafe {
+            safe!(sys::cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                &mut blocks,
+                self.raw.0,
+                threads,
+                shared
+            ))
+        }?;
+        Ok(blocks as u32)
+    }
+
     /// Checks `geometry` against the limits of the device and of this kernel, and opts in to the
     /// shared memory that it needs.
     pub fn fit(&self, geometry: &Geometry) -> Result<()> {
@@ -177,8 +194,7 @@ impl Kernel {
 
         let allowance = Property::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         if geometry.shared > self.property(allowance)? {
-            let per_block = device
-                .attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+            let per_block = self.context.most_shared_bytes()?;
             let fixed = self.property(Property::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
             within(
                 "bytes of shared memory",

@@ -87,6 +87,7 @@ impl Sensors {
             memory_clock_mhz: self.0.clock_info(Clock::Memory).ok(),
             power_mw: self.0.power_usage().ok(),
             temperature_c: self.0.temperature(TemperatureSensor::Gpu).ok(),
+            utilization: self.0.utilization_rates().ok().map(|rates| rates.gpu),
             throttle_reasons: self.throttle_reasons(),
         }
     }

@@ -22,12 +22,28 @@ impl Stream {
     }
 
     /// A stream that the null stream neither blocks nor waits for.
-    pub fn independent(context: &Context) -> Result<Self> {
-        Self::create(context, 0, CUstream_flags::CU_STREAM_NON_BLOCKING)
+    pub fn independent(context: &Context, priority: i32) -> Result<Self> {
+        Self::create(context, priority, CUstream_flags::CU_STREAM_NON_BLOCKING)
+    }
+
+    /// An ordinary stream, made with no word of priority. Also gives the one that it got.
+    pub fn plain(context: &Context) -> Result<(Self, i32)> {
+        let mut raw = ptr::null_mut();
+        context.bind()?;
+        // SAFETY: the pointer is to a live handle.
+        unsafe { safe!(sys::cuStreamCreate(&mut raw, CUstream_flags::CU_STREAM_DEFAULT as u32)) }?;
+        let stream = Self { raw: Handle(raw), context: context.clone() };
+        stream.priority().map(|priority| (stream, priority))
+    }
+
+    pub(crate) fn priority(&self) -> Result<i32> {
+        let mut granted = 0;
+        // SAFETY: the pointer is to a live integer.
+        unsafe { safe!(sys::cuStreamGetPriority(self.raw.0, &mut granted)) }.map(|()| granted)
     }
 
     fn create(context: &Context, priority: i32, flags: CUstream_flags) -> Result<Self> {
-        let (mut raw, mut granted) = (ptr::null_mut(), 0);
+        let mut raw = ptr::null_mut();
         context.bind()?;
         // SAFETY: the pointer is to a live handle.
         unsafe {
@@ -40,8 +56,7 @@ impl Stream {
             }
         }?;
         let stream = Self { raw: Handle(raw), context: context.clone() };
-        // SAFETY: the pointer is to a live integer.
-        unsafe { safe!(sys::cuStreamGetPriority(raw, &mut granted)) }?;
+        let granted = stream.priority()?;
         if granted != priority {
             return Err(Error::Unavailable(format!(
                 "this GPU has no stream priority {priority}; the nearest is {granted}"

@@ -1,6 +1,7 @@
 //! The timed path: release each job, see it complete, record it.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::Result;
 use kernels::abi::Report;
@@ -8,8 +9,8 @@ use model::clock::ClockMap;
 use model::rows::JobRow;
 use model::{GpuTime, HostTime, Nanos};
 use serde::{Deserialize, Serialize};
-use testbench::StopFlag;
 use testbench::time::{now, wait_until};
+use testbench::{SharedCount, StopFlag};
 
 use crate::gpu::{GATE_LEAD, MAX_IN_FLIGHT, Wait};
 use crate::recorder::Recorder;
@@ -37,16 +38,44 @@ pub(crate) struct JobLoop<'a> {
     /// How many of those the device has still to complete.
     on_device: usize,
     last_done: HostTime,
+    /// The jobs that the tasks in lockstep have completed between them.
+    lockstep: Option<SharedCount>,
 }
 
 impl<'a> JobLoop<'a> {
-    pub(crate) fn new(spec: &'a TaskSpec, stop: &'a StopFlag, recorder: Recorder<JobRow>) -> Self {
+    pub(crate) fn new(
+        spec: &'a TaskSpec,
+        stop: &'a StopFlag,
+        recorder: Recorder<JobRow>,
+    ) -> Result<Self> {
         let in_flight = VecDeque::with_capacity(MAX_IN_FLIGHT);
-        Self { spec, stop, recorder, in_flight, on_device: 0, last_done: HostTime(0) }
+        let lockstep = spec
+            .lockstep
+            .map(|_| SharedCount::open(&spec.output.with_file_name("lockstep")))
+            .transpose()?;
+        Ok(Self { spec, stop, recorder, in_flight, on_device: 0, last_done: HostTime(0), lockstep })
+    }
+
+    /// Waits until the tasks in lockstep with it have each completed `jobs`. The next job is released then.
+    fn keep_step(&mut self, jobs: u64, is_last: bool, end: HostTime, spins: bool) {
+        const NAP: Nanos = Nanos::micros(50);
+        let Some((count, tasks)) = self.lockstep.as_ref().zip(self.spec.lockstep) else { return };
+        count.word().fetch_add(1, SeqCst);
+        while !is_last
+            && count.word().load(SeqCst) < jobs * tasks
+            && self.last_done < end
+            && !self.stop.is_raised()
+        {
+            self.last_done =
+                if spins { now() } else { wait_until(now() + NAP, Nanos::ZERO, self.stop) };
+        }
     }
 
     fn depth(&self) -> usize {
-        let contends = !self.spec.victim && self.spec.timing.arrivals == Arrivals::BackToBack;
+        let contends = !self.spec.victim
+            && self.spec.queue_ahead
+            && self.lockstep.is_none()
+            && self.spec.timing.arrivals == Arrivals::BackToBack;
         match self.spec.device.is_gpu() && self.spec.kind.can_queue() {
             true if contends => 2,
             true if self.spec.is_gated() && self.spec.timing.arrivals != Arrivals::BackToBack => {
@@ -98,8 +127,10 @@ impl<'a> JobLoop<'a> {
                 if cut_short || done.seen > end || self.stop.was_raised_by(done.seen) {
                     break done.seen.min(end);
                 }
+                let completed = self.in_flight[0].job + 1;
                 self.complete(done);
                 self.last_done = work.tidy().unwrap_or(self.last_done);
+                self.keep_step(completed, next.is_none(), end, spins);
             }
         };
 
@@ -208,7 +239,7 @@ mod tests {
             seen(start)
         });
         let window = Window { start, end: HostTime::NEVER, clock: ClockMap::IDENTITY };
-        JobLoop::new(&spec, &stop, recorder).run(&mut work, window).unwrap();
+        JobLoop::new(&spec, &stop, recorder).unwrap().run(&mut work, window).unwrap();
         let mut rows = Rows::default();
         tap.drain(&mut rows);
         rows.jobs

@@ -32,22 +32,17 @@ pub(crate) fn watched_by_gpu(
 ) -> Result<Box<dyn GpuWork>> {
     context.require_asynchronous_launches()?;
     let (pages, shape) = (to.size().div_ceil(PAGE), Shape::default());
+    let kernel = context.kernel(kernels::ARRIVALS, "watch_pages")?;
     // Few enough that all are resident at once.
-    let geometry = shape.resolve(context, 1, |_, sms| (8 * sms).min(pages as u64))?;
-    let mut kernel = Stamped::new(
-        bench,
-        context,
-        context.kernel(kernels::ARRIVALS, "watch_pages")?,
-        geometry,
-        &shape,
-    )?;
+    let geometry = shape.resolve(context, &kernel, 1, |_, sms| (8 * sms).min(pages as u64))?;
+    let mut kernel = Stamped::new(bench, context, kernel, geometry, &shape)?;
     let slots = slots(bench, pages);
     let ring = kernel.ring(bench, slots, Holds::Pages { per_job: pages as u64 })?;
     let watching = Pinned::new(context, 1)?;
     let kernel =
         kernel.with(to.address()).with(to.size() as u64).with(ring).with(watching.address());
     Ok(Box::new(GpuWatch {
-        beside: Stream::independent(context)?,
+        beside: Stream::independent(context, 0)?,
         kernel,
         watching,
         stop: bench.stop.clone(),

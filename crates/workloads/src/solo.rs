@@ -1,7 +1,7 @@
 //! A kind's job with no schedule and no records, for a caller that launches and times it.
 
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use kernels::abi::Report;
@@ -78,7 +78,7 @@ impl<'a> OnGpu<'a> {
         &self.bench.facts
     }
 
-    pub fn stream(&self) -> Rc<Stream> {
+    pub fn stream(&self) -> Arc<Stream> {
         self.queue.stream()
     }
 

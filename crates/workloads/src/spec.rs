@@ -9,7 +9,7 @@ use settings::{Keys, Within};
 
 use crate::gpu::{Launch, Options};
 use crate::kinds::Site;
-use crate::{Kind, Timing};
+use crate::{Arrivals, Kind, Timing};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskSpec {
@@ -23,6 +23,10 @@ pub struct TaskSpec {
     pub fifo: Option<u8>,
     /// Its latency is what matters, so it never queues a job ahead.
     pub victim: bool,
+    /// Whether a task that runs back to back may keep its next job queued.
+    pub queue_ahead: bool,
+    /// How many tasks, itself among them, wait for each other after every job.
+    pub lockstep: Option<u64>,
     pub seed: [u64; 4],
     /// The longest it will run. Kernels end by themselves soon after, whatever the host does.
     pub horizon: Option<Nanos>,
@@ -45,6 +49,8 @@ impl TaskSpec {
             cpu: None,
             fifo: None,
             victim: false,
+            queue_ahead: true,
+            lockstep: None,
             seed: [0; 4],
             horizon: None,
             whole_sms: None,
@@ -61,17 +67,28 @@ impl TaskSpec {
         folder: &Path,
         others: &[&str],
     ) -> settings::Result<Self> {
-        let common =
-            [others, &["kind", "device", "cpu", "fifo", "victim"], Timing::KEYS, Options::KEYS]
-                .concat();
+        let common = [
+            others,
+            &["kind", "device", "cpu", "fifo", "victim", "queue_ahead", "lockstep"],
+            Timing::KEYS,
+            Options::KEYS,
+        ]
+        .concat();
         let known = [common.as_slice(), &Kind::all_keys()].concat();
         let own = keys.get("kind")?.map_or(Kind::all_keys(), Kind::keys_of);
         keys.reject_unknown(&known, &[common, own].concat())?;
 
         let device = keys.get("device")?.unwrap_or(device);
         let kind = Kind::read(keys, &Site { on_gpu: device.is_gpu(), folder })?;
+        let timing = Timing::read(keys, kind.is_endless(), folder)?;
+        let in_a_row = timing.arrivals == Arrivals::BackToBack && !kind.is_endless();
+        let not_in_a_row = (!in_a_row).then_some("this task's jobs do not run back to back");
         Ok(Self {
-            timing: Timing::read(keys, kind.is_endless(), folder)?,
+            queue_ahead: keys.get_unless("queue_ahead", not_in_a_row)?.unwrap_or(true),
+            lockstep: keys
+                .get_unless("lockstep", not_in_a_row)?
+                .and_then(|on: bool| on.then_some(1)),
+            timing,
             gpu: Options::read(keys, device, &kind)?,
             cpu: keys.get("cpu")?.map(|Within::<0, 1023>(core)| core as usize),
             fifo: keys.get("fifo")?.map(|Within::<1, 99>(priority)| priority as u8),

@@ -158,7 +158,7 @@ fn serve(
     let stopping_time =
         if spec.kind.is_program() { program::STOPPING_TIME } else { (now() - began) * 2 };
     work.reset()?;
-    let job_loop = JobLoop::new(spec, &stop, recorder);
+    let job_loop = JobLoop::new(spec, &stop, recorder)?;
     let _ = reply.send(Ok(Ready {
         facts: bench.facts,
         stop: stop.clone(),

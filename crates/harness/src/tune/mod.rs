@@ -59,6 +59,15 @@ impl State<'_> {
     /// Ranks the geometries of `space`, beside the neighbours if there are any.
     pub fn tune(&mut self, work: &mut dyn Tunable, space: &Space) -> Result<()> {
         ensure!(!self.settings.run_once, "one launch of each geometry cannot rank them");
+        let has_waves = space
+            .blocks
+            .iter()
+            .chain(&space.reference.0)
+            .any(|blocks| matches!(blocks, Blocks::Waves(_)));
+        ensure!(
+            !has_waves,
+            "a search crosses grids with blocks, so give its grids as numbers or multiples of the SMs, not as waves"
+        );
         let (mut field, excluded) = self.qualify(work, space)?;
         let mut meter = self.meter()?;
         field[0].enter(&meter, work)?;

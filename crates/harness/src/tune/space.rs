@@ -54,6 +54,7 @@ impl Space {
         };
         let grids = self.blocks.iter().map(|blocks| match *blocks {
             Blocks::PerSm(factor) => format!("{factor}x"),
+            Blocks::Waves(waves) => format!("{waves} waves"),
             Blocks::Exactly(exactly) => sides(exactly),
         });
         let blocks = self.threads.iter().copied().map(sides).join(",");
@@ -77,16 +78,18 @@ impl Space {
 
     pub(super) fn agrees_with_reference(&self, geometry: &Geometry, sms: u32) -> bool {
         let (blocks, threads) = self.reference;
-        blocks.is_none_or(|blocks| blocks.on(sms) == geometry.blocks)
+        blocks.is_none_or(|blocks| blocks.on(sms, 1) == geometry.blocks)
             && threads.is_none_or(|threads| threads == geometry.threads)
     }
 
     /// Each once. The one given comes first, and then the commonest block, from the largest grid down.
     pub(super) fn geometries(&self, sms: u32) -> Vec<Geometry> {
         const COMMONEST: u64 = 256;
-        let (grid, block) = (self.reference.0.map(|blocks| blocks.on(sms)), self.reference.1);
-        let grids =
-            grid.into_iter().chain(self.blocks.iter().map(|blocks| blocks.on(sms))).collect_vec();
+        let (grid, block) = (self.reference.0.map(|blocks| blocks.on(sms, 1)), self.reference.1);
+        let grids = grid
+            .into_iter()
+            .chain(self.blocks.iter().map(|blocks| blocks.on(sms, 1)))
+            .collect_vec();
         let all = iproduct!(&grids, block.iter().chain(&self.threads)).unique();
         all.map(|(&blocks, &threads)| Geometry { blocks, threads, shared: self.shared })
             .sorted_by_key(|geometry| {

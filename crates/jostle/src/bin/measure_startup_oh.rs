@@ -9,8 +9,8 @@ use clap::Parser;
 use jostle::exit::{self, Exit, note, print};
 use jostle::instrument::{self, DeviceOption};
 use model::HostTime;
-use testbench::Context;
 use testbench::time::now;
+use testbench::{Context, partition};
 use workloads::launch_cost::LaunchProbe;
 
 /// Starts the line on which the second copy answers, since PROGRAM may print too.
@@ -23,6 +23,9 @@ struct Cli {
     /// Set a variable in the process that is timed; may be repeated
     #[arg(short, long, value_name = "VAR=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
+    /// Run the kernel in a green context of at least this many SMs
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    sms: Option<u32>,
     #[command(flatten)]
     on: DeviceOption,
     #[arg(long, hide = true)]
@@ -44,18 +47,21 @@ fn main() -> ExitCode {
 }
 
 fn first_kernel(cli: &Cli) -> Result<Exit> {
-    let mut probe = LaunchProbe::new(&Context::new(instrument::find_gpu(cli.on.device)?)?)?;
+    let whole = Context::new(instrument::find_gpu(cli.on.device)?)?;
+    let green = cli.sms.map(|sms| partition::split(&whole, &[Some(sms)])).transpose()?;
+    let mut probe = LaunchProbe::new(green.as_ref().map_or(&whole, |parts| &parts[0].context))?;
     let called = now();
     print(&format!("{ANSWER}{}\n", (called + probe.sample()?).0))?;
     Ok(Exit::Done)
 }
 
-fn measure(Cli { env, on, mut program, .. }: Cli) -> Result<Exit> {
+fn measure(Cli { env, on, sms, mut program, .. }: Cli) -> Result<Exit> {
     program.extend([
         std::env::current_exe()?.into(),
         "--timed".into(),
         format!("--device={}", on.device).into(),
     ]);
+    program.extend(sms.map(|sms| format!("--sms={sms}").into()));
     let mut command = Command::new(&program[0]);
     command.args(&program[1..]).envs(env).stderr(Stdio::inherit());
 

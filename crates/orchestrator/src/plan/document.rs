@@ -4,9 +4,10 @@ use indexmap::IndexMap;
 use settings::{Keys, Node, Origin, Result, Table, Value, suggest};
 
 use super::point::POINT_KEYS;
+use super::sweep::{Sweep, VARIANT};
 
 /// The top-level keys that are the same at every point.
-const FIXED_KEYS: &[&str] = &["name", "description", "task", "sweep", "expect"];
+const FIXED_KEYS: &[&str] = &["name", "description", "task", "sweep", "variant", "expect"];
 
 #[derive(Clone, Debug)]
 pub(super) struct Document {
@@ -17,6 +18,7 @@ pub(super) struct Document {
     /// By name, each with the place where it begins.
     pub(super) tasks: IndexMap<String, (Table, Origin)>,
     pub(super) sweep: Option<Node>,
+    pub(super) variants: Option<Node>,
     pub(super) expects: Vec<Node>,
 }
 
@@ -73,23 +75,25 @@ impl Document {
             name: keys.get("name")?,
             description: keys.get("description")?,
             sweep: keys.node("sweep").cloned(),
+            variants: keys.node("variant").cloned(),
             expects: tables(&mut keys, "expect")?,
             top,
             tasks,
         })
     }
 
-    /// Applies one `--set KEY=VALUE`, and returns its key.
-    pub(super) fn set_option(&mut self, option: &str) -> Result<String> {
+    /// Applies one `--set KEY=VALUE`, and takes its key out of `sweep`. True if it was swept.
+    pub(super) fn set_option(&mut self, option: &str, sweep: &mut Sweep) -> Result<bool> {
         let at = Origin::Option(format!("--set {option}").into());
         let (key, value) = option.split_once('=').ok_or_else(|| at.error("expected KEY=VALUE"))?;
         let (key, value) = (key.trim(), value.trim());
         match key {
             "name" => self.name = Some(value.into()),
             "description" => self.description = Some(value.into()),
+            VARIANT => return sweep.pick(value, &at).map(|()| true),
             _ => self.set(key, Node::from_option(value, &at)?)?,
         }
-        Ok(key.into())
+        Ok(sweep.remove(key))
     }
 
     /// Sets a top-level key, `task.key` or `task.env.VARIABLE`.

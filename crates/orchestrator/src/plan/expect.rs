@@ -2,60 +2,221 @@
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
 use model::Nanos;
-use model::expect::{Expectation, is_duration, point_paths, task_paths};
+use model::expect::{Edge, Expectation, Moment, Relation, is_duration, point_paths, task_paths};
 use model::run::Point;
 use serde_json::Value as Json;
-use settings::{Node, Result, Value, suggest, units};
+use settings::{Keys, Node, Result, Value, choose, suggest, units};
 
 use super::PointPlan;
 use super::document::{Document, flatten, split_name};
 
-const KEYS: &[&str] = &["metric", "min", "max", "where"];
+const KEYS: &[&str] =
+    &["claim", "metric", "order", "overlap", "min", "max", "where", "control", "baseline"];
+const EDGES: &[(&str, Edge)] = &[
+    ("start", Edge::Start),
+    ("last_start", Edge::LastStart),
+    ("first_end", Edge::FirstEnd),
+    ("end", Edge::End),
+];
+
+struct Scope<'a> {
+    names: BTreeSet<&'a String>,
+    points: &'a [Point],
+    plans: &'a [PointPlan],
+    /// Options have left only some of the file's points.
+    narrowed: bool,
+}
 
 pub(super) fn read(
     document: &Document,
     points: &[Point],
     plans: &[PointPlan],
+    narrowed: bool,
 ) -> Result<Vec<Expectation>> {
     let tasks = plans.iter().flat_map(|plan| &plan.tasks);
-    let names: BTreeSet<&String> = tasks.flat_map(|task| [&task.group, &task.spec.name]).collect();
-    document.expects.iter().map(|table| read_one(table, &names, points)).collect()
+    let names = tasks
+        .flat_map(|task| [&task.group, &task.spec.name])
+        .chain(document.tasks.keys().filter(|_| narrowed))
+        .collect();
+    let scope = Scope { names, points, plans, narrowed };
+    document.expects.iter().filter_map(|table| scope.read_one(table).transpose()).collect()
 }
 
-fn read_one(table: &Node, names: &BTreeSet<&String>, points: &[Point]) -> Result<Expectation> {
-    let mut keys = table.keys("expect")?;
-    keys.reject_unknown(KEYS, KEYS)?;
-    let metric: String = keys.require("metric")?;
-    let (task, path) = split_metric(&metric, names).map_err(|cause| keys.error("metric", cause))?;
+impl Scope<'_> {
+    /// `None` if it is about points that the options left out.
+    fn read_one(&self, table: &Node) -> Result<Option<Expectation>> {
+        let mut keys = table.keys("expect")?;
+        keys.reject_unknown(KEYS, KEYS)?;
+        let (metric, task, path, relation) =
+            match (keys.get::<String>("metric")?, self.order(&mut keys)?, self.overlap(&mut keys)?)
+            {
+                (Some(metric), None, None) => {
+                    let (task, path) = split_metric(&metric, &self.names)
+                        .map_err(|cause| keys.error("metric", cause))?;
+                    (metric, task, path, None)
+                }
+                (None, Some((words, relation)), None) | (None, None, Some((words, relation))) => {
+                    (words, None, "relation_ns".into(), Some(relation))
+                }
+                _ => {
+                    return Err(table
+                        .at
+                        .error("an expectation needs one of `metric`, `order` and `overlap`"));
+                }
+            };
 
-    let mut limit = |key| match is_duration(&path) {
-        true => keys.get::<Nanos>(key).map(|limit| limit.map(|nanos| nanos.0 as f64)),
-        false => keys.get::<f64>(key),
-    };
-    let (min, max) = (limit("min")?, limit("max")?);
-    match (min, max) {
-        (None, None) => return Err(table.at.error("an expectation needs `min`, `max` or both")),
-        (Some(min), Some(max)) if min > max => {
-            return Err(keys.error("min", "`min` is more than `max`"));
+        let (controls, baseline) =
+            (self.select(&mut keys, "control")?, self.select(&mut keys, "baseline")?);
+        let mut limit = |key| match is_duration(&path) && baseline.is_none() {
+            true => keys.get::<Nanos>(key).map(|limit| limit.map(|nanos| nanos.0 as f64)),
+            false => keys.get::<f64>(key),
+        };
+        let in_order = matches!(relation, Some(Relation::Order(_))).then_some(0.0);
+        let (min, max) = (limit("min")?.or(in_order), limit("max")?);
+        match (min, max) {
+            (None, None) => {
+                return Err(table.at.error("an expectation needs `min`, `max` or both"));
+            }
+            (Some(min), Some(max)) if min > max => {
+                return Err(keys.error("min", "`min` is more than `max`"));
+            }
+            _ if relation.is_some() && baseline.is_some() => {
+                return Err(keys.error("baseline", "only a `metric` has a baseline"));
+            }
+            _ => {}
         }
-        _ => {}
+
+        let controls = controls.unwrap_or_default();
+        let mut points =
+            self.select(&mut keys, "where")?.unwrap_or_else(|| (0..self.points.len()).collect());
+        points.retain(|point| {
+            [Some(&controls), baseline.as_ref()]
+                .into_iter()
+                .flatten()
+                .all(|others| others.binary_search(point).is_err())
+        });
+        if points.is_empty() || baseline.as_ref().is_some_and(Vec::is_empty) {
+            return if self.narrowed {
+                Ok(None)
+            } else {
+                Err(table.at.error("no point is left at which this must hold"))
+            };
+        }
+        let baselines =
+            self.pair(&mut keys, points.iter().chain(&controls), &baseline.unwrap_or_default())?;
+        Ok(Some(Expectation {
+            metric,
+            task,
+            path,
+            min,
+            max,
+            points,
+            claim: keys.get("claim")?,
+            relation,
+            controls,
+            baselines,
+        }))
     }
 
-    let mut selected: Vec<usize> = (0..points.len()).collect();
-    for (key, wanted) in flatten(keys.get("where")?.unwrap_or_default()) {
-        let swept = &points[0].params.0;
-        if !swept.contains_key(&key) {
-            return Err(wanted
-                .key_at
-                .error(format!("`{key}` is not swept{}", suggest(&key, swept.keys()))));
+    /// The points that a table of swept keys picks.
+    fn select(&self, keys: &mut Keys, table: &str) -> Result<Option<Vec<usize>>> {
+        let Some(wanted) = keys.get(table)? else { return Ok(None) };
+        let mut selected: Vec<usize> = (0..self.points.len()).collect();
+        for (key, wanted) in flatten(wanted) {
+            let swept = &self.points[0].params.0;
+            selected.retain(|&point| {
+                self.points[point]
+                    .params
+                    .0
+                    .get(&key)
+                    .is_some_and(|value| selects(&wanted.value, value))
+            });
+            match swept.contains_key(&key) {
+                _ if self.narrowed || !selected.is_empty() => {}
+                true => return Err(wanted.at.error("this selects no point of the sweep")),
+                false => {
+                    return Err(wanted
+                        .key_at
+                        .error(format!("`{key}` is not swept{}", suggest(&key, swept.keys()))));
+                }
+            }
         }
-        selected.retain(|&point| selects(&wanted.value, &points[point].params.0[&key]));
-        if selected.is_empty() {
-            return Err(wanted.at.error("this selects no point of the sweep"));
-        }
+        Ok(Some(selected))
     }
-    Ok(Expectation { metric, task, path, min, max, points: selected })
+
+    /// Each point's baseline: that of `baselines` which differs from it only in the baseline's keys.
+    fn pair<'p>(
+        &self,
+        keys: &mut Keys,
+        points: impl Iterator<Item = &'p usize>,
+        baselines: &[usize],
+    ) -> Result<IndexMap<usize, usize>> {
+        let own: Vec<_> = flatten(keys.get("baseline")?.unwrap_or_default())
+            .into_iter()
+            .map(|(key, _)| key)
+            .collect();
+        let rest = |point: usize| {
+            Vec::from_iter(self.points[point].params.0.iter().filter(|(key, _)| !own.contains(key)))
+        };
+        let mut by_rest = IndexMap::new();
+        if baselines.iter().any(|&point| by_rest.insert(rest(point), point).is_some()) {
+            return Err(keys.error("baseline", "a baseline has one value for each key"));
+        }
+        Ok(points.filter_map(|&point| Some((point, *by_rest.get(&rest(point))?))).collect())
+    }
+
+    fn two(keys: &mut Keys, key: &str) -> Result<Option<[(String, Node); 2]>> {
+        let Some(nodes) = keys.get::<Vec<Node>>(key)? else { return Ok(None) };
+        let [a, b] = <[Node; 2]>::try_from(nodes)
+            .map_err(|_| keys.error(key, format!("`{key}` is a list of two")))?;
+        Ok(Some([(a.read(key)?, a), (b.read(key)?, b)]))
+    }
+
+    fn no_task(&self, name: &str, node: &Node) -> settings::Error {
+        node.at.error(format!("there is no task `{name}`{}", suggest(name, &self.names)))
+    }
+
+    fn order(&self, keys: &mut Keys) -> Result<Option<(String, Relation)>> {
+        let Some([first, second]) = Self::two(keys, "order")? else { return Ok(None) };
+        let moment = |(text, node): &(String, Node)| {
+            let (task, edge) = text
+                .rsplit_once('.')
+                .ok_or_else(|| node.at.error("expected TASK.start or TASK.end"))?;
+            let task = self
+                .names
+                .iter()
+                .find(|name| name.as_str() == task)
+                .ok_or_else(|| self.no_task(task, node))?;
+            let edge =
+                choose(&Value::Text(edge.into()), EDGES).map_err(|cause| node.at.error(cause))?;
+            let mut copies = self
+                .plans
+                .iter()
+                .flat_map(|plan| &plan.tasks)
+                .filter(|own| own.group == **task || own.spec.name == **task);
+            match matches!(edge, Edge::LastStart | Edge::FirstEnd)
+                && copies.any(|own| !own.spec.kind.records_blocks())
+            {
+                true => Err(node.at.error(format!("this needs `record_blocks` in `{task}`"))),
+                false => Ok(Moment { task: task.to_string(), edge }),
+            }
+        };
+        Ok(Some((
+            format!("the time from {} to {}", first.0, second.0),
+            Relation::Order([moment(&first)?, moment(&second)?]),
+        )))
+    }
+
+    fn overlap(&self, keys: &mut Keys) -> Result<Option<(String, Relation)>> {
+        let Some(both) = Self::two(keys, "overlap")? else { return Ok(None) };
+        if let Some((name, node)) = both.iter().find(|(name, _)| !self.names.contains(name)) {
+            return Err(self.no_task(name, node));
+        }
+        let [a, b] = both.map(|(name, _)| name);
+        Ok(Some((format!("the overlap of {a} and {b}"), Relation::Overlap([a, b]))))
+    }
 }
 
 fn split_metric(

@@ -59,7 +59,7 @@ impl Plan {
         // The options that do not pick a point of the sweep.
         let mut plain = Vec::new();
         for option in overrides {
-            if !sweep.remove(&document.set_option(option)?) {
+            if !document.set_option(option, &mut sweep)? {
                 plain.push(option.clone());
             }
         }
@@ -122,7 +122,7 @@ impl Plan {
             description: document.description.clone().filter(|text| !text.trim().is_empty()),
             source: source.text.clone(),
             overrides: overrides.to_vec(),
-            expectations: expect::read(&document, &points, &plans)?,
+            expectations: expect::read(&document, &points, &plans, plain.len() < overrides.len())?,
             points,
         };
         let mut plan = Self { experiment, points: plans };

@@ -4,9 +4,11 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use model::Nanos;
 use model::facts::DeviceId;
-use settings::{Inactive, Keys, Origin, Positive, Result, Within};
+use settings::{Inactive, Keys, Origin, Positive, Result, Value, Within};
+use workloads::gpu::Lane;
 use workloads::{Arrivals, TaskSpec};
 
 use super::document::Document;
@@ -15,7 +17,7 @@ use super::processes::{Environment, Processes, Sharing, Sms};
 pub(super) const POINT_KEYS: &[&str] =
     &["duration", "repeat", "seed", "device", "sharing", "timeout", "setup_timeout"];
 /// The keys of a task that are the orchestrator's business and not the task's.
-const TASK_KEYS: &[&str] = &["name", "count", "process", "env", "sms"];
+const TASK_KEYS: &[&str] = &["name", "count", "stagger", "process", "env", "sms"];
 const MOST_TASKS: u64 = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -78,12 +80,21 @@ impl PointPlan {
         let (mut tasks, mut names, mut inactive) = (Vec::new(), HashSet::new(), IndexMap::new());
         let (mut processes, mut places) = (Processes::new(sharing), Vec::new());
         for ((name, (table, at)), position) in document.tasks.iter().zip(0..) {
+            let spreads = table.get("cpu").is_some_and(
+                |cpu| matches!(&cpu.value, Value::Text(text) if text.eq_ignore_ascii_case("auto")),
+            );
+            let mut table = table.clone();
+            table.retain(|key, _| !(spreads && key == "cpu"));
             let mut keys = Keys::new(table.clone(), at.clone());
             keys.node("name");
             let spec = TaskSpec::read(&mut keys, name, device, folder, TASK_KEYS)?;
             let request = processes.request(&mut keys, &spec)?;
             let count = keys.get("count")?.map(|Within::<0, MOST_TASKS>(count)| count);
-            if duration.is_some_and(|duration| spec.timing.release >= duration) {
+            let stagger: Nanos = keys
+                .get_unless("stagger", count.is_none().then_some("the task has no `count`"))?
+                .unwrap_or_default();
+            let last_release = spec.timing.release + stagger * count.unwrap_or(0).saturating_sub(1);
+            if duration.is_some_and(|duration| last_release >= duration) {
                 return Err(keys.error(
                     "release",
                     "`release` is not before the end of `duration`, so the task would never run",
@@ -101,15 +112,20 @@ impl PointPlan {
                 if names.len() as u64 > MOST_TASKS {
                     return Err(at.error(format!("a point holds {MOST_TASKS} tasks at most")));
                 }
-                let spec =
+                let mut spec =
                     TaskSpec { name: own_name, seed: [seed, position, copy, 0], ..spec.clone() };
+                spec.timing.release += stagger * copy;
+                if spreads {
+                    spec.cpu =
+                        Some(tasks.len() % testbench::host::cores().map_or(1, |cores| cores.len()));
+                }
                 tasks.push(PlannedTask {
                     spec,
                     group: name.clone(),
                     process: processes.place(&request, &keys)?,
                     sms: request.sms,
                 });
-                places.push(table.get("launch").map_or(at, |launch| &launch.at));
+                places.push(table.get("launch").map_or(at, |launch| &launch.at).clone());
             }
             let unasked = format!("it is not a key of the kind `{}`", spec.kind.name());
             inactive.extend(
@@ -142,6 +158,29 @@ impl PointPlan {
             return Err(places[0].error(
                 "nothing would end this experiment: give it a `duration`, or give a task `jobs`",
             ));
+        }
+        let in_lockstep =
+            plan.tasks.iter().zip(&places).filter(|(task, _)| task.spec.lockstep.is_some());
+        if let Some((_, at)) = in_lockstep.unique_by(|(task, _)| task.spec.timing.jobs).nth(1) {
+            return Err(at
+                .error("tasks in `lockstep` must have the same number of `jobs`")
+                .clash());
+        }
+        // A shared stream's number means something only within a context.
+        let streams =
+            plan.tasks.iter().zip(&places).filter_map(|(task, at)| match task.spec.gpu.stream {
+                Lane::Shared(number) => Some((number, task.process, at)),
+                _ => None,
+            });
+        let contexts = streams.enumerate().unique_by(|&(place, (number, process, _))| {
+            (number, if sharing == Sharing::Green { place } else { process })
+        });
+        if let Some((_, (number, _, at))) =
+            contexts.duplicates_by(|(_, (number, ..))| *number).next()
+        {
+            return Err(at
+                .error(format!("tasks can share stream {number} only within one context"))
+                .clash());
         }
         for (task, at) in plan.tasks.iter().zip(places).filter(|_| sharing != Sharing::Mps) {
             plan.check_gate(task).map_err(|message| at.error(message).clash())?;

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use settings::{Keys, Result, Setting, Value, choice};
 use workloads::TaskSpec;
+use workloads::gpu::{Lane, Priority};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -93,8 +94,11 @@ impl Processes {
                 format!("a `command` is a process of its own, so it cannot share by `{sharing}`"),
             ));
         }
-        if sharing == Sharing::Green && spec.gpu.null_stream {
+        if sharing == Sharing::Green && spec.gpu.stream == Lane::Null {
             return Err(keys.clash("stream", "the null stream is not confined to a green context"));
+        }
+        if sharing == Sharing::Green && spec.gpu.priority == Priority::None {
+            return Err(keys.clash("priority", "a green context's stream always has a priority"));
         }
         let no_choice = all_in_one.then_some("this `sharing` puts every GPU task in one process");
         let named: Option<String> = keys.get_unless(

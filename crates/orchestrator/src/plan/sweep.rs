@@ -1,23 +1,36 @@
-//! `[sweep]`: keys with lists of values, crossed.
+//! `[sweep]`: keys with lists of values, crossed with each other and with any `[variant.NAME]` tables.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 use model::run::Params;
-use settings::{Node, Origin, Result};
+use settings::{Node, Origin, Result, Table, Value, suggest};
 
 use super::document::{Document, flatten};
 
+/// The swept key whose values are the variants' names.
+pub(crate) const VARIANT: &str = "variant";
 const MOST_POINTS: usize = 10_000;
 
 pub(super) struct Sweep {
     axes: IndexMap<String, Vec<Node>>,
+    /// The keys that each variant sets.
+    variants: IndexMap<String, Vec<(String, Node)>>,
     pub(super) at: Origin,
 }
 
 impl Sweep {
     pub(super) fn read(document: &Document) -> Result<Self> {
-        let mut axes = IndexMap::new();
-        let Some(sweep) = &document.sweep else { return Ok(Self { axes, at: Origin::File(0) }) };
+        let (mut axes, mut variants) = (IndexMap::new(), IndexMap::new());
+        for (name, node) in
+            document.variants.as_ref().map_or(Ok(Table::new()), |all| all.read(VARIANT))?
+        {
+            let named = Node::new(Value::Text(name.clone()), node.key_at.clone());
+            axes.entry(VARIANT.into()).or_insert_with(Vec::new).push(named);
+            variants.insert(name, flatten(node.read(VARIANT)?));
+        }
+        let Some(sweep) = &document.sweep else {
+            return Ok(Self { axes, variants, at: Origin::File(0) });
+        };
         for (key, list) in flatten(sweep.read("sweep")?) {
             let mut values: Vec<Node> = list.read(&key)?;
             if values.is_empty() {
@@ -31,16 +44,41 @@ impl Sweep {
                     .error("this value is listed twice; `repeat` measures a point again"));
             }
             values.iter_mut().for_each(|value| value.key_at = list.key_at.clone());
-            if axes.insert(key.clone(), values).is_some() {
+            let in_a_variant = variants.values().flatten().any(|(own, _)| *own == key);
+            if axes.insert(key.clone(), values).is_some() || in_a_variant {
                 return Err(list.key_at.error(format!("`{key}` is swept twice")));
             }
         }
-        Ok(Self { axes, at: sweep.key_at.clone() })
+        Ok(Self { axes, variants, at: sweep.key_at.clone() })
     }
 
     /// A key that is set on the command line is no longer swept. True if it was.
     pub(super) fn remove(&mut self, key: &str) -> bool {
-        self.axes.shift_remove(key).is_some()
+        let before = self.variants.values().flatten().count();
+        self.variants.values_mut().for_each(|keys| keys.retain(|(own, _)| own != key));
+        self.axes.shift_remove(key).is_some() || self.variants.values().flatten().count() < before
+    }
+
+    /// Leaves only the variant of this name.
+    pub(super) fn pick(&mut self, name: &str, at: &Origin) -> Result<()> {
+        if !self.variants.contains_key(name) {
+            return Err(at.error(format!(
+                "there is no variant `{name}`{}",
+                suggest(name, self.variants.keys())
+            )));
+        }
+        self.axes.insert(VARIANT.into(), vec![Node::new(Value::Text(name.into()), at.clone())]);
+        Ok(())
+    }
+
+    fn set(&self, document: &mut Document, key: &str, node: &Node) -> Result<()> {
+        match &node.value {
+            Value::Text(name) if key == VARIANT && self.variants.contains_key(name) => self
+                .variants[name]
+                .iter()
+                .try_for_each(|(key, node)| document.set(key, node.clone())),
+            _ => document.set(key, node.clone()),
+        }
     }
 
     /// The document as it reads at each point. The last key varies fastest.
@@ -51,15 +89,23 @@ impl Sweep {
         if self.axes.values().map(Vec::len).fold(1, usize::saturating_mul) > MOST_POINTS {
             return Err(self.at.error(format!("the sweep has more than {MOST_POINTS} points")));
         }
-        let mut base =
-            Document { sweep: None, expects: Vec::new(), description: None, ..document.clone() };
-        self.axes.iter().try_for_each(|(key, values)| base.set(key, values[0].clone()))?;
+        let base = Document {
+            sweep: None,
+            variants: None,
+            expects: Vec::new(),
+            description: None,
+            ..document.clone()
+        };
+        for (key, values) in &self.axes {
+            let tried = if key == VARIANT { values } else { &values[..1] };
+            tried.iter().try_for_each(|value| self.set(&mut base.clone(), key, value))?;
+        }
 
         Ok(self.axes.values().multi_cartesian_product().map(move |values| {
             let (mut params, mut point) = (Params::default(), base.clone());
             for (key, node) in self.axes.keys().zip(values) {
                 params.0.insert(key.clone(), node.value.to_json());
-                point.set(key, node.clone()).expect("every key was set once already");
+                self.set(&mut point, key, node).expect("every key was set once already");
             }
             (params, point)
         }))

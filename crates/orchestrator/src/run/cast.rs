@@ -72,8 +72,12 @@ impl<'a> Cast<'a> {
             Some(beside.tasks[victim].outcome?.ended - beside.start)
         };
         let duration = point.duration.or_else(as_before);
+        let in_lockstep =
+            point.tasks.iter().filter(|task| task.spec.lockstep.is_some()).count() as u64;
         let member = |(place, task): (usize, &PlannedTask)| {
             let mut task = task.clone();
+            task.spec.lockstep =
+                task.spec.lockstep.map(|_| if plan.solo.is_some() { 1 } else { in_lockstep });
             (task.spec.seed[3], task.spec.horizon) =
                 (plan.repeat.into(), Some(duration.unwrap_or(point.horizon())));
             Member { task, place, worker: 0, cap: None, facts: TaskFacts::default() }

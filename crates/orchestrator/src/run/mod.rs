@@ -155,7 +155,7 @@ impl<'a> Runner<'a> {
         result.and(saved.map_err(Ending::Failed))
     }
 
-    /// In a sweep over `sharing`, a way of sharing that this machine lacks skips its points.
+    /// In a sweep over `sharing` or over variants, a way of sharing that this machine lacks skips its points.
     fn run_or_skip(&mut self, trial: TrialPlan) -> Result<(), Ending> {
         if self.run.experiment.points[trial.point].skipped.is_some() {
             return Ok(());
@@ -164,7 +164,7 @@ impl<'a> Runner<'a> {
         let point = &mut self.run.experiment.points[trial.point];
         if let Err(Ending::Failed(error)) = &result
             && let Some(testbench::Error::NoSuchSharing(reason)) = error.downcast_ref()
-            && point.params.0.contains_key("sharing")
+            && ["sharing", "variant"].iter().any(|&key| point.params.0.contains_key(key))
         {
             point.skipped = Some(reason.clone());
             return Ok(self.folder.discard_trial(self.run.trials.len())?);

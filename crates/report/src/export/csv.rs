@@ -131,7 +131,7 @@ fn telemetry(run: &Run, folder: &RunFolder, out: impl Write) -> Result<()> {
     let mut lines = Lines::new(
         run,
         out,
-        "gpu time_ns sm_clock_mhz memory_clock_mhz power_mw temperature_c throttle_reasons",
+        "gpu time_ns sm_clock_mhz memory_clock_mhz power_mw temperature_c utilization throttle_reasons",
     )?;
     for (number, trial) in run.trials.iter().enumerate() {
         for (place, gpu) in run.devices.iter().enumerate() {
@@ -143,6 +143,7 @@ fn telemetry(run: &Run, folder: &RunFolder, out: impl Write) -> Result<()> {
                     row.memory_clock_mhz,
                     row.power_mw,
                     row.temperature_c,
+                    row.utilization,
                     reasons,
                 )
             });

@@ -45,8 +45,10 @@ pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> 
     let overrides = run.experiment.overrides.iter().flat_map(|option| ["--set", option]);
     let lock = lock.iter().flat_map(|lock| ["--lock-clocks", lock]);
 
-    let (across, telemetry): (Vec<_>, Vec<_>) =
-        overall.iter().cloned().partition(|chart| chart.id.starts_with("sweep"));
+    let (across, telemetry): (Vec<_>, Vec<_>) = overall
+        .iter()
+        .cloned()
+        .partition(|chart| chart.id.starts_with("sweep") || chart.id.starts_with("claim"));
     let headline = findings::headline(summary);
     let body = html! {
         (list("failed", &failed))

@@ -5,8 +5,8 @@ mod queue;
 mod shape;
 mod stamped;
 
-pub use options::{Launch, Options, Priority, Wait};
+pub use options::{Lane, Launch, Options, Priority, Wait};
 pub(crate) use queue::{GATE_LEAD, GpuWork, MAX_IN_FLIGHT, Queue};
 pub(crate) use shape::{BLOCK, fit};
-pub use shape::{Blocks, Shape, Sides};
+pub use shape::{Blocks, Shape, Shared, Sides};
 pub(crate) use stamped::{Holds, Stamped};

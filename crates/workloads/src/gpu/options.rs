@@ -24,8 +24,31 @@ choice! {
     }
 }
 
-choice! {
-    enum StreamName { Own = "own", Null = "null" }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Lane {
+    #[default]
+    Own,
+    /// The context's default stream.
+    Null,
+    /// Its own, which the null stream does not block.
+    Independent,
+    /// That of every task in its context with this number.
+    Shared(u8),
+}
+
+impl Setting for Lane {
+    fn read(value: &Value) -> Result<Self, String> {
+        match *value {
+            Value::Integer(number @ 1..=255) => Ok(Self::Shared(number as u8)),
+            _ => choose(
+                value,
+                &[("own", Self::Own), ("null", Self::Null), ("independent", Self::Independent)],
+            )
+            .or_else(|_| {
+                value.mismatch("\"own\", \"null\", \"independent\" or a number from 1 to 255")
+            }),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +56,8 @@ pub enum Priority {
     #[default]
     Low,
     High,
+    /// The stream is made with no word of priority.
+    None,
     /// As CUDA counts: lower is more urgent.
     Number(i32),
 }
@@ -41,9 +66,10 @@ impl Setting for Priority {
     fn read(value: &Value) -> Result<Self, String> {
         match *value {
             Value::Integer(number @ -100..=100) => Ok(Self::Number(number as i32)),
-            _ => choose(value, &[("high", Self::High), ("low", Self::Low)]).or_else(|_| {
-                value.mismatch("\"high\", \"low\" or one of CUDA's stream priorities")
-            }),
+            _ => choose(value, &[("high", Self::High), ("low", Self::Low), ("none", Self::None)])
+                .or_else(|_| {
+                    value.mismatch("\"high\", \"low\", \"none\" or one of CUDA's stream priorities")
+                }),
         }
     }
 }
@@ -53,7 +79,7 @@ pub struct Options {
     pub wait: Wait,
     pub launch: Launch,
     pub priority: Priority,
-    pub null_stream: bool,
+    pub stream: Lane,
 }
 
 impl Options {
@@ -68,12 +94,15 @@ impl Options {
             wait: keys.get_unless("wait", on_cpu.or(no_jobs))?.unwrap_or_default(),
             launch: keys.get_unless("launch", no_stream)?.unwrap_or_default(),
             priority: keys.get("priority")?.unwrap_or_default(),
-            null_stream: keys.get_unless("stream", no_stream)? == Some(StreamName::Null),
+            stream: keys.get_unless("stream", no_stream)?.unwrap_or_default(),
         };
-        if options.null_stream && !matches!(options.priority, Priority::Low | Priority::Number(0)) {
+        let null_stream = options.stream == Lane::Null;
+        if null_stream
+            && !matches!(options.priority, Priority::Low | Priority::None | Priority::Number(0))
+        {
             return Err(keys.clash("priority", "the null stream always has the lowest priority"));
         }
-        let no_graph = options.null_stream.then_some("the null stream").or(kind.uncapturable());
+        let no_graph = null_stream.then_some("the null stream").or(kind.uncapturable());
         if let Some(what) = no_graph.filter(|_| options.launch == Launch::Graph) {
             return Err(keys.clash("launch", format!("{what} cannot be captured as a graph")));
         }
@@ -81,7 +110,7 @@ impl Options {
             return Err(keys
                 .clash("launch", format!("{what} needs the host, which a gate cannot hold back")));
         }
-        if options.null_stream && matches!(kind, Kind::Copy(copy) if copy.batch > 1) {
+        if null_stream && matches!(kind, Kind::Copy(copy) if copy.batch > 1) {
             return Err(keys.clash("stream", "a batch of copies cannot use the null stream"));
         }
         Ok(options)

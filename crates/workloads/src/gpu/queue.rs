@@ -1,6 +1,6 @@
 //! A task's stream, with the events and the gate around each job.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use kernels::abi::{REPORT_SLOTS, Report};
@@ -8,7 +8,7 @@ use model::{GpuTime, HostTime, Nanos};
 use testbench::time::now;
 use testbench::{Args, Buffer, Context, Event, Geometry, Graph, Kernel, Stream};
 
-use super::{Launch, Priority, Wait};
+use super::{Lane, Launch, Priority, Wait};
 use crate::workload::{Bench, Done, Workload};
 
 pub(crate) const MAX_IN_FLIGHT: usize = REPORT_SLOTS;
@@ -52,7 +52,7 @@ pub(crate) trait GpuWork {
 }
 
 pub(crate) struct Queue {
-    stream: Rc<Stream>,
+    stream: Arc<Stream>,
     /// A job, if jobs are launched as graphs.
     graph: Option<Graph>,
     work: Box<dyn GpuWork>,
@@ -74,9 +74,18 @@ impl Queue {
         let options = bench.spec.gpu;
         let [lowest, highest] = context.facts()?.stream_priorities;
         let priority = match options.priority {
-            Priority::Low => lowest,
+            Priority::Low | Priority::None => lowest,
             Priority::High => highest,
             Priority::Number(number) => number,
+        };
+        let (stream, priority) = match options.stream {
+            Lane::Own if options.priority == Priority::None => {
+                Stream::plain(context).map(|(stream, given)| (stream.into(), given))?
+            }
+            Lane::Own => (Stream::new(context, priority)?.into(), priority),
+            Lane::Null => (Stream::null(context)?.into(), priority),
+            Lane::Independent => (Stream::independent(context, priority)?.into(), priority),
+            Lane::Shared(number) => (context.shared_stream(number, priority)?, priority),
         };
         bench.facts.priority = Some(priority);
         let gate =
@@ -84,11 +93,7 @@ impl Queue {
         // Nobody times the end of an endless job, so it need not cost a core or hold the driver's locks.
         let sleeps = options.wait == Wait::Block || bench.spec.kind.is_endless();
         Ok(Self {
-            stream: Rc::new(if options.null_stream {
-                Stream::null(context)?
-            } else {
-                Stream::new(context, priority)?
-            }),
+            stream,
             graph: None,
             work,
             launch: options.launch,
@@ -104,7 +109,7 @@ impl Queue {
         })
     }
 
-    pub(crate) fn stream(&self) -> Rc<Stream> {
+    pub(crate) fn stream(&self) -> Arc<Stream> {
         self.stream.clone()
     }
 

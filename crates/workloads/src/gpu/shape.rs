@@ -1,7 +1,8 @@
 //! A kernel's launch geometry as the user gives it, before the device is known.
 
+use model::facts::KernelFacts;
 use serde::{Deserialize, Serialize};
-use settings::{Bytes, Keys, Setting, Value, Within};
+use settings::{Bytes, Keys, Setting, Value, Within, units};
 use testbench::{Context, Geometry, Kernel, Result};
 
 use crate::workload::Bench;
@@ -14,13 +15,58 @@ pub enum Blocks {
     Exactly([u32; 3]),
     /// This many for each SM that the task has.
     PerSm(f64),
+    /// This many times as many as its SMs hold at once.
+    Waves(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Shared {
+    Bytes(u32),
+    /// Of the most that a block can have.
+    Share(f64),
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        Self::Bytes(0)
+    }
+}
+
+impl Setting for Shared {
+    fn read(value: &Value) -> Result<Self, String> {
+        match value {
+            Value::Text(text) if text.trim_end().ends_with('%') => {
+                let share = Some(units::percent(text.trim())?).filter(|&share| share <= 1.0);
+                share.map(Self::Share).ok_or("a share is 100% at most".into())
+            }
+            _ => Bytes::read(value)?
+                .0
+                .try_into()
+                .map(Self::Bytes)
+                .map_err(|_| "no GPU has this much shared memory".into()),
+        }
+    }
+}
+
+impl Shared {
+    pub fn bytes(self, context: &Context) -> Result<u32> {
+        match self {
+            Self::Bytes(bytes) => Ok(bytes),
+            // The rest is room for the kernel's own variables.
+            Self::Share(share) => {
+                Ok((share * f64::from(context.most_shared_bytes()?.saturating_sub(64))) as u32)
+            }
+        }
+    }
 }
 
 impl Blocks {
-    pub fn on(self, sms: u32) -> [u32; 3] {
+    /// `resident` is how many blocks an SM holds at once.
+    pub fn on(self, sms: u32, resident: u32) -> [u32; 3] {
         match self {
             Self::Exactly(sides) => sides,
             Self::PerSm(factor) => [(factor * f64::from(sms)).ceil() as u32, 1, 1],
+            Self::Waves(waves) => Self::PerSm(waves * f64::from(resident.max(1))).on(sms, resident),
         }
     }
 }
@@ -47,13 +93,14 @@ impl Setting for Blocks {
         let Value::Text(text) = value else {
             return Sides::read(value).map(|sides| Self::Exactly(sides.0));
         };
-        match text
-            .trim()
-            .strip_suffix(['x', 'X'])
-            .and_then(|factor| factor.trim().parse::<f64>().ok())
-        {
-            Some(factor) if factor > 0.0 && factor <= 1e6 => Ok(Self::PerSm(factor)),
-            _ => value.mismatch("a number, [x, y, z], or a multiple of the SMs such as \"2x\""),
+        let text = text.trim().to_lowercase();
+        let (number, unit) = text.split_at(text.find(['x', 'w']).unwrap_or(0));
+        match (number.trim().parse().ok().filter(|&factor| factor > 0.0 && factor <= 1e6), unit) {
+            (Some(factor), "x") => Ok(Self::PerSm(factor)),
+            (Some(waves), "wave" | "waves") => Ok(Self::Waves(waves)),
+            _ => value.mismatch(
+                "a number, [x, y, z], a multiple of the SMs such as \"2x\", or \"3 waves\"",
+            ),
         }
     }
 }
@@ -67,6 +114,14 @@ pub(crate) fn fit(
 ) -> Result<()> {
     kernel.fit(geometry)?;
     bench.facts.sms = Some(context.sms()?);
+    let Geometry { blocks, threads, shared } = *geometry;
+    bench.facts.kernels.push(KernelFacts {
+        step: bench.step.unwrap_or(0),
+        blocks,
+        threads,
+        shared_bytes: shared,
+        ..KernelFacts::default()
+    });
     if bench.step.is_none() {
         (bench.facts.blocks, bench.facts.threads) = (Some(geometry.blocks), Some(geometry.threads));
     }
@@ -77,7 +132,7 @@ pub(crate) fn fit(
 pub struct Shape {
     pub blocks: Option<Blocks>,
     pub threads: Option<[u32; 3]>,
-    pub shared: u32,
+    pub shared: Shared,
     /// Record each block's start, end and SM.
     pub record_blocks: bool,
 }
@@ -96,13 +151,10 @@ impl Shape {
                 format!("a block holds {MOST_THREADS} threads at most, not {count}"),
             ));
         }
-        let Bytes(shared) = keys.get_unless("shared", on_cpu)?.unwrap_or_default();
         Ok(Self {
             blocks: keys.get_unless("blocks", on_cpu)?,
             threads,
-            shared: shared
-                .try_into()
-                .map_err(|_| keys.error("shared", "no GPU has this much shared memory"))?,
+            shared: keys.get_unless("shared", on_cpu)?.unwrap_or_default(),
             record_blocks: keys.get_unless("record_blocks", on_cpu)?.unwrap_or(false),
         })
     }
@@ -117,6 +169,7 @@ impl Shape {
     pub(crate) fn resolve(
         &self,
         context: &Context,
+        kernel: &Kernel,
         threads: u32,
         blocks: impl FnOnce(u64, u64) -> u64,
     ) -> Result<Geometry> {
@@ -124,10 +177,11 @@ impl Shape {
         let geometry = Geometry {
             blocks: [1; 3],
             threads: self.threads.unwrap_or([threads, 1, 1]),
-            shared: self.shared,
+            shared: self.shared.bytes(context)?,
         };
         let blocks = match self.blocks {
-            Some(blocks) => blocks.on(sms),
+            Some(waves @ Blocks::Waves(_)) => waves.on(sms, kernel.blocks_per_sm(&geometry)?),
+            Some(blocks) => blocks.on(sms, 1),
             None => [
                 blocks(geometry.threads_per_block(), sms.into()).clamp(1, i32::MAX as u64) as u32,
                 1,
@@ -138,16 +192,26 @@ impl Shape {
     }
 
     /// By default, a thread for each of `items`.
-    pub(crate) fn covering(&self, context: &Context, items: u64) -> Result<Geometry> {
-        self.resolve(context, BLOCK, |threads, _| items.div_ceil(threads))
+    pub(crate) fn covering(
+        &self,
+        context: &Context,
+        kernel: &Kernel,
+        items: u64,
+    ) -> Result<Geometry> {
+        self.resolve(context, kernel, BLOCK, |threads, _| items.div_ceil(threads))
     }
 
     /// By default, enough threads to fill the whole GPU four times over. That is so in a partition
     /// too, so that a job is the same work under every way of sharing.
-    pub(crate) fn filling(&self, bench: &Bench, context: &Context) -> Result<Geometry> {
+    pub(crate) fn filling(
+        &self,
+        bench: &Bench,
+        context: &Context,
+        kernel: &Kernel,
+    ) -> Result<Geometry> {
         let gpu = context.facts()?;
         let (sms, per_sm) =
             (u64::from(bench.spec.whole_sms.unwrap_or(gpu.sms)), u64::from(gpu.threads_per_sm));
-        self.resolve(context, BLOCK, |threads, _| 4 * sms * (per_sm / threads).clamp(1, 32))
+        self.resolve(context, kernel, BLOCK, |threads, _| 4 * sms * (per_sm / threads).clamp(1, 32))
     }
 }

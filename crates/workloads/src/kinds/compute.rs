@@ -69,7 +69,7 @@ impl Params for Compute {
         let family = if tensor { kernels::TENSOR } else { kernels::COMPUTE };
         let kernel = context.kernel(family, &format!("{}_{}", self.unit, self.ilp))?;
         bench.facts.iterations = Some(self.iterations);
-        let geometry = self.shape.filling(bench, context)?;
+        let geometry = self.shape.filling(bench, context, &kernel)?;
         let kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?;
         Ok(Box::new(kernel.with(self.iterations).with(SEED)))
     }

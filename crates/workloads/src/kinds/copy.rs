@@ -6,7 +6,7 @@ use settings::{Bytes, Keys, Positive, Within, choice, units};
 use testbench::{Buffer, Context, CopyBatch, Location, Stream};
 
 use super::{Params, Site};
-use crate::gpu::GpuWork;
+use crate::gpu::{GpuWork, Lane};
 use crate::pages;
 use crate::workload::Bench;
 
@@ -71,7 +71,10 @@ impl Params for Copies {
     fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
         if self.batch > 1 {
             context.device().batched_copies()?;
-            ensure!(!bench.spec.gpu.null_stream, "the driver takes no `batch` on the null stream");
+            ensure!(
+                bench.spec.gpu.stream != Lane::Null,
+                "the driver takes no `batch` on the null stream"
+            );
         }
         // A gap between the copies of a batch keeps the driver from merging them into one.
         let (size, stride) = (self.size as usize, 2 * self.size as usize);

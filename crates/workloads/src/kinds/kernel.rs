@@ -143,7 +143,7 @@ impl Params for UserKernel {
     fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
         self.check(context)?;
         let kernel = context.kernel_from_file(&self.file, &self.entry)?;
-        let geometry = self.shape.filling(bench, context)?;
+        let geometry = self.shape.filling(bench, context, &kernel)?;
         fit(bench, context, &kernel, &geometry)?;
         let (mut buffers, mut random) = (Vec::new(), generator(bench.spec.seed));
         let args = self.bind(|size, fill| {

@@ -43,14 +43,9 @@ impl Params for Mandelbrot {
             (self.width as usize, self.iterations, self.width.pow(2) as usize);
         let (counts, pixel) =
             (Buffer::new(context, Location::Device, 4 * pixels)?, 4.0 / width as f32);
-        let geometry = self.shape.covering(context, pixels as u64)?;
-        let kernel = Stamped::new(
-            bench,
-            context,
-            context.kernel(kernels::MANDELBROT, "mandelbrot")?,
-            geometry,
-            &self.shape,
-        )?;
+        let kernel = context.kernel(kernels::MANDELBROT, "mandelbrot")?;
+        let geometry = self.shape.covering(context, &kernel, pixels as u64)?;
+        let kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?;
         let kernel = kernel.with(counts.address()).with(self.width).with(limit).with(pixel);
         Ok(Box::new(kernel.using(vec![counts], move |report, buffers| {
             ensure!(

@@ -41,14 +41,9 @@ impl Params for Matmul {
         };
         let buffers =
             vec![input(0)?, input(1)?, Buffer::new(context, Location::Device, 4 * elements)?];
-        let geometry = self.shape.covering(context, elements as u64)?;
-        let kernel = Stamped::new(
-            bench,
-            context,
-            context.kernel(kernels::MATMUL, "matmul")?,
-            geometry,
-            &self.shape,
-        )?;
+        let kernel = context.kernel(kernels::MATMUL, "matmul")?;
+        let geometry = self.shape.covering(context, &kernel, elements as u64)?;
+        let kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?;
         let kernel = buffers
             .iter()
             .fold(kernel, |kernel, buffer| kernel.with(buffer.address()))

@@ -204,6 +204,16 @@ impl Kind {
         self.params().check(context)
     }
 
+    pub fn records_blocks(&self) -> bool {
+        match self {
+            Self::Spin(spin::Spin { shape, .. })
+            | Self::Monitor(monitor::Monitor { shape, .. })
+            | Self::Compute(compute::Compute { shape, .. }) => shape.record_blocks,
+            Self::Sequence(sequence) => sequence.kinds().any(Self::records_blocks),
+            _ => self.free_shape().is_some_and(|shape| shape.record_blocks),
+        }
+    }
+
     /// Its geometry as given, if a job is the same work in any geometry.
     pub fn free_shape(&self) -> Option<Shape> {
         self.params().free_shape()

@@ -57,15 +57,15 @@ impl Params for Monitor {
             step * 2
         );
 
-        let mut geometry = self.shape.resolve(context, 1, |_, _| 1)?;
-        if geometry.threads_per_block() < MONITOR_THREADS.into() {
-            geometry.threads = [MONITOR_THREADS, 1, 1];
-        }
         let kernel = match self.flaw {
             None => context.kernel(kernels::MONITOR, "monitor")?,
             Some(Flaw::CoarseClock) => context.kernel(kernels::PROBES, "coarse_monitor")?,
             Some(Flaw::Stall { .. }) => context.kernel(kernels::PROBES, "stalling_monitor")?,
         };
+        let is_too_small =
+            self.shape.threads_per_block().is_none_or(|threads| threads < MONITOR_THREADS.into());
+        let shape = Shape { threads: self.shape.threads.filter(|_| !is_too_small), ..self.shape };
+        let geometry = shape.resolve(context, &kernel, MONITOR_THREADS, |_, _| 1)?;
         let mut kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?
             .logging_gaps(bench, threshold)?
             .with(threshold.unsigned());

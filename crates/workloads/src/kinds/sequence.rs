@@ -9,8 +9,9 @@ use settings::{Bytes, Keys, Node, Positive, choice};
 use testbench::time::{now, wait_until};
 use testbench::{Buffer, Context, Location, StopFlag, Stream};
 
+use super::memory::Place;
 use super::{Kind, Params, Site};
-use crate::gpu::GpuWork;
+use crate::gpu::{GpuWork, Lane};
 use crate::workload::Bench;
 
 choice! {
@@ -22,16 +23,31 @@ choice! {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Step {
+pub enum Action {
     /// A kernel or a copy, as a task of that kind would do.
     Work(Kind),
     Memset(u64),
-    Alloc(u64),
-    /// Frees the latest allocation.
-    Free,
+    /// One that is kept is freed after the trial.
+    Alloc {
+        size: u64,
+        pinned: bool,
+        keep: bool,
+    },
+    /// Frees the latest allocation, or else a spare one that was made before the trial.
+    Free {
+        spare: Option<Place>,
+    },
     Sync(Scope),
     /// The host waits before it issues the next step.
     Delay(Nanos),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub action: Action,
+    pub label: Option<String>,
+    /// It goes to the null stream, whichever the task has.
+    pub null_stream: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,40 +55,70 @@ pub struct Sequence {
     pub steps: Vec<Step>,
 }
 
+impl Sequence {
+    pub(super) fn kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.steps.iter().filter_map(|step| {
+            if let Action::Work(kind) = &step.action { Some(kind) } else { None }
+        })
+    }
+}
+
+fn location(pinned: bool) -> Location {
+    if pinned { Location::Pinned } else { Location::Device }
+}
+
 impl Step {
     fn read(node: &Node, site: &Site) -> settings::Result<Self> {
         let mut keys = node.keys("steps")?;
-        let known = [&["kind", "scope"], Kind::all_keys().as_slice()].concat();
+        let known =
+            [&["kind", "scope", "label", "stream", "keep", "spare"], Kind::all_keys().as_slice()]
+                .concat();
         keys.reject_unknown(&known, &known)?;
         let size = |keys: &mut Keys| keys.require("size").map(|Positive(Bytes(size))| size);
-        let step = match keys.get("kind") {
-            Ok(Some(StepName::Memset)) => Self::Memset(size(&mut keys)?),
-            Ok(Some(StepName::Alloc)) => Self::Alloc(size(&mut keys)?),
-            Ok(Some(StepName::Free)) => Self::Free,
-            Ok(Some(StepName::Sync)) => Self::Sync(keys.get("scope")?.unwrap_or(Scope::Stream)),
-            Ok(Some(StepName::Delay)) => Self::Delay(keys.require("time")?),
+        let action = match keys.get("kind") {
+            Ok(Some(StepName::Memset)) => Action::Memset(size(&mut keys)?),
+            Ok(Some(StepName::Alloc)) => Action::Alloc {
+                size: size(&mut keys)?,
+                pinned: keys.get("pinned")?.unwrap_or(false),
+                keep: keys.get("keep")?.unwrap_or(false),
+            },
+            Ok(Some(StepName::Free)) => Action::Free { spare: keys.get("spare")? },
+            Ok(Some(StepName::Sync)) => Action::Sync(keys.get("scope")?.unwrap_or(Scope::Stream)),
+            Ok(Some(StepName::Delay)) => Action::Delay(keys.require("time")?),
             Err(_) if keys.get::<super::KindName>("kind").is_err() => {
                 return Err(keys.error(
                     "kind",
                     "a step's `kind` is a kernel's, or copy, memset, alloc, free, sync or delay",
                 ));
             }
-            _ => Self::Work(Kind::read(&mut keys, site)?),
+            _ => Action::Work(Kind::read(&mut keys, site)?),
         };
-        let unfit = match &step {
-            Self::Work(Kind::Sequence(_) | Kind::Command(_)) => Some("this kind cannot be a step"),
-            Self::Work(Kind::Copy(copy)) if copy.watch.is_some() => {
+        let unfit = match &action {
+            Action::Work(Kind::Sequence(_) | Kind::Command(_)) => {
+                Some("this kind cannot be a step")
+            }
+            Action::Work(Kind::Copy(copy)) if copy.watch.is_some() => {
                 Some("a step cannot be watched")
             }
-            Self::Work(kind) if kind.is_endless() => {
+            Action::Work(kind) if kind.is_endless() => {
                 Some("a step must end, and this one would not")
             }
-            Self::Work(kind) if kind.work().is_some() => {
+            Action::Work(kind) if kind.work().is_some() => {
                 Some("a step is not calibrated: give `iterations` or `time`, not `work`")
             }
             _ => None,
         };
         unfit.map_or(Ok(()), |cause| Err(node.at.error(cause)))?;
+        let on_host =
+            matches!(action, Action::Alloc { .. } | Action::Free { .. } | Action::Delay(_));
+        let null_stream = match keys
+            .get_unless("stream", on_host.then_some("this step uses no stream"))?
+        {
+            None | Some(Lane::Own) => false,
+            Some(Lane::Null) => true,
+            Some(_) => return Err(keys.error("stream", "a step's `stream` is \"own\" or \"null\"")),
+        };
+        let step = Self { action, label: keys.get("label")?, null_stream };
         keys.reject_inactive("it is not a key of this step's kind").map(|()| step)
     }
 }
@@ -86,9 +132,9 @@ impl Params for Sequence {
         site.require_gpu(keys, "sequence")?;
         let (mut steps, mut allocated) = (Vec::new(), Vec::new());
         for node in keys.require::<Vec<Node>>("steps")? {
-            match steps.push_mut(Step::read(&node, site)?) {
-                Step::Alloc(_) => allocated.push(node.at),
-                Step::Free => drop(
+            match steps.push_mut(Step::read(&node, site)?).action {
+                Action::Alloc { keep: false, .. } => allocated.push(node.at),
+                Action::Free { spare: None } => drop(
                     allocated
                         .pop()
                         .ok_or_else(|| node.at.error("nothing is allocated here to free"))?,
@@ -98,7 +144,7 @@ impl Params for Sequence {
         }
         match allocated.first() {
             Some(at) => Err(at.error(
-                "this is never freed, so each job would take more memory: add a `free` step",
+                "this is never freed, so each job would take more memory: add a `free` step, or `keep = true`",
             )),
             None if steps.is_empty() => Err(keys.error("steps", "a sequence needs a step")),
             None => Ok(Self { steps }),
@@ -106,19 +152,44 @@ impl Params for Sequence {
     }
 
     fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
-        let mut parts = Vec::new();
+        const MOST_JOBS: u64 = 10_000;
+        const SPARE_BYTES: usize = 1024;
+        let (mut parts, mut spares, mut delay) = (Vec::new(), Vec::new(), Nanos::ZERO);
         for (step, number) in self.steps.iter().zip(0..) {
             bench.step = Some(number);
-            let part: Result<Option<Box<dyn GpuWork>>> = match step {
-                Step::Work(kind) => kind.gpu_work(bench, context).map(Some),
-                Step::Memset(size) => Ok(Some(Box::new(Memset(Buffer::new(
+            let jobs = || {
+                bench.spec.timing.jobs.filter(|&jobs| jobs <= MOST_JOBS).with_context(|| {
+                    format!("`keep` and `spare` need `jobs`, of {MOST_JOBS} at most")
+                })
+            };
+            let part: Result<Option<Box<dyn GpuWork>>> = match &step.action {
+                Action::Work(kind) => kind.gpu_work(bench, context).map(Some),
+                Action::Memset(size) => Ok(Some(Box::new(Memset(Buffer::new(
                     context,
                     Location::Device,
                     *size as usize,
                 )?)))),
+                Action::Alloc { keep: true, .. } => jobs().map(|_| None),
+                Action::Free { spare: Some(place) } => jobs().and_then(|jobs| {
+                    // One more, for the rehearsal.
+                    let spare = |_| {
+                        Buffer::unfilled(context, location(*place == Place::Pinned), SPARE_BYTES)
+                    };
+                    spares.push((0..=jobs).map(spare).collect::<Result<_, _>>()?);
+                    Ok(None)
+                }),
+                Action::Delay(time) => {
+                    delay += *time;
+                    Ok(None)
+                }
                 _ => Ok(None),
             };
             parts.push((step.clone(), part.with_context(|| format!("step {number}"))?));
+            if let Some(kernel) =
+                bench.facts.kernels.last_mut().filter(|kernel| kernel.step == number)
+            {
+                (kernel.label, kernel.delay_ns) = (step.label.clone(), delay);
+            }
         }
         // These describe one step at most.
         bench.facts = TaskFacts {
@@ -129,18 +200,18 @@ impl Params for Sequence {
         };
         let allocations = Vec::with_capacity(parts.len());
         Ok(Box::new(Steps {
+            null: Stream::null(context)?,
             parts,
             allocations,
+            kept: Vec::new(),
+            spares,
             context: context.clone(),
             stop: bench.stop.clone(),
         }))
     }
 
     fn check(&self, context: &Context) -> Result<()> {
-        self.steps.iter().try_for_each(|step| match step {
-            Step::Work(kind) => kind.check(context),
-            _ => Ok(()),
-        })
+        self.kinds().try_for_each(|kind| kind.check(context))
     }
 
     fn describe(&self) -> String {
@@ -148,23 +219,22 @@ impl Params for Sequence {
     }
 
     fn host_part(&self) -> Option<&'static str> {
-        self.steps.iter().find_map(|step| match step {
-            Step::Work(kind) => kind.host_part(),
-            Step::Memset(_) => None,
+        self.steps.iter().find_map(|step| match &step.action {
+            _ if step.null_stream => Some("a step on the null stream"),
+            Action::Work(kind) => kind.host_part(),
+            Action::Memset(_) => None,
             _ => Some("an alloc, free, sync or delay step"),
         })
     }
 
     fn uncapturable(&self) -> Option<&'static str> {
-        let of_work =
-            |step: &Step| if let Step::Work(kind) = step { kind.uncapturable() } else { None };
-        self.host_part().or_else(|| self.steps.iter().find_map(of_work))
+        self.host_part().or_else(|| self.kinds().find_map(Kind::uncapturable))
     }
 
     fn job_length(&self) -> Option<Nanos> {
-        let lengths = self.steps.iter().filter_map(|step| match step {
-            Step::Work(kind) => kind.job_length(),
-            Step::Delay(time) => Some(*time),
+        let lengths = self.steps.iter().filter_map(|step| match &step.action {
+            Action::Work(kind) => kind.job_length(),
+            Action::Delay(time) => Some(*time),
             _ => None,
         });
         lengths.max()
@@ -180,28 +250,34 @@ impl GpuWork for Memset {
 }
 
 struct Steps {
+    null: Stream,
     /// Each step, with what it puts on the stream if anything.
     parts: Vec<(Step, Option<Box<dyn GpuWork>>)>,
     allocations: Vec<Buffer>,
+    kept: Vec<Buffer>,
+    /// For each step that frees one.
+    spares: Vec<Vec<Buffer>>,
     context: Context,
     stop: StopFlag,
 }
 
 impl Steps {
     fn issue(&mut self, stream: &Stream, rehearsing: bool) -> Result<()> {
-        for part in &mut self.parts {
-            match part {
+        let mut spares = self.spares.iter_mut();
+        for (step, work) in &mut self.parts {
+            let stream = if step.null_stream { &self.null } else { stream };
+            match (&step.action, work) {
                 (_, Some(work)) if rehearsing => work.rehearse(stream)?,
                 (_, Some(work)) => work.enqueue(stream)?,
-                (Step::Alloc(size), _) => self.allocations.push(Buffer::unfilled(
-                    &self.context,
-                    Location::Device,
-                    *size as usize,
-                )?),
-                (Step::Free, _) => drop(self.allocations.pop()),
-                (Step::Sync(Scope::Stream), _) => stream.synchronize()?,
-                (Step::Sync(Scope::Device), _) => self.context.synchronize()?,
-                (Step::Delay(time), _) if !rehearsing => {
+                (&Action::Alloc { size, pinned, keep }, _) => {
+                    let held = if keep { &mut self.kept } else { &mut self.allocations };
+                    held.push(Buffer::unfilled(&self.context, location(pinned), size as usize)?);
+                }
+                (Action::Free { spare: None }, _) => drop(self.allocations.pop()),
+                (Action::Free { .. }, _) => drop(spares.next().and_then(Vec::pop)),
+                (Action::Sync(Scope::Stream), _) => stream.synchronize()?,
+                (Action::Sync(Scope::Device), _) => self.context.synchronize()?,
+                (Action::Delay(time), _) if !rehearsing => {
                     wait_until(now() + *time, Nanos::millis(2), &self.stop);
                 }
                 _ => {}

@@ -78,20 +78,15 @@ impl Params for Spin {
         context
             .admit_kernel([self.job_length(), bench.spec.horizon].into_iter().flatten().min())?;
         let (iterations, time) = self.limits(bench);
-        let geometry = self.shape.resolve(context, 1, |_, _| 1)?;
-        let kernel = Stamped::new(
-            bench,
-            context,
-            context.kernel(kernels::SPIN, "spin")?,
-            geometry,
-            &self.shape,
-        )?
-        .logging_gaps(bench, GPU_THRESHOLD)?
-        .with(iterations)
-        .with(time.unsigned())
-        .with(GPU_THRESHOLD.unsigned())
-        .with(Step::ONE.multiplier)
-        .with(Step::ONE.increment);
+        let kernel = context.kernel(kernels::SPIN, "spin")?;
+        let geometry = self.shape.resolve(context, &kernel, 1, |_, _| 1)?;
+        let kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?
+            .logging_gaps(bench, GPU_THRESHOLD)?
+            .with(iterations)
+            .with(time.unsigned())
+            .with(GPU_THRESHOLD.unsigned())
+            .with(Step::ONE.multiplier)
+            .with(Step::ONE.increment);
         Ok(Box::new(GpuSpin { kernel, iterations }))
     }
 

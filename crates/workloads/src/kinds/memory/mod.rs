@@ -70,6 +70,8 @@ pub struct Memory {
     /// Otherwise every tile is one item out of line, and so straddles sectors.
     pub aligned: bool,
     pub location: Place,
+    /// Whether reads go through the L1.
+    pub l1: bool,
     /// The bytes that a hotspot covers.
     pub hot: u64,
     /// In one job, if not one pass over `size`.
@@ -130,7 +132,7 @@ impl Params for Memory {
     fn keys() -> Vec<&'static str> {
         [
             &["size", "pattern", "op", "item", "tile", "aligned", "location", "hot"][..],
-            &["accesses", "repeats"],
+            &["accesses", "repeats", "l1"],
             Shape::KEYS,
         ]
         .concat()
@@ -156,6 +158,9 @@ impl Params for Memory {
             }),
             aligned: keys.get_unless("aligned", on_cpu)?.unwrap_or(true),
             location: keys.get_unless("location", on_cpu)?.unwrap_or(Place::Device),
+            l1: keys
+                .get_unless("l1", on_cpu.or((op != Op::Read).then_some("the `op` is not read")))?
+                .unwrap_or(false),
             hot: keys.get_unless("hot", not_hot)?.map_or(LINE, |Positive(Bytes(hot))| hot),
             accesses: keys.get("accesses")?.map(|Within::<1, MOST_ACCESSES>(accesses)| accesses),
             repeats: keys.get("repeats")?.map_or(1, |Positive(repeats)| repeats),

@@ -200,6 +200,7 @@ mod tests {
             hot: 128,
             accesses: None,
             repeats: 1,
+            l1: false,
             shape,
         };
         Traffic::new(&memory, memory.layout(|| unreachable!()).unwrap(), &mut generator([1; 4]))

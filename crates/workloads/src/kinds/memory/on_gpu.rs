@@ -53,9 +53,10 @@ pub(super) fn build(
         let of_one_run = visits.div_ceil(threads / tile * RUN_LENGTH);
         of_one_run.div_ceil(THREAD_BYTES / RUN_LENGTH / item).max(of_one_run.min(32 * sms))
     };
-    let geometry = shape.resolve(context, BLOCK, blocks)?;
     let kernel =
-        Stamped::new(bench, context, context.kernel(kernels::MEMORY, &entry)?, geometry, shape)?;
+        context.kernel(kernels::MEMORY, &if memory.l1 { format!("l1_{entry}") } else { entry })?;
+    let geometry = shape.resolve(context, &kernel, BLOCK, blocks)?;
+    let kernel = Stamped::new(bench, context, kernel, geometry, shape)?;
     Ok(Box::new(kernel.with(walk).using(buffers, move |report, buffers| {
         ensure!(
             report.work == visits * tile,
@@ -88,6 +89,6 @@ pub(super) fn build(
 fn link(context: &Context, walk: Walk, item: u64) -> Result<()> {
     let (kernel, stream) = (context.kernel(kernels::MEMORY, "link")?, Stream::null(context)?);
     let args = Args::default().with(walk).with(item).with(walk.slots.next_power_of_two() - 1);
-    stream.launch(&kernel, &Shape::default().covering(context, walk.slots)?, &args)?;
+    stream.launch(&kernel, &Shape::default().covering(context, &kernel, walk.slots)?, &args)?;
     Ok(stream.synchronize()?)
 }
