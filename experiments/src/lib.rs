@@ -1,13 +1,44 @@
 //! The experiments that ship with Jostle.
 
 macro_rules! shipped {
-    ($($name:literal),+ $(,)?) => {
+    ([$($starter:literal),+], [$($rule:literal),+ $(,)?]) => {
         /// Each experiment's name, and the text of its file.
-        pub const ALL: &[(&str, &str)] = &[$(($name, include_str!(concat!("../", $name, ".toml")))),+];
+        pub const ALL: &[(&str, &str)] = shipped!($($starter),+, $($rule),+);
+        /// Those that test claims about how a GPU schedules.
+        pub const RULES: &[(&str, &str)] = shipped!($($rule),+);
     };
+    ($($name:literal),+) => { &[$(($name, include_str!(concat!("../", $name, ".toml")))),+] };
 }
 
-shipped!["timeslice", "cpu-timeslice", "deadline", "sharing", "instruments"];
+shipped!(
+    ["timeslice", "cpu-timeslice", "deadline", "sharing", "instruments"],
+    [
+        "channels",
+        "compute-turns",
+        "copy-turns",
+        "copy-compute",
+        "context-creation",
+        "fifo",
+        "queue",
+        "placement",
+        "null-stream",
+        "priority",
+        "priority-processes",
+        "startup-cost",
+        "launch-cost",
+        "partition-size",
+        "partition-enforcement",
+        "block-scheduler",
+        "l2-cache",
+        "bandwidth",
+        "l1-cache",
+        "issue-slots",
+        "pipeline",
+        "utilization",
+        "switch-cost",
+        "hot-line"
+    ]
+);
 
 pub fn find(name: &str) -> Option<&'static str> {
     ALL.iter().find(|(shipped, _)| *shipped == name).map(|(_, text)| *text)

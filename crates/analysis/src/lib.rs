@@ -3,6 +3,7 @@
 pub mod compare;
 mod distribution;
 mod expectations;
+pub mod fingerprint;
 mod jobs;
 pub mod median;
 mod point;

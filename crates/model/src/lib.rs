@@ -4,6 +4,7 @@ pub mod bench;
 pub mod clock;
 pub mod expect;
 pub mod facts;
+pub mod fingerprint;
 pub mod rows;
 pub mod run;
 mod time;

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use model::bench::{Bench, SampleRow};
+use model::fingerprint::Fingerprint;
 use model::run::{FORMAT, Run};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ use crate::{Row, stream};
 const RECORDS: &str = "records";
 const RUN: &str = "run.json";
 const BENCH: &str = "bench.json";
+const FINGERPRINT: &str = "fingerprint.json";
 
 #[derive(Clone, Debug)]
 pub struct RunFolder(PathBuf);
@@ -161,6 +163,14 @@ impl RunFolder {
         self.0.join(BENCH).exists()
     }
 
+    pub fn holds_fingerprint(&self) -> bool {
+        self.0.join(FINGERPRINT).exists()
+    }
+
+    pub fn load_fingerprint(&self) -> Result<Fingerprint> {
+        self.load(FINGERPRINT)
+    }
+
     pub fn load_run(&self) -> Result<Run> {
         self.load(RUN)
     }
@@ -193,6 +203,10 @@ impl RunFolder {
 
     pub fn save_bench(&self, bench: &Bench) -> Result<()> {
         self.save(BENCH, bench)
+    }
+
+    pub fn save_fingerprint(&self, fingerprint: &Fingerprint) -> Result<()> {
+        self.save(FINGERPRINT, fingerprint)
     }
 
     pub fn save_summary(&self, summary: &impl Serialize) -> Result<()> {

@@ -33,17 +33,21 @@ fn row(change @ &Change { unit, a, b, low, high, .. }: &Change) -> Vec<String> {
     ]
 }
 
-pub fn render(Comparison { differences, changes }: &Comparison) -> String {
+pub(crate) fn differences(differences: &[Difference]) -> String {
     let side =
         |value: &Option<_>| value.as_ref().map_or(ABSENT.into(), |value| printable(&plain(value)));
     let rows = differences
         .iter()
         .map(|Difference { key, a, b }| vec![printable(key), side(a), side(b)])
         .collect_vec();
-    let mut sections = vec![match rows.is_empty() {
+    match rows.is_empty() {
         true => "The machine and the settings are the same.\n".into(),
         false => format!("The machine or the settings differ\n{}", table(&["", "A", "B"], 3, rows)),
-    }];
+    }
+}
+
+pub fn render(Comparison { differences: settings, changes }: &Comparison) -> String {
+    let mut sections = vec![differences(settings)];
     for (place, own) in &changes.iter().chunk_by(|change| &change.place) {
         let title = if place.is_empty() { String::new() } else { printable(place) + "\n" };
         sections.push(

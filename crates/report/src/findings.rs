@@ -201,7 +201,7 @@ pub(crate) fn of_verdicts(run: &Run, summary: &Summary) -> impl Iterator<Item = 
 }
 
 /// An expectation's figure or limit.
-pub fn figure(value: f64, expected: &Expectation) -> String {
+pub(crate) fn figure(value: f64, expected: &Expectation) -> String {
     match value {
         _ if expected.is_duration() => Nanos(value as i64).to_string(),
         _ if !expected.baselines.is_empty() => format!("{} times its baseline", number(value)),

@@ -6,6 +6,7 @@ pub mod comparison;
 pub mod csv;
 pub mod export;
 mod findings;
+pub mod fingerprint;
 mod format;
 mod html;
 mod plots;
@@ -13,9 +14,9 @@ mod run;
 mod tables;
 pub mod terminal;
 
-pub use findings::figure;
 pub use format::{printable, table};
 pub use html::bench::BenchReport;
+pub use html::fingerprint::page as fingerprint_page;
 pub use run::RunReport;
 
 /// Whether writing failed because the reader had gone, as after `| head`.

@@ -1,3 +1,4 @@
-//! Studies that need both an experiment and something else.
+//! Studies that run experiments as a part of something larger.
 
 pub mod beside;
+pub mod fingerprint;

@@ -30,7 +30,7 @@ fn leaves(key: String, value: &Value, all: &mut IndexMap<String, Value>) {
     }
 }
 
-pub(super) fn between(sides: [Value; 2]) -> Vec<Difference> {
+pub(crate) fn between(sides: [Value; 2]) -> Vec<Difference> {
     let [a, b] = sides.map(|side| {
         let mut all = IndexMap::new();
         leaves(String::new(), &side, &mut all);

@@ -1,7 +1,7 @@
 //! What changed from one result to another, and how sure that is.
 
 mod benches;
-mod differences;
+pub(crate) mod differences;
 mod runs;
 
 use serde::Serialize;

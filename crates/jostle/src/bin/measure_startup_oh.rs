@@ -2,6 +2,8 @@
 //! GPU, runs one kernel, and says when it saw the result.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Write;
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context as _, Result};
@@ -26,6 +28,9 @@ struct Cli {
     /// Run the kernel in a green context of at least this many SMs
     #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
     sms: Option<u32>,
+    /// Serve a `command` task through its line protocol, with one start for each job
+    #[arg(long)]
+    protocol: bool,
     #[command(flatten)]
     on: DeviceOption,
     #[arg(long, hide = true)]
@@ -55,7 +60,7 @@ fn first_kernel(cli: &Cli) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn measure(Cli { env, on, sms, mut program, .. }: Cli) -> Result<Exit> {
+fn measure(Cli { env, on, sms, protocol, mut program, .. }: Cli) -> Result<Exit> {
     program.extend([
         std::env::current_exe()?.into(),
         "--timed".into(),
@@ -65,9 +70,29 @@ fn measure(Cli { env, on, sms, mut program, .. }: Cli) -> Result<Exit> {
     let mut command = Command::new(&program[0]);
     command.args(&program[1..]).envs(env).stderr(Stdio::inherit());
 
-    let started = now();
-    let output =
-        command.output().with_context(|| format!("cannot start {}", program[0].display()))?;
+    if !protocol {
+        let started = now();
+        print(&format!("{}\n", (first_result(&mut command)? - started).0))?;
+        return Ok(Exit::Done);
+    }
+    let mut replies = File::options()
+        .write(true)
+        .open("/proc/self/fd/3")
+        .context("--protocol answers on descriptor 3, which is not open")?;
+    // An idle context shows the run that this is a client of any MPS daemon, as its children then are.
+    let _idle = Context::new(instrument::find_gpu(on.device)?)?;
+    replies.write_all(b"ready\n")?;
+    for job in std::io::stdin().lines() {
+        job?;
+        writeln!(replies, "done {}", first_result(&mut command)?.0)?;
+    }
+    Ok(Exit::Done)
+}
+
+/// Runs the second copy, and returns when it saw its kernel's result.
+fn first_result(command: &mut Command) -> Result<HostTime> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot start {program}"))?;
     let mut seen = None;
     for line in String::from_utf8_lossy(&output.stdout).lines() {
         match line.strip_prefix(ANSWER) {
@@ -75,9 +100,5 @@ fn measure(Cli { env, on, sms, mut program, .. }: Cli) -> Result<Exit> {
             None => note(line),
         }
     }
-    let seen = seen.with_context(|| {
-        format!("{} ended ({}) without running the kernel", program[0].display(), output.status)
-    })?;
-    print(&format!("{}\n", (seen - started).0))?;
-    Ok(Exit::Done)
+    seen.with_context(|| format!("{program} ended ({}) without running the kernel", output.status))
 }

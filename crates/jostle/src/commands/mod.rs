@@ -4,6 +4,7 @@ mod bench;
 mod catalogue;
 mod check;
 mod clocks;
+mod fingerprint;
 mod info;
 mod run;
 mod stored;
@@ -53,6 +54,8 @@ enum Command {
         #[command(flatten)]
         control: clocks::Control,
     },
+    /// Test which scheduling rules hold on this GPU
+    Fingerprint(fingerprint::Fingerprint),
     /// Time one kernel or workload, across any axes
     Bench(bench::Bench),
     /// Find a kernel's best launch geometry
@@ -125,6 +128,7 @@ impl Cli {
             Command::Run { experiment, out, control } => {
                 return run::run(&experiment.plan()?, out.as_deref(), control.request());
             }
+            Command::Fingerprint(fingerprint) => return fingerprint.run(),
             Command::Clocks(command) => return command.run(),
             Command::Bench(bench) => return bench.run(None),
             Command::Tune(tune) => return tune.run(),

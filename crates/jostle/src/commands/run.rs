@@ -29,7 +29,8 @@ pub(crate) fn new_folder(out: Option<&Path>, name: &str) -> Result<RunFolder> {
 }
 
 pub(crate) fn progress_bar(steps: u64) -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{elapsed:>3} [{bar:30}] {percent:>3}% {wide_msg}")?;
+    let style =
+        ProgressStyle::with_template("{elapsed:>3} [{bar:30}] {percent:>3}% {prefix}{wide_msg}")?;
     Ok(ProgressBar::new(steps)
         .with_style(style.progress_chars("=> "))
         .with_finish(ProgressFinish::AndClear))
@@ -41,16 +42,22 @@ fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
     super::stored::save_report(run, &summary, folder).map(|_| summary)
 }
 
-pub(super) fn run(plan: &Plan, out: Option<&Path>, control: Option<ClockRequest>) -> Result<Exit> {
-    ensure!(
-        control.is_none() || plan.uses_gpu(),
-        UsageError("this experiment uses no GPU whose settings could be changed".into())
-    );
-    let signals = Signals::catch()?;
+pub(super) fn progress_bar_for(plans: &[Plan]) -> Result<ProgressBar> {
+    progress_bar((plans.iter().flat_map(Plan::trials).count() as f64 * STEPS_PER_TRIAL) as u64)
+}
+
+/// Runs `plan` into `folder`, and moves `bar` on by its trials. The run's own fault is to be told
+/// before any that it caused in the summary, so they are returned apart.
+pub(super) fn carry_out(
+    plan: &Plan,
+    folder: &RunFolder,
+    signals: Signals,
+    control: Option<ClockRequest>,
+    bar: &ProgressBar,
+) -> Result<(Run, Result<Summary>, Result<(), Ending>)> {
     let program =
         std::env::current_exe().context("cannot find this program, to start its workers")?;
-    let folder = new_folder(out, &plan.experiment.name)?;
-    let bar = progress_bar((plan.trials().count() as f64 * STEPS_PER_TRIAL) as u64)?;
+    let before = bar.position();
     let mut show = |progress: Progress| {
         let doing = match progress {
             Progress { setting_up: true, .. } => "setting up",
@@ -61,29 +68,48 @@ pub(super) fn run(plan: &Plan, out: Option<&Path>, control: Option<ClockRequest>
             "{doing}  {}",
             plan.experiment.points[progress.point].params
         )));
-        bar.set_position((progress.trials_done * STEPS_PER_TRIAL) as u64);
+        bar.set_position(before + (progress.trials_done * STEPS_PER_TRIAL) as u64);
     };
-    let mut runner = Runner::new(plan, &folder, &program, signals, &mut show)?.controlling(control);
-    summarise(&folder, runner.record())?;
+    let mut runner = Runner::new(plan, folder, &program, signals, &mut show)?.controlling(control);
+    summarise(folder, runner.record())?;
     let ending = runner.run();
+    Ok((runner.record().clone(), summarise(folder, runner.record()), ending))
+}
+
+pub(super) fn exit_of(
+    ending: Result<(), Ending>,
+    done: impl FnOnce() -> Result<Exit>,
+) -> Result<Exit> {
+    match ending {
+        Err(Ending::Failed(error)) => Err(error),
+        Err(Ending::Signal(signal)) => Ok(Exit::Signal(signal)),
+        Ok(()) => done(),
+    }
+}
+
+pub(super) fn run(plan: &Plan, out: Option<&Path>, control: Option<ClockRequest>) -> Result<Exit> {
+    ensure!(
+        control.is_none() || plan.uses_gpu(),
+        UsageError("this experiment uses no GPU whose settings could be changed".into())
+    );
+    let signals = Signals::catch()?;
+    let folder = new_folder(out, &plan.experiment.name)?;
+    let bar = progress_bar_for(std::slice::from_ref(plan))?;
+    let (run, summary, ending) = carry_out(plan, &folder, signals, control, &bar)?;
     bar.finish_and_clear();
 
-    // The run's own fault comes before any that it caused here.
-    let run = runner.record();
-    let shown = summarise(&folder, run).and_then(|summary| {
+    let shown = summary.and_then(|summary| {
         if !run.trials.is_empty() {
             print(&format!(
                 "{}\nResults are in {}\n",
-                terminal::render(run, &summary),
+                terminal::render(&run, &summary),
                 folder.path().display()
             ))?;
         }
         Ok(summary)
     });
-    match ending {
-        Err(Ending::Failed(error)) => Err(error),
-        Err(Ending::Signal(signal)) => Ok(Exit::Signal(signal)),
-        Ok(()) if shown?.expectations.iter().all(|verdict| verdict.passed) => Ok(Exit::Done),
-        Ok(()) => Ok(Exit::ExpectationFailed),
-    }
+    exit_of(ending, || match shown?.expectations.iter().all(|verdict| verdict.passed) {
+        true => Ok(Exit::Done),
+        false => Ok(Exit::ExpectationFailed),
+    })
 }

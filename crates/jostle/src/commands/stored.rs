@@ -6,27 +6,46 @@ use std::path::{Path, PathBuf};
 use analysis::{Summary, compare};
 use anyhow::{Context, Result, bail, ensure};
 use model::bench::Bench;
+use model::fingerprint::Fingerprint;
 use model::run::Run;
 use records::RunFolder;
 use report::chart::{Chart, write_figures};
 use report::export::{csv, perfetto};
 use report::{BenchReport, RunReport, printable, terminal};
+use serde::Serialize;
 
 use crate::exit::{Exit, STDOUT, UsageError, note, print, write_to};
 
 enum Stored {
     Run(Run),
     Bench(Bench),
+    Fingerprint(Box<Fingerprint>),
+}
+
+impl Stored {
+    fn what(&self) -> &'static str {
+        match self {
+            Self::Run(_) => "the run of an experiment",
+            Self::Bench(_) => "a result of the harness",
+            Self::Fingerprint(_) => "a fingerprint",
+        }
+    }
 }
 
 fn open(path: &Path) -> Result<(RunFolder, Stored)> {
     let folder = RunFolder::at(path);
     let stored = if folder.holds_bench() {
         folder.load_bench().map(Stored::Bench)
+    } else if folder.holds_fingerprint() {
+        folder.load_fingerprint().map(Box::new).map(Stored::Fingerprint)
     } else {
         folder.load_run().map(Stored::Run)
     };
     Ok((folder, stored.map_err(|error| UsageError(format!("{error:#}")))?))
+}
+
+fn of_fingerprint(what: &str) -> UsageError {
+    UsageError(format!("a fingerprint has no {what} of its own: name one of the run folders in it"))
 }
 
 /// Rewrites `summary.json` and `report.html`, and returns the plots.
@@ -57,6 +76,11 @@ impl Report {
             let (text, charts) = match stored {
                 Stored::Bench(bench) => {
                     (report::bench::markdown(bench), save_bench_report(bench, folder))
+                }
+                Stored::Fingerprint(fingerprint) => {
+                    ensure!(self.figures.is_none(), of_fingerprint("figures"));
+                    let saved = folder.save_report(&report::fingerprint_page(fingerprint));
+                    (report::fingerprint::render(fingerprint), saved.map(|()| Vec::new()))
                 }
                 Stored::Run(run) => {
                     let summary = analysis::summarise(run, folder)?;
@@ -99,6 +123,7 @@ impl Export {
         let (known, status): (&[_], _) = match &stored {
             Stored::Run(run) => (&csv::TABLES, run.status),
             Stored::Bench(bench) => (&["summary", "samples"], bench.status),
+            Stored::Fingerprint(_) => bail!(of_fingerprint("records")),
         };
         if let Some(table) = self.table.as_deref().filter(|table| !known.contains(table)) {
             bail!(UsageError(format!(
@@ -119,6 +144,7 @@ impl Export {
                     report::bench::write_samples(bench, &folder, out)
                 }
                 (Stored::Bench(bench), _) => report::csv::write(&bench.rows, out),
+                (Stored::Fingerprint(_), _) => unreachable!("it has no tables"),
             })?;
         }
         let unfinished = (status != model::run::Status::Complete)
@@ -149,7 +175,7 @@ impl Export {
 pub(super) struct Compare {
     a: PathBuf,
     b: PathBuf,
-    /// Exit with 3 if a figure is worse by more than this, or is missing from B
+    /// Exit with 3 if a figure is worse by more than this, or is missing from B; or if a fingerprint's verdict changed
     #[arg(long, value_name = "PERCENT", value_parser = settings::units::percent)]
     threshold: Option<f64>,
     #[arg(long)]
@@ -157,6 +183,14 @@ pub(super) struct Compare {
 }
 
 impl Compare {
+    fn show<T: Serialize>(&self, comparison: &T, render: impl Fn(&T) -> String) -> Result<()> {
+        Ok(print(&if self.json {
+            serde_json::to_string_pretty(comparison)? + "\n"
+        } else {
+            render(comparison)
+        })?)
+    }
+
     pub(super) fn run(&self) -> Result<Exit> {
         let tolerance = self
             .threshold
@@ -166,15 +200,18 @@ impl Compare {
                 compare::runs([(&a, &a_folder), (&b, &b_folder)], tolerance)?
             }
             ((_, Stored::Bench(a)), (_, Stored::Bench(b))) => compare::benches([&a, &b], tolerance),
-            _ => bail!(UsageError(
-                "one is the run of an experiment, and the other a result of the harness".into()
-            )),
+            ((_, Stored::Fingerprint(a)), (_, Stored::Fingerprint(b))) => {
+                let comparison = analysis::fingerprint::compare([&a, &b]);
+                self.show(&comparison, report::fingerprint::render_comparison)?;
+                let fails =
+                    self.threshold.is_some() && comparison.rules.iter().any(|pair| pair.changed);
+                return Ok(if fails { Exit::ExpectationFailed } else { Exit::Done });
+            }
+            ((_, a), (_, b)) => {
+                bail!(UsageError(format!("one is {}, and the other {}", a.what(), b.what())))
+            }
         };
-        print(&if self.json {
-            serde_json::to_string_pretty(&comparison)? + "\n"
-        } else {
-            report::comparison::render(&comparison)
-        })?;
+        self.show(&comparison, report::comparison::render)?;
         let exceeds = |threshold| comparison.changes.iter().any(|change| change.exceeds(threshold));
         if self.threshold.is_some_and(exceeds) {
             return Ok(Exit::ExpectationFailed);

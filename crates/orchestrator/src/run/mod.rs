@@ -39,6 +39,17 @@ pub enum Ending {
     Failed(anyhow::Error),
 }
 
+impl Ending {
+    /// The status to record, and the error.
+    pub fn status(result: &Result<(), Self>) -> (Status, Option<String>) {
+        match result {
+            Ok(()) => (Status::Complete, None),
+            Err(Self::Signal(_)) => (Status::Interrupted, None),
+            Err(Self::Failed(error)) => (Status::Failed, Some(format!("{error:#}"))),
+        }
+    }
+}
+
 impl<E: Into<anyhow::Error>> From<E> for Ending {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
@@ -146,11 +157,7 @@ impl<'a> Runner<'a> {
 
     fn conclude(&mut self, result: Result<(), Ending>) -> Result<(), Ending> {
         self.pool.dismiss_all(result.is_err());
-        (self.run.status, self.run.error) = match &result {
-            Ok(()) => (Status::Complete, None),
-            Err(Ending::Signal(_)) => (Status::Interrupted, None),
-            Err(Ending::Failed(error)) => (Status::Failed, Some(format!("{error:#}"))),
-        };
+        (self.run.status, self.run.error) = Ending::status(&result);
         let saved = self.folder.save_run(&self.run);
         result.and(saved.map_err(Ending::Failed))
     }

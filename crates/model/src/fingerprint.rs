@@ -1,0 +1,52 @@
+//! The contents of `fingerprint.json`: which claims hold on one GPU.
+
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::expect::Expectation;
+use crate::facts::{GpuFacts, Machine};
+use crate::run::Status;
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub format: u32,
+    pub status: Status,
+    pub error: Option<String>,
+    pub jostle: String,
+    pub started: String,
+    pub machine: Machine,
+    pub gpu: Option<GpuFacts>,
+    /// Whatever casts doubt on the machine, each with its experiment's name.
+    pub warnings: Vec<String>,
+    pub rules: Vec<Rule>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    Holds,
+    DoesNotHold,
+    NotTestable,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rule {
+    /// The name of its run folder too.
+    pub experiment: String,
+    pub standing: Standing,
+    /// Why it is not testable.
+    pub reason: Option<String>,
+    pub value: Option<f64>,
+    pub lower_bound: bool,
+    /// The figure of its control.
+    pub control: Option<f64>,
+    pub expected: Expectation,
+}
+
+impl Rule {
+    pub fn claim(&self) -> &str {
+        self.expected.claim.as_ref().unwrap_or(&self.expected.metric)
+    }
+}

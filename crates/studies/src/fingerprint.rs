@@ -1,0 +1,67 @@
+//! Running experiments once each, to say which of their claims hold.
+
+use std::time::SystemTime;
+
+use analysis::Summary;
+use anyhow::Result;
+use model::fingerprint::Fingerprint;
+use model::run::{FORMAT, Run, Status};
+use orchestrator::{Ending, Plan};
+use records::RunFolder;
+
+/// The warnings that are about the machine. Starving a task is what some of the experiments are for.
+const DOUBTS: &[&str] = &["disturbed", "throttled", "settings_changed", "dropped_records"];
+
+/// What came of one experiment.
+pub struct Outcome {
+    pub run: Run,
+    pub summary: Summary,
+    pub ending: Result<(), Ending>,
+}
+
+/// Has `run` carry out each plan in a folder of its name, and saves the fingerprint as it grows. An
+/// experiment that fails does not keep the rest from running.
+pub fn take(
+    plans: &[Plan],
+    folder: &RunFolder,
+    mut run: impl FnMut(&Plan, &RunFolder) -> Result<Outcome>,
+) -> Result<(Fingerprint, Result<(), Ending>)> {
+    let mut fingerprint = Fingerprint {
+        format: FORMAT,
+        status: Status::Running,
+        error: None,
+        jostle: env!("CARGO_PKG_VERSION").into(),
+        started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        machine: testbench::host::machine()?,
+        gpu: None,
+        warnings: Vec::new(),
+        rules: Vec::new(),
+    };
+    let mut result = Ok(());
+    for plan in plans {
+        folder.save_fingerprint(&fingerprint)?;
+        let name = &plan.experiment.name;
+        let Outcome { run, summary, ending } =
+            run(plan, &RunFolder::create(&folder.path().join(name))?)?;
+        if let Err(Ending::Signal(_)) = ending {
+            result = ending;
+            break;
+        }
+        // A way of sharing that this machine lacks is a finding, and no failure.
+        let is_lacking = run.experiment.points.iter().all(|point| point.skipped.is_some());
+        if let Err(Ending::Failed(error)) = ending
+            && !is_lacking
+        {
+            result = result.and(Err(error.context(format!("`{name}` failed")).into()));
+        }
+        let doubts = summary.warnings.iter().filter(|warning| DOUBTS.contains(&warning.code));
+        fingerprint
+            .warnings
+            .extend(doubts.map(|warning| format!("in {name}, {}", warning.message)));
+        fingerprint.rules.extend(analysis::fingerprint::rules(&run, &summary));
+        fingerprint.gpu = fingerprint.gpu.or(run.devices.into_iter().next());
+    }
+    (fingerprint.status, fingerprint.error) = Ending::status(&result);
+    folder.save_fingerprint(&fingerprint)?;
+    Ok((fingerprint, result))
+}
