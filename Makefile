@@ -1,4 +1,5 @@
 CARGO ?= cargo
+export OUT = figures
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
 # Builds the binaries named, and puts them in bin/.
@@ -9,7 +10,7 @@ endef
 
 BINARIES := $(basename $(notdir $(wildcard crates/jostle/src/bin/*.rs)))
 
-.PHONY: all constant_cycles_kernel copy_experiments kernels run test bundle clean
+.PHONY: all constant_cycles_kernel copy_experiments kernels run figures test bundle clean
 
 all:
 	$(call build,$(BINARIES))
@@ -30,6 +31,12 @@ run: all
 		printf 'No GPU can be used here, so this is the CPU experiment.\n(%s)\n\n' "$${why#error: }"; \
 		bin/jostle run cpu-timeslice; \
 	fi
+
+# With JOSTLE_BIN set it builds nothing. One figure's failure does not keep the rest from being drawn.
+figures: $(if $(JOSTLE_BIN),,all)
+	@failed=0; for script in $(filter-out %/lib.sh,$(wildcard scripts/*.sh)); do \
+		$$script "$$OUT" || { failed=$$?; [ $$failed -lt 128 ] || break; }; \
+	done; exit $$failed
 
 test:
 	$(CARGO) test --locked --workspace

@@ -9,6 +9,7 @@ mod findings;
 pub mod fingerprint;
 mod format;
 mod html;
+pub mod logs;
 mod plots;
 mod run;
 mod tables;

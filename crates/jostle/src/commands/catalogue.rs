@@ -1,11 +1,12 @@
-//! `jostle list` and `jostle new`, and finding an experiment by path or name.
+//! `jostle list`, `new` and `import`, and finding an experiment by path or name.
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use orchestrator::{Plan, Source};
 use settings::suggest;
 
+use super::run::usage;
 use crate::exit::{UsageError, print};
 
 fn unknown(what: &str, name: &str) -> UsageError {
@@ -24,8 +25,25 @@ pub(super) fn source(path: &Path) -> Result<Source> {
         None if is_bare_name && !path.exists() => {
             Err(unknown("file or shipped experiment", &name).into())
         }
+        _ if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) => {
+            imported(path)
+        }
         _ => Ok(Source::from_file(path)?),
     }
+}
+
+/// A scenario as an experiment. The lines that a plan's errors name are those of `jostle import`.
+fn imported(path: &Path) -> Result<Source> {
+    let scenario = Source::from_file(path)?;
+    let text = examiner::import(&scenario.text).context(scenario.label.clone()).map_err(usage)?;
+    Ok(Source { label: format!("{} (as imported)", scenario.label), text, ..scenario })
+}
+
+/// A fault that a plan finds is told after the text, in which it can then be mended.
+pub(super) fn print_imported(path: &Path) -> Result<()> {
+    let source = imported(path)?;
+    print(&source.text)?;
+    Ok(Plan::new(&source, &[]).map(drop)?)
 }
 
 pub(super) fn list() -> Result<()> {

@@ -6,6 +6,7 @@ mod check;
 mod clocks;
 mod fingerprint;
 mod info;
+mod plot;
 mod run;
 mod stored;
 
@@ -42,6 +43,11 @@ enum Command {
     List,
     /// Print a shipped experiment, to save and edit
     New { name: String },
+    /// Print a cuda_scheduling_examiner scenario as an experiment file
+    Import {
+        #[arg(value_name = "FILE.json")]
+        scenario: PathBuf,
+    },
     /// Check an experiment and print its plan; needs no GPU
     Check(Experiment),
     /// Run an experiment, print what happened, and write a run folder
@@ -64,8 +70,10 @@ enum Command {
     Clocks(clocks::Clocks),
     /// Rebuild stored results' reports, print them, and draw their figures; needs no GPU
     Report(stored::Report),
-    /// Write a stored result as CSV or as a Perfetto trace; needs no GPU
+    /// Write a stored result as CSV, as a Perfetto trace, or as the examiner's logs; needs no GPU
     Export(stored::Export),
+    /// Draw what several `preemption_logger`s printed, as one timeline
+    Plot(plot::Plot),
     /// Say what changed from one stored result to another; needs no GPU
     Compare(stored::Compare),
     #[command(flatten)]
@@ -85,7 +93,7 @@ pub(crate) enum Helper {
 
 #[derive(Args)]
 struct Experiment {
-    /// An experiment file, or the name of a shipped experiment
+    /// An experiment file, a cuda_scheduling_examiner scenario (.json), or a shipped experiment's name
     #[arg(value_name = "FILE|NAME")]
     experiment: PathBuf,
     /// Set a top-level key or TASK.KEY, in place of the file's value or sweep
@@ -124,6 +132,8 @@ impl Cli {
             Command::Info { json, .. } => info::show(json)?,
             Command::List => catalogue::list()?,
             Command::New { name } => catalogue::print_one(&name)?,
+            Command::Import { scenario } => catalogue::print_imported(&scenario)?,
+            Command::Plot(plot) => plot.run()?,
             Command::Check(experiment) => check::show(&experiment.plan()?)?,
             Command::Run { experiment, out, control } => {
                 return run::run(&experiment.plan()?, out.as_deref(), control.request());

@@ -16,7 +16,7 @@ use crate::exit::{Exit, UsageError, print};
 
 const STEPS_PER_TRIAL: f64 = 1000.0;
 
-fn usage(error: anyhow::Error) -> UsageError {
+pub(super) fn usage(error: anyhow::Error) -> UsageError {
     UsageError(format!("{error:#}"))
 }
 

@@ -10,7 +10,7 @@ use model::fingerprint::Fingerprint;
 use model::run::Run;
 use records::RunFolder;
 use report::chart::{Chart, write_figures};
-use report::export::{csv, perfetto};
+use report::export::{csv, examiner, perfetto};
 use report::{BenchReport, RunReport, printable, terminal};
 use serde::Serialize;
 
@@ -115,6 +115,9 @@ pub(super) struct Export {
     /// A trace for Perfetto's viewer
     #[arg(long, value_name = "FILE", group = "format")]
     perfetto: Option<PathBuf>,
+    /// A folder for the logs that cuda_scheduling_examiner's plotting scripts read
+    #[arg(long, value_name = "DIR", group = "format")]
+    examiner: Option<PathBuf>,
 }
 
 impl Export {
@@ -131,11 +134,16 @@ impl Export {
                 known.join(", ")
             )));
         }
+        let timeline = || match &stored {
+            Stored::Run(run) => Ok(run),
+            _ => Err(UsageError("the harness records no timeline to trace: use --csv".into())),
+        };
         if let Some(path) = &self.perfetto {
-            let Stored::Run(run) = &stored else {
-                bail!(UsageError("the harness records no timeline to trace: use --csv".into()))
-            };
+            let run = timeline()?;
             write_to(path, |out| perfetto::write(run, &folder, out))?;
+        }
+        if let Some(path) = &self.examiner {
+            examiner::write(timeline()?, &folder, path)?;
         }
         for (table, path) in self.tables(known)? {
             write_to(&path, |out| match (&stored, table) {

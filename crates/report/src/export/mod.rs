@@ -1,4 +1,5 @@
 //! A run's records in other tools' formats.
 
 pub mod csv;
+pub mod examiner;
 pub mod perfetto;

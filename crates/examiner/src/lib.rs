@@ -1,0 +1,139 @@
+//! From a scenario of cuda_scheduling_examiner to the text of an experiment file.
+
+mod actions;
+mod keys;
+mod plugins;
+mod scenario;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
+
+use keys::{Keys, seconds};
+use scenario::{Benchmark, Scenario};
+
+struct Task {
+    label: String,
+    keys: Keys,
+    on_gpu: bool,
+    device: u32,
+    max_time: f64,
+    host: Host,
+}
+
+/// What a benchmark has from the hosts around it.
+#[derive(Clone, Copy, Default)]
+struct Host {
+    process: usize,
+    release: f64,
+    mps_percentage: Option<f64>,
+}
+
+#[derive(Default)]
+struct Tasks {
+    all: Vec<Task>,
+    processes: usize,
+    has_lockstep: bool,
+}
+
+impl Tasks {
+    fn add_scenario(&mut self, scenario: &Scenario, host: Host) -> Result<()> {
+        ensure!(!scenario.benchmarks.is_empty(), "there are no benchmarks");
+        ensure!(
+            !(scenario.sync_every_iteration && self.has_lockstep),
+            "only one host can have `sync_every_iteration`, since an experiment has one `lockstep`"
+        );
+        self.has_lockstep |= scenario.sync_every_iteration;
+        scenario.benchmarks.iter().enumerate().try_for_each(|(place, benchmark)| {
+            self.add(scenario, benchmark, host).with_context(|| format!("benchmarks[{place}]"))
+        })
+    }
+
+    fn add(&mut self, scenario: &Scenario, benchmark: &Benchmark, mut host: Host) -> Result<()> {
+        host.release += benchmark.release_time;
+        if scenario.use_processes {
+            self.processes += 1;
+            host.process = self.processes;
+            host.mps_percentage = benchmark.mps_thread_percentage.or(host.mps_percentage);
+        }
+        let plugin =
+            Path::new(&benchmark.filename).file_stem().unwrap_or_default().to_string_lossy();
+        let jobs = benchmark.max_iterations.unwrap_or(scenario.max_iterations);
+        if plugin == "task_host" {
+            ensure!(jobs == 1, "a nested host runs once: set `max_iterations` within it");
+            return scenario::read(&benchmark.additional_info)
+                .and_then(|nested| self.add_scenario(&nested, host))
+                .context("additional_info");
+        }
+
+        let (work, on_gpu) = (plugins::work(&plugin, benchmark)?, !plugins::is_on_cpu(&plugin));
+        // The examiner makes a stream that the null stream does not block if it is given a priority.
+        let priority = benchmark
+            .stream_priority
+            .filter(|&priority| priority <= 0 && on_gpu && !work.0.contains_key("stream"));
+        let core = benchmark.cpu_core.map(toml::Value::from);
+        let keys = work
+            .maybe("priority", priority)
+            .maybe("stream", priority.map(|_| "independent"))
+            .maybe("release", seconds(host.release))
+            .maybe("jobs", (jobs > 0).then_some(jobs))
+            .maybe("queue_ahead", (jobs != 1 && on_gpu).then_some(false))
+            .maybe("lockstep", scenario.sync_every_iteration.then_some(true))
+            .maybe("cpu", scenario.pin_cpus.then(|| "auto".into()).or(core));
+        let label = benchmark.label.as_deref().map(str::trim).filter(|label| !label.is_empty());
+        self.all.push(Task {
+            label: label.unwrap_or(&plugin).into(),
+            keys,
+            on_gpu,
+            device: scenario.cuda_device,
+            max_time: benchmark.max_time.unwrap_or(scenario.max_time),
+            host,
+        });
+        Ok(())
+    }
+}
+
+/// Translates the text of a scenario. Whether the result can run is for a plan to say.
+pub fn import(text: &str) -> Result<String> {
+    let (scenario, mut tasks) = (scenario::parse(text)?, Tasks::default());
+    tasks.add_scenario(&scenario, Host::default())?;
+    let tasks = tasks.all;
+
+    let max_time = tasks.iter().map(|task| task.max_time).all_equal_value().map_err(|_| {
+        anyhow!("`max_time` differs between benchmarks, and an experiment has one `duration`")
+    })?;
+    let last_release = tasks.iter().map(|task| task.host.release).fold(0.0, f64::max);
+    let on_gpu = || tasks.iter().filter(|task| task.on_gpu);
+    let in_process = on_gpu().map(|task| task.host.process).counts();
+    let sharing = match in_process.len() {
+        0 => None,
+        _ if on_gpu().any(|task| task.host.mps_percentage.is_some()) => Some("mps"),
+        1 => Some("streams"),
+        _ => Some("timeslice"),
+    };
+    let mut file = Keys::default()
+        .with("description", scenario.name)
+        .maybe("duration", seconds(max_time).and(seconds(last_release + max_time)))
+        .maybe("device", sharing.map(|_| scenario.cuda_device))
+        .maybe("sharing", sharing)
+        .lines();
+
+    let mut names = HashSet::new();
+    for Task { label, keys, on_gpu, device, host, .. } in tasks {
+        let mut candidates =
+            [label.clone()].into_iter().chain((2..).map(|n| format!("{label} ({n})")));
+        let has_company = on_gpu && sharing != Some("streams") && in_process[&host.process] > 1;
+        let cap = host.mps_percentage.filter(|&percentage| percentage < 100.0 && on_gpu);
+        let task = Keys::default()
+            .maybe("name", candidates.find(|name| names.insert(name.clone())))
+            .and(keys)
+            .maybe("device", (device != scenario.cuda_device).then_some(device))
+            .maybe("device", (!on_gpu).then_some("cpu"))
+            .maybe("process", has_company.then(|| format!("host {}", host.process)))
+            .maybe("sms", cap.map(|percentage| format!("{percentage}%")));
+        file += &format!("\n[[task]]\n{}", task.lines());
+    }
+    Ok(file)
+}
