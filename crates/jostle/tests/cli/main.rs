@@ -1,15 +1,18 @@
 //! Tests that drive the real binaries, and need no GPU.
 
 mod binaries;
+mod claims;
 mod clocks;
 mod commands;
 mod cpu_runs;
 mod drivers;
 mod faults;
+mod figures;
 mod harness;
 mod programs;
 mod recordings;
 mod reports;
+mod scenarios;
 mod shared;
 mod sharing;
 #[path = "../support/mod.rs"]

@@ -1,15 +1,17 @@
 //! The example files that are kept beside the repository. `.ci/run` runs these.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::sharing::with_mps;
 use crate::standin;
+use crate::support::Lab;
+
+fn shared(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(name)
+}
 
 fn example(name: &str) -> String {
-    std::fs::read_to_string(
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/examples").join(name),
-    )
-    .unwrap()
+    std::fs::read_to_string(shared("examples").join(name)).unwrap()
 }
 
 #[test]
@@ -32,4 +34,21 @@ fn the_examples_run_as_written() {
     });
     let run = run.expect(if met { 0 } else { 3 });
     assert!(run.stdout.contains("sharing    service p99  batch throughput"), "{}", run.stdout);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_examiners_scenarios_are_all_imported_but_the_one_with_masks() {
+    let lab = Lab::new();
+    let files =
+        std::fs::read_dir(shared("examiner-configs")).unwrap().map(|file| file.unwrap().path());
+    let scenarios: Vec<_> =
+        files.filter(|path| path.extension() == Some("json".as_ref())).collect();
+    assert_eq!(scenarios.len(), 44);
+    for path in scenarios {
+        let ended = lab.command("jostle check").arg(&path).output().unwrap();
+        let has_masks = path.ends_with("demo_sm_masking.json");
+        assert_eq!(ended.status.success(), !has_masks, "{ended:?}");
+        assert_eq!(String::from_utf8_lossy(&ended.stderr).contains("`sms`"), has_masks);
+    }
 }

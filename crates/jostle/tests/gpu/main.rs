@@ -3,6 +3,7 @@
 mod binaries;
 mod experiments;
 mod harness;
+mod rules;
 mod sharing;
 #[path = "../support/mod.rs"]
 mod support;

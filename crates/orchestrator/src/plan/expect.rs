@@ -88,7 +88,9 @@ impl Scope<'_> {
             _ => {}
         }
 
-        let controls = controls.unwrap_or_default();
+        let mut controls = controls.unwrap_or_default();
+        controls
+            .retain(|point| baseline.as_ref().is_none_or(|all| all.binary_search(point).is_err()));
         let mut points =
             self.select(&mut keys, "where")?.unwrap_or_else(|| (0..self.points.len()).collect());
         points.retain(|point| {

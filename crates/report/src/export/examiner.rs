@@ -23,11 +23,13 @@ fn kernel(
     records: &TaskRecords,
     facts: &KernelFacts,
     job: &JobRow,
-    blocks: &[BlockRow],
+    blocks: impl Iterator<Item = BlockRow>,
 ) -> Option<Value> {
     let count = |sides: [u32; 3]| sides.map(u64::from).iter().product::<u64>();
-    let own = blocks.iter().filter(|block| block.step == facts.step);
-    let own = own.sorted_by_key(|block| block.block).collect_vec();
+    let own = blocks
+        .filter(|block| block.job == job.job)
+        .sorted_by_key(|block| block.block)
+        .collect_vec();
     let launch = seconds(job.issue? - records.trial.start + facts.delay_ns);
     let times = own.iter().flat_map(|block| [block.start, block.end]);
     (own.len() as u64 == count(facts.blocks)).then(|| {
@@ -67,19 +69,21 @@ fn log(
     let only = task.facts.blocks.zip(task.facts.threads).filter(|_| task.facts.kernels.is_empty());
     let only =
         only.map(|(blocks, threads)| KernelFacts { blocks, threads, ..KernelFacts::default() });
-    let mut blocks = records.rows::<BlockRow>()?.peekable();
+    // Only within one step do the blocks come in the order of their jobs.
+    let mut steps = Vec::new();
+    for facts in task.facts.kernels.iter().chain(&only) {
+        steps.push((
+            facts,
+            records.rows::<BlockRow>()?.filter(|block| block.step == facts.step).peekable(),
+        ));
+    }
     for job in records.rows::<JobRow>()?.filter(|job| job.finished || task.endless) {
         let span = [job.issue.unwrap_or(job.release), job.done].map(|time| seconds(time - start));
         let [before, after] = span.map(|time| [time, time]);
         let host = json!({ "copy_in_times": before, "execute_times": span, "copy_out_times": after, "cpu_times": span });
-        let own = blocks.peeking_take_while(|block| block.job <= job.job);
-        let own = own.filter(|block| block.job == job.job).collect_vec();
-        let kernels = task
-            .facts
-            .kernels
-            .iter()
-            .chain(&only)
-            .filter_map(|facts| kernel(records, facts, &job, &own));
+        let kernels = steps.iter_mut().filter_map(|(facts, blocks)| {
+            kernel(records, facts, &job, blocks.peeking_take_while(|block| block.job <= job.job))
+        });
         [host].into_iter().chain(kernels).try_for_each(|entry| write!(out, ",\n{entry}"))?;
     }
     Ok(writeln!(out, "\n]}}")?)

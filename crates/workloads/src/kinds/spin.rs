@@ -80,8 +80,13 @@ impl Params for Spin {
         let (iterations, time) = self.limits(bench);
         let kernel = context.kernel(kernels::SPIN, "spin")?;
         let geometry = self.shape.resolve(context, &kernel, 1, |_, _| 1)?;
-        let kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?
-            .logging_gaps(bench, GPU_THRESHOLD)?
+        let resident = u64::from(kernel.blocks_per_sm(&geometry)?) * u64::from(context.sms()?);
+        let mut kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?;
+        // With more blocks than fit at once, the first thread sees only a part of each job.
+        if geometry.blocks.map(u64::from).iter().product::<u64>() <= resident {
+            kernel = kernel.logging_gaps(bench, GPU_THRESHOLD)?;
+        }
+        let kernel = kernel
             .with(iterations)
             .with(time.unsigned())
             .with(GPU_THRESHOLD.unsigned())
