@@ -24,24 +24,31 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    /// Hands `section` each row's time, for the tally that it belongs in. Returns how many rows
-    /// there were, and the time of the last.
+    /// Adds each row to the tally that it belongs in, where `cuts` are the times between one tally
+    /// and the next. Returns how many rows there were, and the time of the last.
     fn fill(
         records: &TaskRecords,
         tallies: &mut [Self],
-        section: impl Fn(HostTime) -> usize,
+        cuts: &[HostTime],
     ) -> Result<(u64, HostTime)> {
         let (TaskRecords { task, clock, .. }, end) = (*records, end_of(records));
         let mut last_seen = HostTime(0);
         let job_rows = records.read(|row: JobRow| {
-            tallies[section(row.done)].jobs.add(&row, task, clock);
+            tallies[cuts.partition_point(|&cut| cut <= row.done)].jobs.add(&row, task, clock);
             last_seen = last_seen.max(row.done);
         })?;
         tallies.iter_mut().for_each(|tally| tally.jobs.close());
+        let cuts: Vec<_> = cuts.iter().map(|&cut| clock.to_gpu(cut)).collect();
         let mut add = |row: IntervalRow| {
-            let time = clock.to_host(row.end);
-            tallies[section(time)].turns.add(row, end);
-            last_seen = last_seen.max(time);
+            let [first, last] =
+                [row.start, row.end].map(|at| cuts.partition_point(|&cut| cut <= at));
+            let mut from = row.start;
+            for (tally, &cut) in tallies.iter_mut().zip(&cuts).take(last).skip(first) {
+                tally.turns.add_running(std::mem::replace(&mut from, cut), cut, end);
+            }
+            tallies[last].turns.add_running(from, row.end, end);
+            tallies[last].turns.add(row, end);
+            last_seen = last_seen.max(clock.to_host(row.end));
         };
         let interval_rows = records.read(&mut add)?;
         let mut pages = PageIntervals::new(task.facts.threshold_ns.unwrap_or_default());
@@ -57,9 +64,8 @@ impl Tally {
         let from = records.trial.start + records.task.release_ns;
         let window = ((outcome.ended - from) / count as i64).max(Nanos(1));
         let mut tallies = vec![Self { window, ..Self::default() }; count];
-        Self::fill(records, &mut tallies, |time| {
-            (((time - from).unsigned() / window.unsigned()) as usize).min(count - 1)
-        })?;
+        let cuts: Vec<_> = (1..count as u64).map(|place| from + window * place).collect();
+        Self::fill(records, &mut tallies, &cuts)?;
         Ok(tallies)
     }
 
@@ -72,7 +78,7 @@ impl Tally {
         let records @ TaskRecords { task, clock, .. } =
             TaskRecords::new(folder, number, trial, index)?;
         let (mut tally, end) = (Self::default(), end_of(&records));
-        let (rows, last_seen) = Self::fill(&records, std::slice::from_mut(&mut tally), |_| 0)?;
+        let (rows, last_seen) = Self::fill(&records, std::slice::from_mut(&mut tally), &[])?;
 
         let mut sms = vec![false; 1 << 12];
         records.read(|block: BlockRow| {

@@ -26,7 +26,6 @@ impl TurnTally {
     /// `end` is the end of the point. What follows it shows tasks stopping, not contending.
     pub(crate) fn add(&mut self, row: IntervalRow, end: GpuTime) {
         self.first_start.get_or_insert(row.start);
-        self.running += row.end.min(end) - row.start.min(end);
         if !row.first && !row.last && row.end <= end {
             self.slices.add(row.end - row.start);
         }
@@ -35,6 +34,11 @@ impl TurnTally {
         if let Some(before) = before.filter(|before| before.end < end) {
             self.wait(before.end, row.start, end, row.start <= end);
         }
+    }
+
+    /// Apart from [`add`](Self::add), since one interval may reach over several tallies.
+    pub(crate) fn add_running(&mut self, from: GpuTime, to: GpuTime, end: GpuTime) {
+        self.running += to.min(end) - from.min(end);
     }
 
     /// Counts the wait for its first turn, for a task that is one job released at `release`.
@@ -199,7 +203,10 @@ mod tests {
 
     fn summary(rows: Vec<IntervalRow>, end: u64) -> TurnSummary {
         let mut tally = TurnTally::default();
-        rows.into_iter().for_each(|row| tally.add(row, GpuTime(end)));
+        for row in rows {
+            tally.add_running(row.start, row.end, GpuTime(end));
+            tally.add(row, GpuTime(end));
+        }
         tally.summary(Nanos(1), Nanos(end as i64))
     }
 

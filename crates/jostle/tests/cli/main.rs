@@ -3,10 +3,12 @@
 mod binaries;
 mod clocks;
 mod commands;
+mod comparisons;
 mod cpu_runs;
 mod drivers;
 mod faults;
 mod harness;
+mod made;
 mod programs;
 mod recordings;
 mod reports;

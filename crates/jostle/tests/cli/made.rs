@@ -1,0 +1,98 @@
+//! Run folders made by hand. Each trial lasts a second, and times are given in microseconds.
+
+use std::path::Path;
+
+use model::rows::{IntervalRow, JobRow, Rows};
+use model::run::{Outcome, Params, Point, TaskRun, Trial};
+use model::{GpuTime, HostTime, Nanos};
+use records::{RunFolder, TaskWriter};
+use serde_json::{Value, json};
+
+use crate::support::Lab;
+
+const LENGTH: i64 = 1_000_000;
+
+#[derive(Clone, Default)]
+pub(crate) struct Made {
+    pub(crate) task: TaskRun,
+    jobs: Vec<JobRow>,
+    intervals: Vec<IntervalRow>,
+}
+
+fn host(micros: i64) -> HostTime {
+    HostTime(micros * 1_000)
+}
+
+fn gpu(micros: i64) -> GpuTime {
+    GpuTime(micros as u64 * 1_000)
+}
+
+fn named(name: &str, kind: &str) -> TaskRun {
+    TaskRun { name: name.into(), group: name.into(), kind: kind.into(), ..TaskRun::default() }
+}
+
+/// It runs in each of `turns`.
+pub(crate) fn monitor(name: &str, turns: impl IntoIterator<Item = (i64, i64)>) -> Made {
+    let row = |((from, to), index)| IntervalRow {
+        index,
+        start: gpu(from),
+        end: gpu(to),
+        first: index == 0,
+        last: false,
+    };
+    let mut task = TaskRun { endless: true, ..named(name, "monitor") };
+    (task.facts.threshold_ns, task.facts.core) = (Some(Nanos::micros(1)), Some(0));
+    Made { task, intervals: turns.into_iter().zip(0..).map(row).collect(), ..Made::default() }
+}
+
+/// `points` are each one's swept values, and its tasks in each repeat.
+pub(crate) fn record_sweep(
+    lab: &Lab,
+    name: &str,
+    points: Vec<(Value, Vec<Vec<Made>>)>,
+) -> RunFolder {
+    let like = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/deadline");
+    let mut run = RunFolder::at(&like).load_run().unwrap();
+    let (folder, like) = (RunFolder::create(&lab.path(name)).unwrap(), run.trials.remove(0));
+    (run.trials, run.experiment.points) = (Vec::new(), Vec::new());
+    for (point, (params, repeats)) in points.into_iter().enumerate() {
+        let params = Params(serde_json::from_value(params).unwrap());
+        run.experiment.points.push(Point { params, ..Point::default() });
+        for (tasks, repeat) in repeats.into_iter().zip(0..) {
+            for (solo, tasks) in [(false, tasks)] {
+                let write = |(index, made): (usize, Made)| {
+                    let mut writer = TaskWriter::new(&folder, run.trials.len(), index).unwrap();
+                    let Made { task, jobs, intervals, .. } = made;
+                    writer.pending = Rows { jobs, intervals, ..Rows::default() };
+                    let [job_rows, interval_rows, page_rows] = writer.finish().unwrap();
+                    let outcome = Outcome {
+                        ended: host(LENGTH),
+                        dropped_records: 0,
+                        job_rows,
+                        interval_rows,
+                        page_rows,
+                    };
+                    TaskRun { outcome: Some(outcome), ..task }
+                };
+                let tasks: Vec<_> = tasks.into_iter().enumerate().map(write).collect();
+                let gpus = tasks.iter().filter_map(|task| task.facts.gpu);
+                let clocks = gpus.map(|gpu| (gpu, model::clock::ClockMap::IDENTITY)).collect();
+                run.trials.push(Trial {
+                    point,
+                    repeat,
+                    solo,
+                    start: host(0),
+                    clocks,
+                    tasks,
+                    ..like.clone()
+                });
+            }
+        }
+    }
+    folder.save_run(&run).unwrap();
+    folder
+}
+
+pub(crate) fn record(lab: &Lab, name: &str, tasks: Vec<Made>) -> RunFolder {
+    record_sweep(lab, name, vec![(json!({}), vec![tasks])])
+}
