@@ -24,7 +24,7 @@ pub(crate) struct JobTally {
     /// How long the unfinished jobs had waited.
     waits: Samples,
     last_unfinished: Option<u64>,
-    back_to_back: bool,
+    pub(crate) back_to_back: bool,
     starved: bool,
 }
 

@@ -34,10 +34,17 @@ impl Tally {
         let (TaskRecords { task, clock, .. }, end) = (*records, end_of(records));
         let mut last_seen = HostTime(0);
         let job_rows = records.read(|row: JobRow| {
-            tallies[cuts.partition_point(|&cut| cut <= row.done)].jobs.add(&row, task, clock);
+            // Every unfinished job is done at the same moment, the end.
+            let time = if row.finished { row.done } else { row.release };
+            tallies[cuts.partition_point(|&cut| cut <= time)].jobs.add(&row, task, clock);
             last_seen = last_seen.max(row.done);
         })?;
-        tallies.iter_mut().for_each(|tally| tally.jobs.close());
+        // A section with no job has a throughput too.
+        let back_to_back = tallies.iter().any(|tally| tally.jobs.back_to_back);
+        for tally in &mut *tallies {
+            tally.jobs.back_to_back = back_to_back;
+            tally.jobs.close();
+        }
         let cuts: Vec<_> = cuts.iter().map(|&cut| clock.to_gpu(cut)).collect();
         let mut add = |row: IntervalRow| {
             let [first, last] =

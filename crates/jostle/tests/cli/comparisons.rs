@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::made::{monitor, record};
+use crate::made::{back_to_back, monitor, periodic, record};
 use crate::no_gpu;
 use crate::support::Lab;
 
@@ -35,4 +35,17 @@ fn one_long_interval_counts_in_every_section_that_it_covers() {
         change(&lab, "apart shared --threshold 5", 3, "m.running_share")["verdict"],
         "worse"
     );
+}
+
+#[test]
+fn a_backlog_and_a_collapse_of_throughput_are_worse_and_not_unclear() {
+    let lab = no_gpu();
+    record(&lab, "timely", vec![periodic("w", 200, |_| 1_000)]);
+    record(&lab, "backlog", vec![periodic("w", 200, |job| 400_000 + job * 395_000)]);
+    for metric in ["w.missed", "w.response_ns.p50"] {
+        assert_eq!(change(&lab, "timely backlog --threshold 5", 3, metric)["verdict"], "worse");
+    }
+    record(&lab, "fast", vec![back_to_back("w", 1_000)]);
+    record(&lab, "slow", vec![back_to_back("w", 300_000)]);
+    assert_eq!(change(&lab, "fast slow --threshold 5", 3, "w.jobs_per_s")["verdict"], "worse");
 }

@@ -31,6 +31,30 @@ fn named(name: &str, kind: &str) -> TaskRun {
     TaskRun { name: name.into(), group: name.into(), kind: kind.into(), ..TaskRun::default() }
 }
 
+fn job(job: i64, release: i64, took: i64) -> JobRow {
+    let (done, finished) = (host((release + took).min(LENGTH)), release + took <= LENGTH);
+    JobRow {
+        issue: Some(host(release)),
+        done,
+        finished,
+        ..JobRow::released(job as u64, host(release))
+    }
+}
+
+/// `count` evenly spaced jobs with a deadline of 4 ms, each of which takes what `took` gives for it.
+pub(crate) fn periodic(name: &str, count: i64, took: impl Fn(i64) -> i64) -> Made {
+    let jobs = (0..count).map(|place| job(place, place * LENGTH / count, took(place))).collect();
+    let task = TaskRun { deadline_ns: Some(Nanos::millis(4)), ..named(name, "spin") };
+    Made { task, jobs, ..Made::default() }
+}
+
+pub(crate) fn back_to_back(name: &str, took: i64) -> Made {
+    let releases = (0..).zip((0..LENGTH).step_by(took as usize));
+    let jobs =
+        releases.map(|(place, release)| JobRow { scheduled: false, ..job(place, release, took) });
+    Made { task: named(name, "spin"), jobs: jobs.collect(), ..Made::default() }
+}
+
 /// It runs in each of `turns`.
 pub(crate) fn monitor(name: &str, turns: impl IntoIterator<Item = (i64, i64)>) -> Made {
     let row = |((from, to), index)| IntervalRow {
