@@ -20,7 +20,8 @@ fn row(change @ &Change { unit, a, b, low, high, .. }: &Change) -> Vec<String> {
         (by, _) if unit == Unit::Share => Some(format!("{:+.1} points", 100.0 * by)),
         (by, a) => (a != 0.0).then(|| format!("{:+.1}%", 100.0 * by / a.abs())),
     };
-    let verdict = format!("{:?}", change.verdict).to_lowercase();
+    let verdict = format!("{:?}", change.verdict).to_lowercase()
+        + if change.is_far_worse() { ", but far worse" } else { "" };
     vec![
         printable(&change.metric),
         change.doubt.map_or(verdict.clone(), |doubt| format!("{verdict}: {doubt}")),

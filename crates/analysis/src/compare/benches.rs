@@ -5,7 +5,7 @@ use itertools::Itertools;
 use model::bench::{Bench, Measurement, Row};
 use serde_json::json;
 
-use super::{Change, Comparison, Figure, Scale, Unit, differences};
+use super::{Change, Comparison, Evidence, Figure, MISSING, Scale, Unit, differences};
 
 /// Each configuration, and each search by its best geometry. Devices go by their order.
 fn places(bench: &Bench) -> IndexMap<String, &Row> {
@@ -60,7 +60,11 @@ pub fn benches(sides: [&Bench; 2], tolerance: f64) -> Comparison {
                     metric,
                     scale,
                     measured.map(|own| own.map(figure)),
-                    interval(),
+                    Evidence {
+                        interval: interval(),
+                        noise: Some(interval().map_or(0.0, |(low, high)| (high - low) / 2.0)),
+                        lack: measured[1].is_none().then_some(MISSING),
+                    },
                 ));
             }
         }

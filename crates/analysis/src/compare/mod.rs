@@ -11,8 +11,11 @@ pub use benches::benches;
 pub use differences::Difference;
 pub use runs::runs;
 
+const MISSING: &str = "missing from B";
 /// A change within this share is no change, unless a threshold asks for less.
 pub const TOLERANCE: f64 = 0.02;
+/// An unclear figure fails a threshold if it is this many times as bad as that allows.
+const CLEAR_MARGIN: f64 = 2.0;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
@@ -54,6 +57,11 @@ pub struct Change {
     pub verdict: Judgement,
     /// Why it cannot be judged in full.
     pub doubt: Option<&'static str>,
+    /// B lacks its task or point, or some of their records.
+    pub lacking: bool,
+    /// The share of A's figure by which B's is taken to be worse.
+    #[serde(skip)]
+    excess: f64,
 }
 
 /// One side's figure.
@@ -72,13 +80,35 @@ struct Scale {
     tolerance: f64,
 }
 
+/// What is known of `b - a`.
+#[derive(Clone, Copy)]
+struct Evidence {
+    interval: Option<(f64, f64)>,
+    /// How far off it may roughly be, for when the interval gives no verdict. `None` if it may be anything.
+    noise: Option<f64>,
+    /// What B lacks of the task or point.
+    lack: Option<&'static str>,
+}
+
+impl Scale {
+    /// The share of `a` by which `b` would still be worse, were it better by `noise` and then twice as good.
+    fn clear_excess(self, a: f64, b: f64, noise: f64) -> f64 {
+        let by = if self.more_is_better {
+            a - (b + noise) * CLEAR_MARGIN
+        } else {
+            (b - noise - a + a.abs()) / CLEAR_MARGIN - a.abs()
+        };
+        by / a.abs()
+    }
+}
+
 impl Change {
     fn new(
         place: &str,
         metric: &str,
         scale: Scale,
         [a, b]: [Option<Figure>; 2],
-        interval: Option<(f64, f64)>,
+        Evidence { interval, noise, lack }: Evidence,
     ) -> Self {
         let doubt = match (a, b) {
             (None, _) => Some("only in B"),
@@ -100,10 +130,17 @@ impl Change {
                 () => Judgement::Unclear,
             }
         });
+        let excess = a.zip(b).map_or(0.0, |(a, b)| match (verdict, noise) {
+            (Judgement::Worse, _) => (b.value - a.value).abs() / a.value.abs(),
+            (Judgement::Unclear, Some(noise)) if !a.flatters => {
+                scale.clear_excess(a.value, b.value, noise)
+            }
+            _ => 0.0,
+        });
         let bounded = [a, b].iter().flatten().any(|figure| figure.flatters);
         let ([a, b], (low, high)) =
             ([a, b].map(|figure| figure.map(|figure| figure.value)), interval.unzip());
-        let doubt = doubt.or(bounded.then_some("a lower bound"));
+        let doubt = lack.or(doubt).or(bounded.then_some("a lower bound"));
         Self {
             place: place.into(),
             metric: metric.into(),
@@ -114,17 +151,19 @@ impl Change {
             high,
             verdict,
             doubt,
+            lacking: lack.is_some(),
+            excess,
         }
     }
 
-    /// Whether it fails a check that allows a figure to worsen by `threshold`. One that B lacks does.
+    /// Whether it fails a check that allows a figure to worsen by `threshold`.
     pub fn exceeds(&self, threshold: f64) -> bool {
-        match (self.a, self.b) {
-            (Some(a), Some(b)) => {
-                self.verdict == Judgement::Worse && (b - a).abs() > threshold * a.abs()
-            }
-            (a, _) => a.is_some(),
-        }
+        self.lacking || self.excess > threshold
+    }
+
+    /// It has no verdict, but is so much worse that it can fail a threshold.
+    pub fn is_far_worse(&self) -> bool {
+        self.verdict == Judgement::Unclear && self.excess > 0.0
     }
 }
 
@@ -142,7 +181,7 @@ mod tests {
             "",
             Scale { unit: Unit::Ns, more_is_better, tolerance: TOLERANCE },
             figures,
-            Some((low, high)),
+            Evidence { interval: Some((low, high)), noise: None, lack: None },
         )
     }
 
@@ -157,7 +196,9 @@ mod tests {
         assert_eq!(verdicts(false, [true, false]), [Unclear, Better, Unclear, Unclear]);
         let worse = change(false, [false, false], (3.0, 7.0));
         assert!(
-            worse.exceeds(0.04) && !worse.exceeds(0.06) && Change { b: None, ..worse }.exceeds(1.0)
+            worse.exceeds(0.04)
+                && !worse.exceeds(0.06)
+                && Change { lacking: true, ..worse }.exceeds(1.0)
         );
     }
 }

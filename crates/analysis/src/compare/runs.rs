@@ -3,6 +3,8 @@
 //! Jobs that are close in time are alike, so the interval does not count jobs. Each trial is cut into
 //! sections, and a figure is as uncertain as its sections, or its repeats, differ.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -12,7 +14,7 @@ use records::RunFolder;
 use serde_json::{Value, json};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::{Change, Comparison, Figure, Scale, Unit, differences};
+use super::{Change, Comparison, Evidence, Figure, MISSING, Scale, Unit, differences};
 use crate::task::Tally;
 use crate::trace::TaskRecords;
 use crate::{Distribution, Measured, Statistic, Summary, TaskSummary, point};
@@ -21,12 +23,16 @@ const SECTIONS: usize = 10;
 const FEWEST_SECTIONS: usize = 5;
 /// How far the launch path's time differs from one process to the next, which one run cannot show.
 const LAUNCH_ALLOWANCE: Nanos = Nanos::micros(2);
+/// In standard errors. A tail that a few stray jobs made is within it.
+const NOISE: f64 = 4.0;
 
 struct Metric {
     name: &'static str,
     unit: Unit,
     more_is_better: bool,
     allowance: Nanos,
+    /// One stray job can make it many times as great.
+    is_tail: bool,
     of: fn(&TaskSummary) -> Option<Figure>,
 }
 
@@ -48,7 +54,7 @@ const fn time(
     allowance: Nanos,
     of: fn(&TaskSummary) -> Option<Figure>,
 ) -> Metric {
-    Metric { name, unit: Unit::Ns, more_is_better: false, allowance, of }
+    Metric { name, unit: Unit::Ns, more_is_better: false, allowance, is_tail: false, of }
 }
 
 const fn amount(
@@ -57,16 +63,19 @@ const fn amount(
     more_is_better: bool,
     of: fn(&TaskSummary) -> Option<Figure>,
 ) -> Metric {
-    Metric { name, unit, more_is_better, allowance: Nanos::ZERO, of }
+    Metric { name, unit, more_is_better, allowance: Nanos::ZERO, is_tail: false, of }
 }
 
 const METRICS: &[Metric] = &[
     time("response_ns.p50", LAUNCH_ALLOWANCE, |task| {
         statistic(task.jobs.as_ref()?.response_ns.as_ref(), Statistic::P50)
     }),
-    time("response_ns.p99", LAUNCH_ALLOWANCE, |task| {
-        statistic(task.jobs.as_ref()?.response_ns.as_ref(), Statistic::P99)
-    }),
+    Metric {
+        is_tail: true,
+        ..time("response_ns.p99", LAUNCH_ALLOWANCE, |task| {
+            statistic(task.jobs.as_ref()?.response_ns.as_ref(), Statistic::P99)
+        })
+    },
     time("start_delay_ns.p50", LAUNCH_ALLOWANCE, |task| {
         statistic(
             task.jobs.as_ref().filter(|jobs| jobs.scheduled)?.start_delay_ns.as_ref(),
@@ -133,12 +142,34 @@ impl Estimate {
     }
 }
 
-/// By point, and by metric.
-fn estimates(
-    run: &Run,
-    folder: &RunFolder,
-    summary: &Summary,
-) -> Result<IndexMap<(String, String), Estimate>> {
+/// A point, what it is of there (a task, a task alone or, if empty, the point itself), and a metric.
+type Key = (String, String, &'static str);
+
+fn subject(task: &str, solo: bool) -> String {
+    format!("{task}.{}", if solo { "alone." } else { "" })
+}
+
+/// What B lacks, if anything, of each point and task that it measured.
+fn lacks(summary: &Summary) -> HashMap<(String, String), Option<&'static str>> {
+    let mut all = HashMap::new();
+    for point in summary.points.iter().filter(|point| !point.pooled.tasks.is_empty()) {
+        let (place, cut) =
+            (point.params.to_string(), (!point.complete).then_some("B was cut short"));
+        for (name, task) in &point.pooled.tasks {
+            for (solo, own) in
+                [(false, task)].into_iter().chain(task.alone.as_deref().map(|own| (true, own)))
+            {
+                let idle = METRICS.iter().all(|metric| (metric.of)(own).is_none());
+                let lack = (!own.whole).then_some("B's records are missing").or(cut);
+                all.insert((place.clone(), subject(name, solo)), lack.or(idle.then_some(MISSING)));
+            }
+        }
+        all.insert((place, String::new()), cut);
+    }
+    all
+}
+
+fn estimates(run: &Run, folder: &RunFolder, summary: &Summary) -> Result<IndexMap<Key, Estimate>> {
     let (mut all, trials) = (
         IndexMap::new(),
         run.trials.iter().enumerate().into_group_map_by(|(_, trial)| trial.point),
@@ -181,13 +212,7 @@ fn estimates(
                     sections.iter().map(metric.of),
                     repeats.iter().map(metric.of),
                 );
-                all.insert(
-                    (
-                        place.clone(),
-                        format!("{name}.{}{}", if solo { "alone." } else { "" }, metric.name),
-                    ),
-                    estimate,
-                );
+                all.insert((place.clone(), subject(name, solo), metric.name), estimate);
             }
         }
         let switch = |measured: &Measured| statistic(measured.switch_ns.as_ref(), Statistic::P50);
@@ -199,7 +224,7 @@ fn estimates(
             let sections =
                 sections.iter().map(|samples| statistic(samples.if_any().as_ref(), Statistic::P50));
             all.insert(
-                (place, SWITCH.name.into()),
+                (place, String::new(), SWITCH.name),
                 Estimate::new(&SWITCH, figure, sections, point.repeats.iter().map(switch)),
             );
         }
@@ -240,16 +265,17 @@ fn settings(run: &Run) -> Value {
 }
 
 pub fn runs(sides: [(&Run, &RunFolder); 2], tolerance: f64) -> Result<Comparison> {
-    let read = |&(run, folder): &(&Run, &RunFolder)| {
-        estimates(run, folder, &crate::summarise(run, folder)?)
+    let read = |(run, folder)| {
+        let summary = crate::summarise(run, folder)?;
+        anyhow::Ok((estimates(run, folder, &summary)?, lacks(&summary)))
     };
-    let (a, b) = (read(&sides[0])?, read(&sides[1])?);
+    let ((a, _), (b, lacks)) = (read(sides[0])?, read(sides[1])?);
     let keys = a.keys().chain(b.keys()).unique().collect_vec();
     // So that all the intervals hold together 19 times in 20.
     let risk = 0.05 / keys.len() as f64;
-    let change = |key @ (place, name): &(String, String)| {
+    let change = |key @ (place, subject, name): &Key| {
         let pair = [a.get(key), b.get(key)];
-        let &Metric { unit, more_is_better, allowance, .. } =
+        let &Metric { unit, more_is_better, allowance, is_tail, .. } =
             pair[0].or(pair[1]).expect("it is a key of one").metric;
         let interval = || {
             let (a, b) = (pair[0]?, pair[1]?);
@@ -259,12 +285,16 @@ pub fn runs(sides: [(&Run, &RunFolder); 2], tolerance: f64) -> Result<Comparison
             );
             Some((middle - reach, middle + reach))
         };
+        let variance: f64 = pair.iter().filter_map(|&side| Some(side?.variance?.0)).sum();
+        let noise = (!is_tail || interval().is_some())
+            .then(|| NOISE * variance.sqrt() + allowance.0 as f64);
+        let lack = lacks.get(&(place.clone(), subject.clone())).map_or(Some(MISSING), |&lack| lack);
         Change::new(
             place,
-            name,
+            &format!("{subject}{name}"),
             Scale { unit, more_is_better, tolerance },
             pair.map(|side| side.map(|side| side.figure)),
-            interval(),
+            Evidence { interval: interval(), noise, lack },
         )
     };
     Ok(Comparison {

@@ -1,5 +1,6 @@
 //! What `jostle compare` makes of runs whose true figures are known.
 
+use model::rows::JobRow;
 use serde_json::Value;
 
 use crate::made::{back_to_back, monitor, periodic, record};
@@ -48,4 +49,68 @@ fn a_backlog_and_a_collapse_of_throughput_are_worse_and_not_unclear() {
     record(&lab, "fast", vec![back_to_back("w", 1_000)]);
     record(&lab, "slow", vec![back_to_back("w", 300_000)]);
     assert_eq!(change(&lab, "fast slow --threshold 5", 3, "w.jobs_per_s")["verdict"], "worse");
+}
+
+#[test]
+fn a_threshold_fails_a_figure_of_few_jobs_only_if_it_is_far_worse() {
+    let lab = no_gpu();
+    for (name, took) in [("a", 1_000), ("near", 1_900), ("far", 2_200)] {
+        record(&lab, name, vec![periodic("w", 3, |_| took)]);
+    }
+    lab.call("jostle compare a near --threshold 5").expect(0);
+    lab.call("jostle compare far a --threshold 5").expect(0);
+    lab.call("jostle compare a far --threshold 20").expect(0);
+    let text = lab.call("jostle compare a far --threshold 5").expect(3).stdout;
+    assert!(text.contains("unclear, but far worse: too few samples"), "{text}");
+}
+
+#[test]
+fn a_stray_job_fails_no_threshold_and_a_tail_that_is_long_throughout_does() {
+    let lab = no_gpu();
+    for (name, count, every) in
+        [("calm", 50, 99), ("stray", 50, 40), ("few", 4, 4), ("tail", 50, 5)]
+    {
+        let took = |job| if (job + 1) % every == 0 { 3_900 } else { 100 };
+        record(&lab, name, vec![periodic("w", count, took)]);
+    }
+    for (name, code) in [("stray", 0), ("few", 0), ("tail", 3)] {
+        let p99 = change(&lab, &format!("calm {name} --threshold 5"), code, "w.response_ns.p99");
+        assert_eq!((&p99["verdict"], &p99["b"]), (&"unclear".into(), &3.9e6.into()));
+    }
+}
+
+#[test]
+fn a_threshold_fails_if_b_lost_records_was_cut_short_or_lacks_a_task() {
+    let lab = no_gpu();
+    let [_, cut, killed, interrupted] = ["a", "cut", "killed", "interrupted"]
+        .map(|name| record(&lab, name, vec![periodic("w", 200, |_| 1_000)]));
+    let file = std::fs::File::options().write(true).open(cut.table_path::<JobRow>(0, 0)).unwrap();
+    file.set_len(file.metadata().unwrap().len() - 300).unwrap();
+    for (folder, lost) in [(killed, true), (interrupted, false)] {
+        let mut run = folder.load_run().unwrap();
+        run.trials[0].complete = false;
+        run.trials[0].tasks[0].outcome.take_if(|_| lost);
+        folder.save_run(&run).unwrap();
+    }
+    record(&lab, "idle", vec![periodic("w", 0, |_| 0)]);
+    record(&lab, "other", vec![periodic("x", 200, |_| 1_000)]);
+    for (b, doubt) in [
+        ("cut", "B's records are missing"),
+        ("killed", "B's records are missing"),
+        ("interrupted", "B was cut short"),
+        ("idle", "missing from B"),
+        ("other", "missing from B"),
+    ] {
+        assert_eq!(change(&lab, &format!("a {b} --threshold 5"), 3, "w.missed")["doubt"], doubt);
+    }
+    lab.call("jostle compare killed a --threshold 5").expect(0);
+}
+
+#[test]
+fn gaps_and_switches_that_went_with_the_contention_fail_no_threshold() {
+    let lab = no_gpu();
+    record_monitors(&lab);
+    for metric in ["m.gap_ns.p50", "switch_ns.p50"] {
+        assert_eq!(change(&lab, "shared apart --threshold 5", 0, metric)["doubt"], "only in A");
+    }
 }
