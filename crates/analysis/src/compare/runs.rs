@@ -135,9 +135,13 @@ impl Estimate {
         };
         let (sections, repeats) =
             (sections.flatten().collect_vec(), repeats.flatten().collect_vec());
-        let freedom = sections.len().min(SECTIONS) as f64 - 1.0;
-        let variance = (sections.len() >= FEWEST_SECTIONS)
-            .then(|| (of_mean(&sections).max(of_mean(&repeats)), freedom));
+        let within = (of_mean(&sections), sections.len().min(SECTIONS) as f64 - 1.0);
+        let between = (of_mean(&repeats), repeats.len() as f64 - 1.0);
+        let variance = (sections.len() >= FEWEST_SECTIONS).then_some(if between.0 > within.0 {
+            between
+        } else {
+            within
+        });
         Self { metric, figure, variance }
     }
 }

@@ -1,9 +1,9 @@
 //! What `jostle compare` makes of runs whose true figures are known.
 
 use model::rows::JobRow;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::made::{back_to_back, monitor, periodic, record};
+use crate::made::{back_to_back, monitor, periodic, record, record_sweep};
 use crate::no_gpu;
 use crate::support::Lab;
 
@@ -113,4 +113,19 @@ fn gaps_and_switches_that_went_with_the_contention_fail_no_threshold() {
     for metric in ["m.gap_ns.p50", "switch_ns.p50"] {
         assert_eq!(change(&lab, "shared apart --threshold 5", 0, metric)["doubt"], "only in A");
     }
+}
+
+#[test]
+fn two_repeats_that_differ_give_one_degree_of_freedom_and_still_fail_if_far_worse() {
+    let lab = no_gpu();
+    for (name, took) in [("a", [500, 500]), ("near", [600, 620]), ("far", [3_000, 3_400])] {
+        let repeats = took.map(|took| vec![periodic("w", 200, |_| took)]);
+        record_sweep(&lab, name, vec![(json!({}), repeats.into())]);
+    }
+    let median = change(&lab, "a near --threshold 5", 0, "w.response_ns.p50");
+    // Three intervals share the risk, and with one degree of freedom t is Cauchy's.
+    let t = (std::f64::consts::FRAC_PI_2 * (1.0 - 0.05 / 3.0)).tan();
+    let reach = median["high"].as_f64().unwrap() - 100e3;
+    assert!((reach / (t * 20e3 / 2f64.sqrt() + 2e3) - 1.0).abs() < 0.01, "{median}");
+    assert_eq!(change(&lab, "a far --threshold 5", 3, "w.response_ns.p50")["verdict"], "unclear");
 }
