@@ -31,8 +31,8 @@ struct Metric {
     unit: Unit,
     more_is_better: bool,
     allowance: Nanos,
-    /// One stray job can make it many times as great.
-    is_tail: bool,
+    /// From a few samples, it can be many times as great by chance.
+    is_erratic: bool,
     of: fn(&TaskSummary) -> Option<Figure>,
 }
 
@@ -54,7 +54,7 @@ const fn time(
     allowance: Nanos,
     of: fn(&TaskSummary) -> Option<Figure>,
 ) -> Metric {
-    Metric { name, unit: Unit::Ns, more_is_better: false, allowance, is_tail: false, of }
+    Metric { name, unit: Unit::Ns, more_is_better: false, allowance, is_erratic: true, of }
 }
 
 const fn amount(
@@ -63,19 +63,19 @@ const fn amount(
     more_is_better: bool,
     of: fn(&TaskSummary) -> Option<Figure>,
 ) -> Metric {
-    Metric { name, unit, more_is_better, allowance: Nanos::ZERO, is_tail: false, of }
+    Metric { name, unit, more_is_better, allowance: Nanos::ZERO, is_erratic: false, of }
 }
 
 const METRICS: &[Metric] = &[
-    time("response_ns.p50", LAUNCH_ALLOWANCE, |task| {
-        statistic(task.jobs.as_ref()?.response_ns.as_ref(), Statistic::P50)
-    }),
     Metric {
-        is_tail: true,
-        ..time("response_ns.p99", LAUNCH_ALLOWANCE, |task| {
-            statistic(task.jobs.as_ref()?.response_ns.as_ref(), Statistic::P99)
+        is_erratic: false,
+        ..time("response_ns.p50", LAUNCH_ALLOWANCE, |task| {
+            statistic(task.jobs.as_ref()?.response_ns.as_ref(), Statistic::P50)
         })
     },
+    time("response_ns.p99", LAUNCH_ALLOWANCE, |task| {
+        statistic(task.jobs.as_ref()?.response_ns.as_ref(), Statistic::P99)
+    }),
     time("start_delay_ns.p50", LAUNCH_ALLOWANCE, |task| {
         statistic(
             task.jobs.as_ref().filter(|jobs| jobs.scheduled)?.start_delay_ns.as_ref(),
@@ -279,7 +279,7 @@ pub fn runs(sides: [(&Run, &RunFolder); 2], tolerance: f64) -> Result<Comparison
     let risk = 0.05 / keys.len() as f64;
     let change = |key @ (place, subject, name): &Key| {
         let pair = [a.get(key), b.get(key)];
-        let &Metric { unit, more_is_better, allowance, is_tail, .. } =
+        let &Metric { unit, more_is_better, allowance, is_erratic, .. } =
             pair[0].or(pair[1]).expect("it is a key of one").metric;
         let interval = || {
             let (a, b) = (pair[0]?, pair[1]?);
@@ -290,7 +290,7 @@ pub fn runs(sides: [(&Run, &RunFolder); 2], tolerance: f64) -> Result<Comparison
             Some((middle - reach, middle + reach))
         };
         let variance: f64 = pair.iter().filter_map(|&side| Some(side?.variance?.0)).sum();
-        let noise = (!is_tail || interval().is_some())
+        let noise = (!is_erratic || interval().is_some())
             .then(|| NOISE * variance.sqrt() + allowance.0 as f64);
         let lack = lacks.get(&(place.clone(), subject.clone())).map_or(Some(MISSING), |&lack| lack);
         Change::new(

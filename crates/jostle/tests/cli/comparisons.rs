@@ -129,3 +129,12 @@ fn two_repeats_that_differ_give_one_degree_of_freedom_and_still_fail_if_far_wors
     assert!((reach / (t * 20e3 / 2f64.sqrt() + 2e3) - 1.0).abs() < 0.01, "{median}");
     assert_eq!(change(&lab, "a far --threshold 5", 3, "w.response_ns.p50")["verdict"], "unclear");
 }
+
+#[test]
+fn a_lone_gap_that_is_longer_in_b_fails_no_threshold() {
+    let lab = no_gpu();
+    for (name, gap) in [("a", 30), ("b", 900)] {
+        record(&lab, name, vec![monitor("m", [(0, 10_000), (10_000 + gap, 1_000_000)])]);
+    }
+    assert_eq!(change(&lab, "a b --threshold 5", 0, "m.gap_ns.p50")["verdict"], "unclear");
+}
