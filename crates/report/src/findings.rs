@@ -1,6 +1,6 @@
 //! What happened, in sentences.
 
-use analysis::{JobSummary, Measured, PointSummary, Statistic, Summary, TaskSummary, Verdict};
+use analysis::{JobSummary, Measured, Slowdown, Statistic, Summary, TaskSummary, Verdict};
 use itertools::Itertools;
 use model::Nanos;
 use model::expect::Expectation;
@@ -8,7 +8,10 @@ use model::facts::GpuFacts;
 use model::facts::SmGrant;
 use model::run::{Run, Status};
 
-use crate::format::{TOO_FEW, number, percent, statistic};
+use crate::format::{number, percent, statistic};
+
+/// How many times the median's slowdown the tail's must be, to be told in its place.
+const FAR: f64 = 2.0;
 
 fn device(task: &TaskSummary) -> &'static str {
     if task.on_gpu { "GPU" } else { "CPU" }
@@ -21,7 +24,7 @@ pub(crate) fn title(run: &Run) -> String {
         .join(": ")
 }
 
-fn others<'a>(point: &'a Measured, task: &TaskSummary) -> Vec<&'a String> {
+pub(crate) fn others<'a>(point: &'a Measured, task: &TaskSummary) -> Vec<&'a String> {
     point
         .tasks
         .values()
@@ -29,57 +32,6 @@ fn others<'a>(point: &'a Measured, task: &TaskSummary) -> Vec<&'a String> {
         .filter(|&group| *group != task.group)
         .unique()
         .collect()
-}
-
-/// The one sentence that matters most: the worst slowdown, or else the most misses, or else the longest wait.
-pub(crate) fn headline(summary: &Summary) -> String {
-    let rank = |point: &PointSummary, name: &str, task: &TaskSummary| {
-        let slowed = || {
-            let ratio =
-                task.slowdown.as_ref().map(|own| own.p50.or(own.throughput).unwrap_or(0.0))?;
-            Some((4, ratio, slowdown(name, task, &others(&point.pooled, task))?))
-        };
-        let jobs = task.jobs.as_ref().filter(|_| !task.open_ended);
-        let missed = || {
-            let misses = jobs?.deadline_misses.filter(|&misses| misses > 0)?;
-            Some((3, misses as f64, deadlines(name, jobs?, None)?))
-        };
-        let waited = || {
-            let gap = task
-                .turns
-                .as_ref()
-                .filter(|own| task.jobs.is_none() && own.running_ns > Nanos::ZERO)?
-                .gap_ns
-                .get(Statistic::P50);
-            Some((1, gap.map_or(0.0, Nanos::as_secs), turns(name, task)?))
-        };
-        let took = || {
-            let response = jobs?.response_ns.as_ref();
-            let [median, worst] = [Statistic::P50, Statistic::Max]
-                .map(|which| statistic(response, which).replace(TOO_FEW, ""));
-            let words = format!("The jobs of {name} took {median} (median), and {worst} at worst.");
-            Some((
-                if jobs?.scheduled { 2 } else { 0 },
-                response?.get(Statistic::Max)?.as_secs(),
-                words,
-            ))
-        };
-        slowed().or_else(missed).or_else(waited).or_else(took)
-    };
-    let all = summary.points.iter().flat_map(|point| {
-        point
-            .pooled
-            .tasks
-            .iter()
-            .filter_map(move |(name, task)| Some((point, rank(point, name, task)?)))
-    });
-    match all.max_by(|(_, a), (_, b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))) {
-        Some((point, (.., words))) if point.params.0.is_empty() => words,
-        Some((point, (.., words))) => {
-            format!("{}, where {}.", words.trim_end_matches('.'), point.params)
-        }
-        None => "No job or interval was recorded.".into(),
-    }
 }
 
 pub(crate) fn of_point(point: &Measured) -> Vec<String> {
@@ -132,7 +84,14 @@ fn sms(name: &str, task: &TaskSummary) -> Option<String> {
     })
 }
 
-fn slowdown(name: &str, task: &TaskSummary, others: &[&String]) -> Option<String> {
+/// The ratio that tells a victim's slowdown: the median's, unless the tail's is far above it.
+pub(crate) fn telling_ratio(slowdown: &Slowdown) -> Option<(Statistic, f64)> {
+    let median = slowdown.p50?;
+    let tail = slowdown.p99.filter(|&tail| tail > FAR * median.max(1.0));
+    Some(tail.map_or((Statistic::P50, median), |tail| (Statistic::P99, tail)))
+}
+
+pub(crate) fn slowdown(name: &str, task: &TaskSummary, others: &[&String]) -> Option<String> {
     let (slowdown, alone) = (task.slowdown.as_ref()?, task.alone.as_ref()?);
     let beside = match others {
         [] => String::new(),
@@ -141,24 +100,34 @@ fn slowdown(name: &str, task: &TaskSummary, others: &[&String]) -> Option<String
         }
         [.., only] => format!(" beside {only}"),
     };
-    let Some(ratio) = slowdown.p50 else {
+    let Some((which, ratio)) = telling_ratio(slowdown) else {
         return Some(format!(
             "{name} got{beside} {} of the throughput that it has alone.",
             percent(1.0 / slowdown.throughput?)
         ));
     };
-    let at_least = if slowdown.lower_bound.contains(&Statistic::P50) { "at least " } else { "" };
-    let median = |task: &TaskSummary| {
-        statistic(task.jobs.as_ref().and_then(|jobs| jobs.response_ns.as_ref()), Statistic::P50)
+    let at_least = if slowdown.lower_bound.contains(&which) { "at least " } else { "" };
+    let both = |which| {
+        let responses = [task, alone].map(|task| task.jobs.as_ref()?.response_ns.as_ref());
+        responses.map(|of| statistic(of, which)).join(" against ")
     };
-    let (shared, solo) = (median(task), median(alone));
+    let tail = if which == Statistic::P99 {
+        format!(" at p99: {}, with", both(which))
+    } else {
+        ":".into()
+    };
     Some(format!(
-        "{name} took {at_least}{} times as long{beside} as alone: a median of {shared} against {solo}.",
-        number(ratio)
+        "{name} took {at_least}{} times as long{beside} as alone{tail} a median of {}.",
+        number(ratio),
+        both(Statistic::P50)
     ))
 }
 
-fn deadlines(name: &str, jobs: &JobSummary, alone: Option<&TaskSummary>) -> Option<String> {
+pub(crate) fn deadlines(
+    name: &str,
+    jobs: &JobSummary,
+    alone: Option<&TaskSummary>,
+) -> Option<String> {
     let count = |misses| if misses == 0 { "none".into() } else { format!("{misses}") };
     let (misses, deadline) = (jobs.deadline_misses?, jobs.deadline_ns?);
     let in_a_row =
@@ -173,7 +142,7 @@ fn deadlines(name: &str, jobs: &JobSummary, alone: Option<&TaskSummary>) -> Opti
     ))
 }
 
-fn turns(name: &str, task: &TaskSummary) -> Option<String> {
+pub(crate) fn turns(name: &str, task: &TaskSummary) -> Option<String> {
     let turns = task.turns.as_ref()?;
     let (device, gap) = (device(task), statistic(Some(&turns.gap_ns), Statistic::P50));
     Some(match &turns.slice_ns {

@@ -17,6 +17,14 @@ pub(crate) struct Made {
     pub(crate) task: TaskRun,
     jobs: Vec<JobRow>,
     intervals: Vec<IntervalRow>,
+    alone: Option<Box<Made>>,
+}
+
+impl Made {
+    pub(crate) fn victim(mut self, mut alone: Self) -> Self {
+        (self.task.victim, alone.task.victim) = (true, true);
+        Self { alone: Some(alone.into()), ..self }
+    }
 }
 
 fn host(micros: i64) -> HostTime {
@@ -83,7 +91,8 @@ pub(crate) fn record_sweep(
         let params = Params(serde_json::from_value(params).unwrap());
         run.experiment.points.push(Point { params, ..Point::default() });
         for (tasks, repeat) in repeats.into_iter().zip(0..) {
-            for (solo, tasks) in [(false, tasks)] {
+            let solos = tasks.iter().filter_map(|made| Some((true, vec![*made.alone.clone()?])));
+            for (solo, tasks) in [(false, tasks.clone())].into_iter().chain(solos) {
                 let write = |(index, made): (usize, Made)| {
                     let mut writer = TaskWriter::new(&folder, run.trials.len(), index).unwrap();
                     let Made { task, jobs, intervals, .. } = made;

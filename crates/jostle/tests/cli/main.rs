@@ -6,6 +6,7 @@ mod commands;
 mod comparisons;
 mod cpu_runs;
 mod drivers;
+mod emphasis;
 mod faults;
 mod harness;
 mod made;

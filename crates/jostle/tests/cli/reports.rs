@@ -17,7 +17,7 @@ fn page(result: &Ended) -> String {
     fs::read_to_string(result.folder.path().join("report.html")).unwrap()
 }
 
-fn finding(page: &str) -> &str {
+pub(crate) fn finding(page: &str) -> &str {
     page.split("<h1>").nth(1).unwrap().split("</h1>").next().unwrap()
 }
 

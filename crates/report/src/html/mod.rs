@@ -1,6 +1,7 @@
 //! `report.html`: one file that needs nothing else. Maud escapes everything but what is marked.
 
 pub(crate) mod bench;
+mod headline;
 pub(crate) mod run;
 mod timeline;
 mod worst;

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use super::headline::headline;
 use super::{command, document, figures, list, machine, table, timeline, worst};
 use crate::run::{Detail, RunReport};
 use crate::{findings, tables};
@@ -49,7 +50,7 @@ pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> 
         .iter()
         .cloned()
         .partition(|chart| chart.id.starts_with("sweep") || chart.id.starts_with("claim"));
-    let headline = findings::headline(summary);
+    let headline = headline(summary);
     let body = html! {
         (list("failed", &failed))
         (list("passed", &passed))

@@ -1,0 +1,51 @@
+//! What a report puts first, of runs whose true figures are known.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::made::{Made, periodic, record, record_sweep};
+use crate::no_gpu;
+use crate::reports::finding;
+use crate::support::Lab;
+
+fn page(lab: &Lab, name: &str) -> String {
+    lab.call(&format!("jostle report {name}")).expect(0);
+    fs::read_to_string(lab.path(name).join("report.html")).unwrap()
+}
+
+/// A victim whose 400 jobs take 200 us alone. Beside others they take `usual`, but one in `every` takes `slow`.
+fn victim(usual: i64, every: i64, slow: i64) -> Made {
+    let took = |job| if job % every == 0 { slow } else { usual };
+    periodic("loop", 400, took).victim(periodic("loop", 400, |_| 200))
+}
+
+#[test]
+fn a_report_leads_with_missed_deadlines_though_the_median_is_unmoved() {
+    let lab = no_gpu();
+    record(&lab, "tail", vec![victim(200, 20, 5_000)]);
+    assert_eq!(
+        finding(&page(&lab, "tail")),
+        "loop took 25.0 times as long as alone at p99: 5.00 ms against 200 us, with a median of 200 us against 200 us. \
+         loop missed 20 of its 400 deadlines of 4.00 ms; alone it missed none."
+    );
+    record(&lab, "rare", vec![victim(200, 200, 5_000)]);
+    assert!(finding(&page(&lab, "rare")).starts_with("loop missed 2 of its 400 deadlines"));
+    record(&lab, "other", vec![victim(200, 1, 200), periodic("late", 10, |_| 5_000)]);
+    assert!(finding(&page(&lab, "other")).starts_with("late missed 10 of its 10 deadlines"));
+}
+
+#[test]
+fn a_sweep_leads_with_new_misses_and_then_with_a_tail_far_above_its_median() {
+    let lab = no_gpu();
+    let victims = [victim(300, 1, 300), victim(200, 20, 3_000), victim(200, 200, 5_000)];
+    for last in [1, 2] {
+        let points = victims[..=last]
+            .iter()
+            .zip(0..)
+            .map(|(own, seed)| (json!({ "seed": seed }), vec![vec![own.clone()]]));
+        record_sweep(&lab, &last.to_string(), points.collect());
+        let page = page(&lab, &last.to_string());
+        assert!(finding(&page).ends_with(&format!("where seed = {last}.")), "{}", finding(&page));
+    }
+}
