@@ -21,8 +21,8 @@ use records::RunFolder;
 
 pub use distribution::{Distribution, Samples, Statistic, too_few};
 pub use summary::{
-    JobSummary, Measured, PointSummary, Reading, Slowdown, Summary, TaskSummary, TurnSummary,
-    Verdict, Warning,
+    Interest, JobSummary, Measured, PointSummary, Reading, Slowdown, Summary, TaskSummary,
+    TurnSummary, Verdict, Warning,
 };
 pub use telemetry::{Spread, Telemetry};
 pub use warnings::{cut_tables, disturbance, foreign_settings};

@@ -124,6 +124,26 @@ pub struct TaskSummary {
     pub alone: Option<Box<TaskSummary>>,
 }
 
+/// How much a task's latency matters: a victim's most, and then that of one which the clock releases.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Interest {
+    pub victim: bool,
+    pub scheduled: bool,
+}
+
+impl Interest {
+    pub fn matters(self) -> bool {
+        self.victim || self.scheduled
+    }
+}
+
+impl TaskSummary {
+    pub fn interest(&self) -> Interest {
+        let scheduled = !self.open_ended && self.jobs.as_ref().is_some_and(|jobs| jobs.scheduled);
+        Interest { victim: self.victim, scheduled }
+    }
+}
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 pub struct JobSummary {

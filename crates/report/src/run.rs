@@ -1,7 +1,7 @@
 //! All that the report of a run shows, read once for the page and for the figures.
 
 use analysis::trace::{TaskRecords, Trace};
-use analysis::{Measured, PointSummary, Statistic, Summary};
+use analysis::{Interest, Measured, PointSummary, Statistic, Summary, TaskSummary};
 use anyhow::Result;
 use itertools::Itertools;
 use model::Nanos;
@@ -32,17 +32,16 @@ pub(crate) struct Detail<'a> {
     pub(crate) charts: Vec<Chart>,
 }
 
-/// The longest response of a task whose latency matters, and then the longest wait of any sort.
-fn worst(measured: &Measured) -> Option<(bool, Nanos)> {
-    let of_task = |task: &analysis::TaskSummary| match &task.jobs {
-        Some(jobs) => {
-            Some((jobs.scheduled || task.victim, jobs.response_ns.as_ref()?.get(Statistic::Max)?))
-        }
-        None => Some((false, task.turns.as_ref()?.gap_ns.get(Statistic::Max)?)),
+/// The longest response, or else wait, of the tasks whose latency matters most.
+fn worst(measured: &Measured) -> Option<(Interest, Nanos)> {
+    let of_task = |task: &TaskSummary| {
+        let times = match &task.jobs {
+            Some(jobs) => jobs.response_ns.as_ref().filter(|_| task.victim || !task.open_ended)?,
+            None => &task.turns.as_ref()?.gap_ns,
+        };
+        Some((task.interest(), times.get(Statistic::Max)?))
     };
-    let tasks = || measured.tasks.values();
-    let scheduled = tasks().filter(|task| task.jobs.as_ref().is_some_and(|jobs| jobs.scheduled));
-    scheduled.filter_map(of_task).max().or(tasks().filter_map(of_task).max())
+    measured.tasks.values().filter_map(of_task).max()
 }
 
 impl<'a> RunReport<'a> {

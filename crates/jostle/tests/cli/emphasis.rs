@@ -49,3 +49,17 @@ fn a_sweep_leads_with_new_misses_and_then_with_a_tail_far_above_its_median() {
         assert!(finding(&page).ends_with(&format!("where seed = {last}.")), "{}", finding(&page));
     }
 }
+
+#[test]
+fn the_worst_points_and_the_worst_repeat_go_by_the_victim_and_not_the_contender() {
+    let lab = no_gpu();
+    let tasks =
+        |harm: i64| vec![victim(200, 20, 300 + harm), periodic("bulk", 10, |_| 50_000 - harm)];
+    let point = |seed: i64| {
+        (json!({ "seed": seed }), [0, 50, 20].map(|more| tasks(seed * 100 + more)).into())
+    };
+    record_sweep(&lab, "run", (0..13).map(point).collect());
+    let page = page(&lab, "run");
+    assert!(page.contains("Where seed = 12<") && !page.contains("Where seed = 0<"));
+    assert_eq!(page.matches("the worst, repeat 1.").count(), 12);
+}

@@ -62,25 +62,19 @@ fn response(task: &TaskSummary) -> Option<&Distribution> {
     task.jobs.as_ref()?.response_ns.as_ref()
 }
 
-fn is_scheduled(task: &TaskSummary) -> bool {
-    task.jobs.as_ref().is_some_and(|jobs| jobs.scheduled)
-}
-
 /// One of each task's copies, those whose latency matters first.
 fn by_interest<'a>(
     tasks: impl Iterator<Item = (&'a String, &'a TaskSummary)>,
 ) -> impl Iterator<Item = (&'a String, &'a TaskSummary)> {
-    let worst = |task: &TaskSummary| {
-        std::cmp::Reverse(response(task).and_then(|of| of.get(Statistic::Max)))
-    };
+    let worst = |task: &TaskSummary| response(task).and_then(|of| of.get(Statistic::Max));
     tasks
-        .sorted_by_key(|(_, task)| (!is_scheduled(task), !task.victim, worst(task)))
+        .sorted_by_key(|(_, task)| std::cmp::Reverse((task.interest(), worst(task))))
         .unique_by(|(_, task)| &task.group)
 }
 
 pub(crate) fn response_tails(number: usize, point: &PointSummary) -> Vec<Chart> {
     let has_tail = |task: &TaskSummary| {
-        response(task).is_some_and(|of| of.count > 1) && (task.victim || is_scheduled(task))
+        response(task).is_some_and(|of| of.count > 1) && task.interest().matters()
     };
     let tasks =
         by_interest(point.pooled.tasks.iter()).filter(|(_, task)| has_tail(task)).take(MOST_CHARTS);
@@ -197,7 +191,7 @@ pub(crate) fn across_points(points: &[PointSummary]) -> Vec<Chart> {
         bounded: of.iter().flatten().any(|of| of.lower_bound.contains(&which)),
     };
 
-    let (mut charts, mut latency, mut rate) = (Vec::new(), None, None);
+    let (mut charts, mut latencies, mut rate) = (Vec::new(), Vec::new(), None);
     for (place, like) in groups.iter().take(MOST_CHARTS).enumerate() {
         let (name, tasks) = (&like.group, of_group(&like.group));
         let responses = tasks.iter().map(|task| task.and_then(response)).collect_vec();
@@ -226,10 +220,11 @@ pub(crate) fn across_points(points: &[PointSummary]) -> Vec<Chart> {
             ),
         };
         charts.extend(sweep.lines_and_heat(place, &metric));
-        if is_scheduled(like) || like.victim {
-            latency.get_or_insert_with(|| {
-                (place, time(format!("{name} response p99"), responses.clone(), Statistic::P99))
-            });
+        if like.interest().matters() {
+            latencies.push((
+                like,
+                time(format!("{name} response p99"), responses.clone(), Statistic::P99),
+            ));
             let alone = tasks.iter().map(|&task| response(task?.alone.as_deref()?)).collect();
             charts.extend(sweep.boxes(
                 place,
@@ -242,8 +237,10 @@ pub(crate) fn across_points(points: &[PointSummary]) -> Vec<Chart> {
     charts.extend(
         sweep.lines_and_heat(MOST_CHARTS, &time("switch p50".into(), switches, Statistic::P50)),
     );
-    let trade = latency.and_then(|(place, latency)| {
-        let own = format!("{} throughput", groups[place].group);
+    // A victim that runs back to back may be the contender.
+    let latency = latencies.into_iter().min_by_key(|(like, _)| !like.interest().scheduled);
+    let trade = latency.and_then(|(like, latency)| {
+        let own = format!("{} throughput", like.group);
         let contender = rate?
             .into_iter()
             .filter(|(_, rate)| rate.name != own)
