@@ -4,6 +4,7 @@ mod activity;
 mod thin;
 mod worst;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
@@ -16,6 +17,8 @@ use thin::Thinned;
 pub use thin::{Group, Span, length};
 use worst::Overlaps;
 pub use worst::{Parts, WorstJob};
+
+use crate::Interest;
 
 /// The slowest jobs that are explained for a task, and the tasks that have any explained.
 const WORST_JOBS: usize = 5;
@@ -33,12 +36,21 @@ pub struct Lane {
     pub close: Vec<Group>,
 }
 
+/// The slowest job, or else the longest gap, of the tasks that matter most.
+#[derive(Clone, Copy)]
+pub struct Focus {
+    pub task: usize,
+    pub span: Span,
+    pub is_job: bool,
+}
+
 pub struct Trace {
     pub lanes: Vec<Lane>,
     /// Each task's slowest first.
     pub worst: Vec<WorstJob>,
     pub whole: Span,
-    /// Around the slowest job or the longest gap, unless the whole trial can be read as it is.
+    pub focus: Option<Focus>,
+    /// Around the focus, unless the whole trial can be read as it is.
     pub close_up: Span,
 }
 
@@ -59,25 +71,23 @@ impl Trace {
                     lane.add((job.release - start, job.done - start));
                 }
             })?;
-            // Those whose latency matters come first.
-            let interest = (!scheduled, !records.task.victim);
-            watched.extend((!records.task.open_ended).then_some((interest, index, slowest)));
+            let interest = Interest { victim: records.task.victim, scheduled };
+            let longest = slowest
+                .first()
+                .filter(|_| !records.task.open_ended)
+                .map(|job| job.done - job.release);
+            watched.extend(longest.map(|longest| (interest, longest, index, slowest)));
             responses.extend(scheduled.then_some((index, lane.groups)));
         }
-        watched.sort_by_key(|&(interest, index, _)| (interest, index));
-        let only_contenders =
-            watched.first().is_none_or(|(interest, ..)| *interest == (true, true));
-        let watched = watched
-            .into_iter()
-            .filter(|(interest, ..)| only_contenders || *interest != (true, true));
+        watched.sort_by_key(|&(interest, longest, ..)| Reverse((interest, longest)));
+        if watched.first().is_some_and(|(interest, ..)| interest.matters()) {
+            watched.retain(|(interest, ..)| interest.matters());
+        }
         let mut worst = Vec::new();
-        for (_, index, slowest) in watched.take(WORST_TASKS) {
+        for (_, _, index, slowest) in watched.into_iter().take(WORST_TASKS) {
             worst.extend(slowest.into_iter().map(|job| WorstJob::new(index, job, &tasks[index])));
         }
-        let (order, lead) = (
-            worst.iter().map(|job| job.task).dedup().collect_vec(),
-            worst.first().map(|job| job.span),
-        );
+        let order = worst.iter().map(|job| job.task).dedup().collect_vec();
 
         worst.sort_by_key(|job| job.span.0);
         let mut lanes = Vec::new();
@@ -101,7 +111,7 @@ impl Trace {
             }));
         }
         worst.sort_by_key(|job| {
-            (order.iter().position(|&task| task == job.task), std::cmp::Reverse(length(job.span)))
+            (order.iter().position(|&task| task == job.task), Reverse(length(job.span)))
         });
 
         let totals = lanes.iter().filter_map(|lane| Group::of_all(&lane.whole)).collect_vec();
@@ -109,11 +119,17 @@ impl Trace {
             Nanos::ZERO,
             totals.iter().map(|all| all.span.1).max().unwrap_or_default().max(Nanos(1)),
         );
-        let focus = lead.or(totals.iter().map(|all| all.gap).max_by_key(|&gap| length(gap)));
+        let gaps = lanes.iter().filter_map(|lane| {
+            let span = Group::of_all(&lane.whole)?.gap;
+            (length(span) > Nanos::ZERO).then_some(Focus { task: lane.task, span, is_job: false })
+        });
+        let focus = gaps
+            .chain(worst.first().map(|job| Focus { task: job.task, span: job.span, is_job: true }))
+            .max_by_key(|own| (tasks[own.task].task.victim, own.is_job, length(own.span)));
         let close_up = match focus
             .filter(|_| totals.iter().map(|all| all.count).sum::<u64>() > LEGIBLE as u64)
         {
-            Some(span) => {
+            Some(Focus { span, .. }) => {
                 let margin = (length(span) * 2).max(Nanos::micros(1));
                 ((span.0 - margin).max(whole.0), (span.1 + margin).min(whole.1))
             }
@@ -122,7 +138,7 @@ impl Trace {
         for lane in &mut lanes {
             lane.close = close_up_of(lane, &tasks[lane.task], close_up)?;
         }
-        Ok(Self { lanes, worst, whole, close_up })
+        Ok(Self { lanes, worst, whole, focus, close_up })
     }
 }
 

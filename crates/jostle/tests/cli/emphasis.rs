@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::made::{Made, periodic, record, record_sweep};
+use crate::made::{Made, back_to_back, monitor, periodic, record, record_sweep};
 use crate::no_gpu;
 use crate::reports::finding;
 use crate::support::Lab;
@@ -62,4 +62,22 @@ fn the_worst_points_and_the_worst_repeat_go_by_the_victim_and_not_the_contender(
     let page = page(&lab, "run");
     assert!(page.contains("Where seed = 12<") && !page.contains("Where seed = 0<"));
     assert_eq!(page.matches("the worst, repeat 1.").count(), 12);
+}
+
+#[test]
+fn the_close_up_is_of_a_victim_or_else_of_the_slowest_scheduled_job_and_says_whose() {
+    let lab = no_gpu();
+    let stalled =
+        monitor("m", [(0, 500_000), (510_000, 1_000_000)]).victim(monitor("m", [(0, 1_000_000)]));
+    for (name, other, focus) in [
+        ("victim", back_to_back("v", 50_000).victim(back_to_back("v", 25_000)), "slowest job of v"),
+        ("scheduled", periodic("slow", 10, |_| 900), "slowest job of slow"),
+        ("contender", back_to_back("bulk", 50_000), "slowest job of tick"),
+        ("monitor", stalled, "longest gap of m"),
+    ] {
+        record(&lab, name, vec![periodic("tick", 200, |_| 10), other]);
+        let page = page(&lab, name);
+        assert!(page.contains(&format!("Around the {focus}, from")), "{name}");
+        assert!(page.contains(&format!("The worst case is the {focus}.")), "{name}");
+    }
 }

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 
 use crate::chart::COLOURS;
-use crate::plots::trial::{meaning, meanings};
+use crate::plots::trial::{focus, meaning, meanings};
 
 /// Two numbers for each exact span: its start less the one before, and its length. A group has six more.
 fn numbers(groups: &[Group], exact: bool) -> Vec<i64> {
@@ -51,6 +51,7 @@ pub(super) fn zoomable(trace: &Trace, tasks: &[TaskRecords]) -> Markup {
             canvas tabindex="0" role="img" aria-label="A timeline with a lane for each task" {}
             figcaption {
                 "Scroll or press + and - to zoom; drag or press the arrows to move. " (meanings(trace.lanes.iter()))
+                @if let Some(focus) = focus(trace, tasks) { " The worst case is " (focus) "." }
                 @if tasks.iter().any(|records| records.task.deadline_ns.is_some()) { " A response is black once past its deadline." }
                 @if !trace.lanes.iter().all(is_exact) {
                     " A faint bar stands for many, of which the longest and the longest gap are exact. A Perfetto export has them all."

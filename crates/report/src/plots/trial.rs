@@ -48,18 +48,21 @@ fn bar((from, to): Span, window: Span, row: f64, height: f64) -> [Point; 2] {
     [(across(from), row + height / 2.0), (across(to), row - height / 2.0)]
 }
 
-fn place(trace: &Trace) -> String {
-    match (trace.close_up == trace.whole, trace.worst.is_empty()) {
-        (true, _) => "The whole trial.".into(),
-        (_, has_no_jobs) => {
-            let what = if has_no_jobs { "longest gap" } else { "slowest job" };
-            format!("Around the {what}, from {:#} into the trial.", trace.close_up.0)
-        }
-    }
+/// What the close-up is around, unless it is the whole trial.
+pub(crate) fn focus(trace: &Trace, tasks: &[TaskRecords]) -> Option<String> {
+    let focus = trace.focus.filter(|_| trace.close_up != trace.whole)?;
+    let what = if focus.is_job { "slowest job" } else { "longest gap" };
+    Some(format!("the {what} of {}", tasks[focus.task].task.name))
+}
+
+fn place(trace: &Trace, tasks: &[TaskRecords]) -> String {
+    focus(trace, tasks).map_or("The whole trial.".into(), |focus| {
+        format!("Around {focus}, from {:#} into the trial.", trace.close_up.0)
+    })
 }
 
 pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Option<Chart> {
-    let lead = trace.worst.first().map(|job| job.task);
+    let lead = trace.focus.map(|focus| focus.task);
     let lanes = trace
         .lanes
         .iter()
@@ -102,7 +105,7 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
     )?;
     Some(Chart { aspect: (0.07 * lanes.len() as f64).min(0.5), ..chart }.captioned(format!(
         "{}{some} {}",
-        place(trace),
+        place(trace, tasks),
         meanings(lanes.into_iter())
     )))
 }
@@ -162,7 +165,7 @@ pub(crate) fn blocks(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Result
     let y = Axis::between("SM", Quantity::Plain(""), -0.5, f64::from(last_sm) + 0.5);
     let caption = format!(
         "{} Stamps run on through preemption. The longest block of the trial took {}: one of {}, on SM {sm}, at {:#}.",
-        place(trace),
+        place(trace, tasks),
         length(longest),
         tasks[of].task.name,
         longest.0
