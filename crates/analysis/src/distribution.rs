@@ -38,6 +38,9 @@ pub struct Distribution {
     pub tail: Vec<(Nanos, f64)>,
     #[serde(skip)]
     pub quartiles: [Nanos; 2],
+    /// The least sample that is no unfinished job's wait.
+    #[serde(skip)]
+    pub least_finished: Option<Nanos>,
 }
 
 impl Distribution {
@@ -162,6 +165,7 @@ impl Samples {
             lower_bound: Vec::new(),
             tail: tail(&ascending, (min, max)),
             quartiles: [at(250), at(750)],
+            least_finished: Some(min),
         }
     }
 

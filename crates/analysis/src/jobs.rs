@@ -86,12 +86,13 @@ impl JobTally {
         let Some(shortest_wait) = self.waits.min() else { return self.responses.if_any() };
         let mut all = self.responses.clone();
         all.merge(&self.waits);
+        let all = Distribution { least_finished: self.responses.min(), ..all.distribution() };
         if self.starved {
-            return Some(all.distribution().censored_from(shortest_wait));
+            return Some(all.censored_from(shortest_wait));
         }
         // Even a healthy task's last job drags a statistic down if there are few others.
         let (finished, few) = (self.responses.distribution(), self.unfinished * 100 > self.jobs);
-        Some(all.distribution().bounded(|statistic, value| match statistic {
+        Some(all.bounded(|statistic, value| match statistic {
             Statistic::Min => value == shortest_wait,
             _ => few
                 && finished.get(statistic).is_some_and(|without| value < without - without / 100),

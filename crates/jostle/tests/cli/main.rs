@@ -8,6 +8,7 @@ mod cpu_runs;
 mod drivers;
 mod emphasis;
 mod faults;
+mod figures;
 mod harness;
 mod made;
 mod programs;

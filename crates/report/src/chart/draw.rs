@@ -156,8 +156,12 @@ pub(super) fn scene(chart: &Chart) -> Scene {
                     draw_box(&mut scene, values.map(|value| place((at, value))), half, *style)
                 });
             }
-            Marks::Cells(scale, cells) => draw_cells(&mut scene, scale, cells, &place),
+            Marks::Cells(scale, cells) => draw_cells(&mut scene, chart, scale, cells, &place),
         }
+    }
+    for &(point, doubt) in chart.doubts.iter().filter(|_| !has_cells) {
+        let (across, down) = place(point);
+        text(&mut scene, (across, down - 5.0), TextAnchor::Middle, doubt.marks(), "black");
     }
     for (at, name) in &chart.rules {
         let (foot, head) = (place((*at, y.range.0)), place((*at, y.range.1)));
@@ -221,6 +225,7 @@ fn draw_box(
 /// The cells, with their values if there is room, and the colour bar above them.
 fn draw_cells(
     scene: &mut Scene,
+    chart: &Chart,
     scale: &Axis,
     cells: &[(Point, f64)],
     place: &dyn Fn(Point) -> Point,
@@ -241,8 +246,11 @@ fn draw_cells(
             if most > least { scale.share(value) } else { 0.0 },
         );
         rectangles(scene, [corners], &shade(share), 1.0);
-        let (label, (across, down)) = (number(scale.in_units(value)), place((x, y)));
-        if width_of("0.000").max(width_of(&label)) < corners[1].0 - corners[0].0 {
+        let (doubt, (across, down)) = (chart.doubt_at((x, y)), place((x, y)));
+        let full = doubt.around(&number(scale.in_units(value)));
+        let fits = width_of("0.000").max(width_of(&full)) < corners[1].0 - corners[0].0;
+        let label = if fits { full } else { doubt.marks() };
+        if !label.is_empty() {
             text(
                 scene,
                 (across, down + 4.5),

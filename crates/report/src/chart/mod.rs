@@ -1,6 +1,7 @@
 //! A plot as plain data, and its forms: SVG, PDF and CSV.
 
 mod axis;
+mod doubt;
 mod draw;
 mod legend;
 
@@ -14,6 +15,7 @@ use kuva::{PageSize, PdfBackend};
 use serde_json::{Value, json};
 
 pub use axis::{Axis, Quantity};
+pub use doubt::Doubt;
 pub(crate) use draw::COLOURS;
 
 /// One column of a two-column paper, in points.
@@ -32,6 +34,8 @@ pub struct Chart {
     pub series: Vec<Series>,
     /// Marked values of x.
     pub rules: Vec<(f64, String)>,
+    /// By the place of a point, of a cell, or of a box's top.
+    pub doubts: Vec<(Point, Doubt)>,
     /// Of the plot area, as a share of the width.
     pub aspect: f64,
 }
@@ -101,12 +105,27 @@ impl Chart {
             y,
             series,
             rules,
+            doubts: Vec::new(),
             aspect: 0.5,
         })
     }
 
-    pub fn captioned(self, caption: impl Into<String>) -> Self {
-        Self { caption: caption.into(), ..self }
+    /// Adds to its caption.
+    pub fn captioned(self, more: impl AsRef<str>) -> Self {
+        Self { caption: format!("{} {}", self.caption, more.as_ref()).trim().into(), ..self }
+    }
+
+    /// Marks the figures that are in doubt, and says what the marks mean.
+    pub fn doubting(self, doubts: impl IntoIterator<Item = (Point, Doubt)>) -> Self {
+        let doubts =
+            doubts.into_iter().filter(|&(_, doubt)| doubt != Doubt::default()).collect_vec();
+        let all = doubts.iter().fold(Doubt::default(), |all, &(_, doubt)| all.or(doubt));
+        Self { doubts, ..self }.captioned(all.meaning())
+    }
+
+    fn doubt_at(&self, place: Point) -> Doubt {
+        let own = self.doubts.iter().filter(|&&(at, _)| at == place);
+        own.fold(Doubt::default(), |all, &(_, doubt)| all.or(doubt))
     }
 
     /// A column wide, and free to be scaled.
@@ -134,6 +153,12 @@ impl Chart {
             Value::Object([("series".into(), json!(name))].into_iter().chain(cells).collect())
         };
         let at = |(x, y): Point| vec![self.x.cell("", x), self.y.cell("", y)];
+        let doubt = |place| {
+            Vec::from_iter(
+                (!self.doubts.is_empty())
+                    .then(|| ("doubt".into(), json!(self.doubt_at(place).marks()))),
+            )
+        };
         let of_series = |Series { name, marks, .. }: &Series| match marks {
             Marks::Boxes(boxes) => boxes
                 .iter()
@@ -145,6 +170,7 @@ impl Chart {
                         [self.x.cell("", x)]
                             .into_iter()
                             .chain(parts.map(|(part, y)| self.y.cell(part, y)))
+                            .chain(doubt((x, values[5])))
                             .collect(),
                     )
                 })
@@ -164,9 +190,15 @@ impl Chart {
                 .collect(),
             Marks::Cells(scale, cells) => cells
                 .iter()
-                .map(|&(place, value)| row(name, [at(place), vec![scale.cell("", value)]].concat()))
+                .map(|&(place, value)| {
+                    row(name, [at(place), vec![scale.cell("", value)], doubt(place)].concat())
+                })
                 .collect(),
-            _ => marks.points().into_iter().map(|point| row(name, at(point))).collect(),
+            _ => marks
+                .points()
+                .into_iter()
+                .map(|point| row(name, [at(point), doubt(point)].concat()))
+                .collect(),
         };
         self.series.iter().flat_map(of_series).collect()
     }

@@ -11,7 +11,7 @@ use records::RunFolder;
 use super::sweep::{Metric, Sweep};
 use super::{MOST_CHARTS, ns, tails};
 use crate::bench::{Section, sides};
-use crate::chart::{Axis, Chart, Marks, Quantity, Series};
+use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
 
 const MOST_BLOCKS: usize = 20;
 
@@ -135,8 +135,7 @@ pub(crate) fn of_section(number: usize, section: &Section, samples: &Distributio
                 name: name.into(),
                 quantity,
                 more_is_better,
-                values: rows.iter().map(|row| value(row)).collect(),
-                bounded: false,
+                values: rows.iter().map(|row| Some((value(row)?, Doubt::default()))).collect(),
             };
         let metrics = [
             metric(

@@ -11,7 +11,7 @@ use model::Nanos;
 use model::expect::Expectation;
 use model::run::Run;
 
-use crate::chart::{Axis, Chart, Marks, Quantity, Series};
+use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
 use crate::format::plain;
 use sweep::{Metric, Sweep};
 
@@ -187,8 +187,7 @@ pub(crate) fn across_points(points: &[PointSummary]) -> Vec<Chart> {
         name,
         quantity: Quantity::Time,
         more_is_better: false,
-        values: of.iter().map(|&of| of?.get(which).map(ns)).collect(),
-        bounded: of.iter().flatten().any(|of| of.lower_bound.contains(&which)),
+        values: of.iter().map(|&of| Some((ns(of?.get(which)?), Doubt::of(of?, which)))).collect(),
     };
 
     let (mut charts, mut latencies, mut rate) = (Vec::new(), Vec::new(), None);
@@ -198,14 +197,15 @@ pub(crate) fn across_points(points: &[PointSummary]) -> Vec<Chart> {
         let metric = match throughput(like) {
             Some((quantity, _)) => {
                 let values = tasks.iter().map(|task| {
-                    task.and_then(throughput).filter(|own| own.0 == quantity).map(|own| own.1)
+                    task.and_then(throughput)
+                        .filter(|own| own.0 == quantity)
+                        .map(|own| (own.1, Doubt::default()))
                 });
                 let metric = Metric {
                     name: format!("{name} throughput"),
                     quantity,
                     more_is_better: true,
                     values: values.collect(),
-                    bounded: false,
                 };
                 rate.get_or_insert_with(Vec::new).push((like.victim, metric.clone()));
                 metric

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use model::run::Params;
 
 use super::ns;
-use crate::chart::{Axis, COLOURS, Chart, Marks, Quantity, Series};
+use crate::chart::{Axis, COLOURS, Chart, Doubt, Marks, Quantity, Series};
 use crate::format::plain;
 
 const MOST_BOXES: usize = 18;
@@ -18,23 +18,31 @@ pub(super) struct Metric {
     pub(super) name: String,
     pub(super) quantity: Quantity,
     pub(super) more_is_better: bool,
-    pub(super) values: Vec<Option<f64>>,
-    /// Some of them are only lower bounds.
-    pub(super) bounded: bool,
+    pub(super) values: Vec<Option<(f64, Doubt)>>,
 }
 
 impl Metric {
-    pub(super) fn axis(&self) -> Axis {
-        Axis::suiting(&self.name, self.quantity, self.values.iter().flatten().copied())
+    fn figures(&self) -> impl Iterator<Item = f64> {
+        self.values.iter().flatten().map(|&(value, _)| value)
     }
 
-    fn caveat(&self) -> &'static str {
-        if self.bounded {
-            "Some figures are lower bounds, since jobs were unfinished. "
-        } else {
-            ""
-        }
+    fn axis(&self) -> Axis {
+        Axis::suiting(&self.name, self.quantity, self.figures())
     }
+}
+
+fn box_of(of: &Distribution) -> Option<([f64; 6], Doubt)> {
+    let ([lower, upper], [least, median, p99, most]) = (
+        of.quartiles,
+        [Statistic::Min, Statistic::P50, Statistic::P99, Statistic::Max].map(|which| of.get(which)),
+    );
+    // A job that the end cut short is not the fastest.
+    let least = of.least_finished.or(least)?;
+    let lower_bound = lower < least || of.lower_bound.iter().any(|&which| which != Statistic::Min);
+    Some((
+        [least, lower, median?, upper, p99?, most?].map(ns),
+        Doubt { lower_bound, ..Doubt::of(of, Statistic::P99) },
+    ))
 }
 
 /// A key that takes more than one value.
@@ -95,13 +103,13 @@ impl<'a> Sweep<'a> {
     fn lines(&self, number: usize, metric: &Metric) -> Option<Chart> {
         let along = self.keys.iter().max_by_key(|key| key.values.len())?;
         let mut lines = indexmap::IndexMap::<_, Vec<_>>::new();
-        for (point, value) in
+        for (point, (value, doubt)) in
             metric.values.iter().enumerate().filter_map(|(point, value)| Some((point, (*value)?)))
         {
             lines
                 .entry(self.label(point, along.name, true))
                 .or_default()
-                .push((along.places[point] as f64, value));
+                .push(((along.places[point] as f64, value), doubt));
         }
         // Words have no order, so nothing lies between two of them.
         let is_ordered = along
@@ -113,10 +121,9 @@ impl<'a> Sweep<'a> {
             ..=MOST_CELLS => Marks::Joined,
             _ => Marks::Line,
         };
-        let series = lines
-            .into_iter()
-            .enumerate()
-            .map(|(style, (name, points))| Series::new(name, style, marks(points)));
+        let series = lines.iter().enumerate().map(|(style, (name, points))| {
+            Series::new(name, style, marks(points.iter().map(|&(at, _)| at).collect()))
+        });
         let series = Some(series.collect_vec()).filter(|series| series.len() <= COLOURS.len())?;
         let title = format!("{} against {}", metric.name, along.name);
         Chart::new(
@@ -126,7 +133,7 @@ impl<'a> Sweep<'a> {
             metric.axis(),
             series,
         )
-        .map(|chart| chart.captioned(metric.caveat()))
+        .map(|chart| chart.doubting(lines.into_values().flatten()))
     }
 
     /// Over the first two keys. Each cell has the worst over any others.
@@ -136,13 +143,16 @@ impl<'a> Sweep<'a> {
         let values = metric.values.iter().enumerate().filter_map(|(point, value)| {
             Some(((across.places[point], up.places[point]), (*value)?))
         });
-        let worst = values
-            .into_grouping_map()
-            .reduce(|a, _, b| if metric.more_is_better { a.min(b) } else { a.max(b) });
-        let cells = worst
+        let worst = values.into_grouping_map().reduce(|a, _, b| {
+            (if metric.more_is_better { a.0.min(b.0) } else { a.0.max(b.0) }, a.1.or(b.1))
+        });
+        let (cells, doubts): (Vec<_>, Vec<_>) = worst
             .into_iter()
             .sorted_by_key(|&(place, _)| place)
-            .map(|((x, y), value)| ((x as f64, y as f64), value));
+            .map(|((x, y), (value, doubt))| {
+                (((x as f64, y as f64), value), ((x as f64, y as f64), doubt))
+            })
+            .unzip();
         let others = self
             .keys
             .iter()
@@ -155,7 +165,7 @@ impl<'a> Sweep<'a> {
             format!("Each cell is the worst over {others}.")
         };
         let (series, title) = (
-            Series::new("", 0, Marks::Cells(metric.axis(), cells.collect())),
+            Series::new("", 0, Marks::Cells(metric.axis(), cells)),
             format!("{} by {} and {}", metric.name, up.name, across.name),
         );
         let chart = Chart::new(
@@ -165,7 +175,7 @@ impl<'a> Sweep<'a> {
             up.axis(),
             vec![series],
         )?;
-        Some(Chart { aspect: 0.35, ..chart }.captioned(format!("{}{over}", metric.caveat())))
+        Some(Chart { aspect: 0.35, ..chart }.captioned(over).doubting(doubts))
     }
 
     /// A box for each point on each side. Of many points, those with the worst cases.
@@ -184,28 +194,14 @@ impl<'a> Sweep<'a> {
             .sorted()
             .collect_vec();
         let both = sides[1].1.iter().any(Option::is_some);
+        let mut doubts = Vec::new();
         let series =
             sides.iter().zip([-0.19, 0.19]).enumerate().map(|(style, ((side, all), shift))| {
                 let boxes = shown.iter().enumerate().filter_map(|(place, &point)| {
                     let (of, at) = (all[point]?, place as f64 + if both { shift } else { 0.0 });
-                    let values = [
-                        of.get(Statistic::Min)?,
-                        of.quartiles[0],
-                        of.get(Statistic::P50)?,
-                        of.quartiles[1],
-                        of.get(Statistic::P99)?,
-                        of.get(Statistic::Max)?,
-                    ];
-                    // A job that the end cut short is not the fastest.
-                    let least = if of.lower_bound == [Statistic::Min] {
-                        of.tail.get(1).map_or(values[0], |step| step.0).min(values[1])
-                    } else {
-                        values[0]
-                    };
-                    Some((
-                        at,
-                        [least, values[1], values[2], values[3], values[4], values[5]].map(ns),
-                    ))
+                    let (values, doubt) = box_of(of)?;
+                    doubts.push(((at, values[5]), doubt));
+                    Some((at, values))
                 });
                 Series::new(if both { *side } else { "" }, style, Marks::Boxes(boxes.collect()))
             });
@@ -230,25 +226,29 @@ impl<'a> Sweep<'a> {
             y,
             series,
         )?;
-        Some(chart.captioned(format!("A box spans the quartiles, whiskers reach the least and the greatest, and a marker is p99.{some}")))
+        let waits = if doubts.iter().any(|(_, doubt)| doubt.lower_bound) {
+            " In a box with ≥, unfinished jobs count with their wait so far."
+        } else {
+            ""
+        };
+        let caption = format!(
+            "A box spans the quartiles, whiskers reach the least that finished and the greatest, and a marker is p99.{some}{waits}"
+        );
+        Some(chart.captioned(caption).doubting(doubts))
     }
 
     /// One task's latency against another's throughput, for each way of sharing.
     pub(super) fn trade_off(&self, latency: &Metric, throughput: &Metric) -> Option<Chart> {
         let sharing = self.keys.iter().find(|key| key.name == "sharing")?;
+        let dot = |point: usize| {
+            let ((rate, _), (time, doubt)) = throughput.values[point].zip(latency.values[point])?;
+            Some(((rate, time), doubt))
+        };
         let series = sharing.values.iter().enumerate().map(|(place, mode)| {
-            let points = sharing.places.iter().positions(|&own| own == place);
-            Series::new(
-                mode,
-                place,
-                Marks::Dots(
-                    points
-                        .filter_map(|point| throughput.values[point].zip(latency.values[point]))
-                        .collect(),
-                ),
-            )
+            let dots = sharing.places.iter().positions(|&own| own == place).filter_map(dot);
+            Series::new(mode, place, Marks::Dots(dots.map(|(at, _)| at).collect()))
         });
-        let (least, most) = throughput.values.iter().flatten().minmax().into_option()?;
+        let (least, most) = throughput.figures().minmax().into_option()?;
         let margin = (0.15 * (most - least)).max(0.02 * most);
         let x = Axis::between(
             &throughput.name,
@@ -263,6 +263,10 @@ impl<'a> Sweep<'a> {
             latency.axis(),
             series.collect(),
         )?;
-        Some(chart.captioned(format!("{}Lower and further right is better.", latency.caveat())))
+        Some(
+            chart
+                .captioned("Lower and further right is better.")
+                .doubting((0..self.points).filter_map(dot)),
+        )
     }
 }

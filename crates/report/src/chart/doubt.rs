@@ -1,0 +1,42 @@
+//! Why a plotted figure cannot be taken as it stands, and the marks for that.
+
+use analysis::{Distribution, Statistic};
+use itertools::Itertools;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Doubt {
+    pub lower_bound: bool,
+    pub too_few: bool,
+}
+
+impl Doubt {
+    pub(crate) fn of(of: &Distribution, which: Statistic) -> Self {
+        Self { lower_bound: of.lower_bound.contains(&which), too_few: of.too_few.contains(&which) }
+    }
+
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self {
+            lower_bound: self.lower_bound || other.lower_bound,
+            too_few: self.too_few || other.too_few,
+        }
+    }
+
+    /// A figure with its marks.
+    pub(super) fn around(self, figure: &str) -> String {
+        let (before, after) =
+            (if self.lower_bound { "≥" } else { "" }, if self.too_few { "*" } else { "" });
+        format!("{before}{figure}{after}")
+    }
+
+    pub(super) fn marks(self) -> String {
+        self.around("")
+    }
+
+    pub(super) fn meaning(self) -> String {
+        let meanings = [
+            self.lower_bound.then_some("≥ marks a lower bound, since the point ended first."),
+            self.too_few.then_some("* marks a percentile with too few samples to trust it."),
+        ];
+        meanings.into_iter().flatten().join(" ")
+    }
+}
