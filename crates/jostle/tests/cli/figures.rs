@@ -53,3 +53,31 @@ fn a_box_starts_at_a_job_that_finished_and_sweeps_mark_lower_bounds_and_too_few_
         assert!(svg.contains(">≥</text>") && svg.contains(">*</text>"));
     }
 }
+
+#[test]
+fn a_large_sweep_keeps_its_worst_figure_in_both_plots_and_says_what_is_left_out() {
+    let lab = no_gpu();
+    let point = |place: i64| {
+        let took = if place == 7 * 11 + 6 { 3_000 } else { 100 };
+        (json!({ "long": place / 7, "short": place % 7 }), vec![vec![periodic("w", 1, |_| took)]])
+    };
+    record_sweep(&lab, "run", (0..41 * 7).map(point).collect());
+    lab.call("jostle report run --figures paper").expect(0);
+    assert!(read(&lab, "sweep-heat-0.csv").contains(",6,10 to 11,3000000.0"));
+    assert!(caption(&lab, "sweep-heat-0").contains("the worst over up to 2 values of long."));
+    assert!(read(&lab, "sweep-lines-0.csv").contains("short = 6,11,3000000.0"));
+    assert!(caption(&lab, "sweep-lines-0").contains("6 of 7 lines"));
+}
+
+#[test]
+fn tasks_that_get_no_plot_are_named() {
+    let lab = no_gpu();
+    let tasks: Vec<_> =
+        (1..=6).map(|task| periodic(&format!("t{task}"), 5, |_| task * 100)).collect();
+    draw(&lab, "run", [tasks.clone(), tasks]);
+    for id in ["sweep-lines-0", "sweep-boxes-3", "point-1-tail-0"] {
+        assert!(
+            caption(&lab, id).ends_with("4 of 6 tasks have such a plot, which leaves out t2, t1.")
+        );
+    }
+}

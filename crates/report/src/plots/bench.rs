@@ -9,7 +9,7 @@ use model::bench::{Bench, Row};
 use records::RunFolder;
 
 use super::sweep::{Metric, Sweep};
-use super::{MOST_CHARTS, ns, tails};
+use super::{MOST_CHARTS, ns, some_of, tails};
 use crate::bench::{Section, sides};
 use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
 
@@ -64,13 +64,8 @@ fn geometries(id: String, rows: &[&Row]) -> Option<Chart> {
     let size = |sides: &[u32; 3]| (sides.iter().copied().map(u64::from).product::<u64>(), *sides);
     let all_blocks = measured.iter().map(|(own, _)| own.threads).unique().collect_vec();
     let blocks = all_blocks.iter().copied().take(MOST_BLOCKS).sorted_by_key(size).collect_vec();
-    let grids = measured
-        .iter()
-        .map(|(own, _)| own.blocks)
-        .unique()
-        .take(2 * MOST_BLOCKS)
-        .sorted_by_key(size)
-        .collect_vec();
+    let all_grids = measured.iter().map(|(own, _)| own.blocks).unique().collect_vec();
+    let grids = all_grids.iter().copied().take(2 * MOST_BLOCKS).sorted_by_key(size).collect_vec();
     let place = |own: &model::bench::Candidate| {
         Some((
             grids.iter().position(|&grid| grid == own.blocks)? as f64,
@@ -90,11 +85,6 @@ fn geometries(id: String, rows: &[&Row]) -> Option<Chart> {
         vec![Series::new("", 0, Marks::Cells(Axis::log("median", Quantity::Time), cells)), best];
     let axis =
         |label, all: &[[u32; 3]]| Axis::names(label, all.iter().copied().map(sides).collect());
-    let some = if blocks.len() < all_blocks.len() {
-        format!(" These are the best {MOST_BLOCKS} of {} blocks.", all_blocks.len())
-    } else {
-        String::new()
-    };
     let chart = Chart::new(
         id,
         "Time in each launch geometry",
@@ -102,7 +92,7 @@ fn geometries(id: String, rows: &[&Row]) -> Option<Chart> {
         axis("threads", &blocks),
         series,
     )?;
-    Some(chart.captioned(format!("Squares mark the best and its ties. An empty cell was not ranked, and dropped geometries have few samples.{some}")))
+    Some(chart.captioned("Squares mark the best and its ties. An empty cell was not ranked, and dropped geometries have few samples.").captioned(some_of(blocks.len(), all_blocks.len(), "blocks are drawn: the best")).captioned(some_of(grids.len(), all_grids.len(), "grids are drawn: the best")))
 }
 
 pub(crate) fn of_section(number: usize, section: &Section, samples: &Distributions) -> Vec<Chart> {
@@ -170,7 +160,14 @@ pub(crate) fn of_section(number: usize, section: &Section, samples: &Distributio
                 .sorted_by(|a, b| slowdown(b).total_cmp(&slowdown(a)))
                 .take(MOST_CHARTS)
                 .enumerate()
-                .filter_map(tail),
+                .filter_map(tail)
+                .map(|chart| {
+                    chart.captioned(some_of(
+                        MOST_CHARTS,
+                        rows.len(),
+                        "configurations have such a plot: those slowed most",
+                    ))
+                }),
         );
     }
     charts

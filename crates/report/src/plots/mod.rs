@@ -22,6 +22,20 @@ pub(crate) fn ns(time: Nanos) -> f64 {
     time.0 as f64
 }
 
+/// For a caption, if any are left out.
+fn some_of(shown: usize, all: usize, what: &str) -> String {
+    if shown < all { format!("{shown} of {all} {what}.") } else { String::new() }
+}
+
+/// For the captions of the plots that only the first of these tasks have.
+fn tasks_left_out<'a>(tasks: impl ExactSizeIterator<Item = &'a TaskSummary>) -> String {
+    const MOST_NAMED: usize = 8;
+    let all = tasks.len();
+    let names = tasks.skip(MOST_CHARTS).take(MOST_NAMED).map(|task| &task.group).join(", ");
+    let more = if all > MOST_CHARTS + MOST_NAMED { " and others" } else { "" };
+    some_of(MOST_CHARTS, all, &format!("tasks have such a plot, which leaves out {names}{more}"))
+}
+
 /// How often each time was reached, on log axes. The first of `sides` is solid.
 fn tails(
     id: String,
@@ -77,7 +91,8 @@ pub(crate) fn response_tails(number: usize, point: &PointSummary) -> Vec<Chart> 
         response(task).is_some_and(|of| of.count > 1) && task.interest().matters()
     };
     let tasks =
-        by_interest(point.pooled.tasks.iter()).filter(|(_, task)| has_tail(task)).take(MOST_CHARTS);
+        by_interest(point.pooled.tasks.iter()).filter(|(_, task)| has_tail(task)).collect_vec();
+    let some = tasks_left_out(tasks.iter().map(|&(_, task)| task));
     let chart = |(place, (name, task)): (usize, (&String, &TaskSummary))| {
         let own = if point.pooled.tasks.len() > 1 { "contended" } else { "by itself" };
         let sides = [(own, response(task)), ("alone", task.alone.as_deref().and_then(response))];
@@ -92,9 +107,9 @@ pub(crate) fn response_tails(number: usize, point: &PointSummary) -> Vec<Chart> 
             .as_ref()?
             .deadline_ns
             .map(|deadline| (ns(deadline), format!("deadline {deadline}")));
-        Some(Chart { rules: deadline.into_iter().collect(), ..chart })
+        Some(Chart { rules: deadline.into_iter().collect(), ..chart }.captioned(&some))
     };
-    tasks.enumerate().filter_map(chart).collect()
+    tasks.into_iter().take(MOST_CHARTS).enumerate().filter_map(chart).collect()
 }
 
 /// A task's throughput in bytes if it has any, and else in jobs.
@@ -233,6 +248,8 @@ pub(crate) fn across_points(points: &[PointSummary]) -> Vec<Chart> {
             ));
         }
     }
+    let some = tasks_left_out(groups.iter().copied());
+    let mut charts = charts.into_iter().map(|chart| chart.captioned(&some)).collect_vec();
     let switches = points.iter().map(|point| point.pooled.switch_ns.as_ref()).collect();
     charts.extend(
         sweep.lines_and_heat(MOST_CHARTS, &time("switch p50".into(), switches, Statistic::P50)),

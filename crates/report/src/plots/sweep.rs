@@ -1,10 +1,12 @@
 //! Plots across the points of any sweep.
 
+use std::cmp::Ordering;
+
 use analysis::{Distribution, Statistic};
 use itertools::Itertools;
 use model::run::Params;
 
-use super::ns;
+use super::{ns, some_of};
 use crate::chart::{Axis, COLOURS, Chart, Doubt, Marks, Quantity, Series};
 use crate::format::plain;
 
@@ -28,6 +30,11 @@ impl Metric {
 
     fn axis(&self) -> Axis {
         Axis::suiting(&self.name, self.quantity, self.figures())
+    }
+
+    /// Puts the worse figure first.
+    fn by_badness(&self, a: f64, b: f64) -> Ordering {
+        if self.more_is_better { a.total_cmp(&b) } else { b.total_cmp(&a) }
     }
 }
 
@@ -54,8 +61,17 @@ struct Key<'a> {
 }
 
 impl Key<'_> {
-    fn axis(&self) -> Axis {
-        Axis::names(self.name, self.values.clone())
+    /// With `each` values in a row to a place.
+    fn axis(&self, each: usize) -> Axis {
+        let name = |values: &[String]| match values {
+            [first, .., last] => format!("{first} to {last}"),
+            _ => values.concat(),
+        };
+        Axis::names(self.name, self.values.chunks(each).map(name).collect())
+    }
+
+    fn values_to_a_cell(&self) -> usize {
+        self.values.len().div_ceil(MOST_CELLS)
     }
 }
 
@@ -99,7 +115,7 @@ impl<'a> Sweep<'a> {
         self.lines(number, metric).into_iter().chain(self.heat(number, metric))
     }
 
-    /// Along the key with the most values, a line for each setting of the others, if they are few.
+    /// Along the key with the most values, a line for each setting of the others. Of many, the worst.
     fn lines(&self, number: usize, metric: &Metric) -> Option<Chart> {
         let along = self.keys.iter().max_by_key(|key| key.values.len())?;
         let mut lines = indexmap::IndexMap::<_, Vec<_>>::new();
@@ -111,6 +127,14 @@ impl<'a> Sweep<'a> {
                 .or_default()
                 .push(((along.places[point] as f64, value), doubt));
         }
+        let all = lines.len();
+        let figures = lines
+            .iter()
+            .flat_map(|(name, points)| points.iter().map(move |&((_, value), _)| (name, value)));
+        let worst_first =
+            figures.sorted_by(|a, b| metric.by_badness(a.1, b.1)).map(|(name, _)| name);
+        let shown = worst_first.unique().take(COLOURS.len()).cloned().collect_vec();
+        lines.retain(|name, _| shown.contains(name));
         // Words have no order, so nothing lies between two of them.
         let is_ordered = along
             .values
@@ -124,27 +148,31 @@ impl<'a> Sweep<'a> {
         let series = lines.iter().enumerate().map(|(style, (name, points))| {
             Series::new(name, style, marks(points.iter().map(|&(at, _)| at).collect()))
         });
-        let series = Some(series.collect_vec()).filter(|series| series.len() <= COLOURS.len())?;
+        let (series, some) = (
+            series.collect(),
+            some_of(shown.len(), all, "lines are drawn: those with the worst figures"),
+        );
         let title = format!("{} against {}", metric.name, along.name);
         Chart::new(
             format!("{}-lines-{number}", self.id),
             title,
-            along.axis(),
+            along.axis(1),
             metric.axis(),
             series,
         )
-        .map(|chart| chart.doubting(lines.into_values().flatten()))
+        .map(|chart| chart.captioned(some).doubting(lines.into_values().flatten()))
     }
 
-    /// Over the first two keys. Each cell has the worst over any others.
+    /// Over the first two keys. Each cell has the worst over any others, and over neighbours on a long side.
     fn heat(&self, number: usize, metric: &Metric) -> Option<Chart> {
-        let (up, across) =
-            self.keys.iter().filter(|key| key.values.len() <= MOST_CELLS).next_tuple()?;
-        let values = metric.values.iter().enumerate().filter_map(|(point, value)| {
-            Some(((across.places[point], up.places[point]), (*value)?))
-        });
+        let (up, across) = self.keys.iter().next_tuple()?;
+        let cell = |key: &Key, point: usize| key.places[point] / key.values_to_a_cell();
+        let values =
+            metric.values.iter().enumerate().filter_map(|(point, value)| {
+                Some(((cell(across, point), cell(up, point)), (*value)?))
+            });
         let worst = values.into_grouping_map().reduce(|a, _, b| {
-            (if metric.more_is_better { a.0.min(b.0) } else { a.0.max(b.0) }, a.1.or(b.1))
+            (if metric.by_badness(a.0, b.0).is_le() { a.0 } else { b.0 }, a.1.or(b.1))
         });
         let (cells, doubts): (Vec<_>, Vec<_>) = worst
             .into_iter()
@@ -153,11 +181,10 @@ impl<'a> Sweep<'a> {
                 (((x as f64, y as f64), value), ((x as f64, y as f64), doubt))
             })
             .unzip();
-        let others = self
-            .keys
-            .iter()
-            .map(|key| key.name)
-            .filter(|&name| name != up.name && name != across.name)
+        let joined = [up, across].into_iter().filter(|key| key.values_to_a_cell() > 1);
+        let others = joined
+            .map(|key| format!("up to {} values of {}", key.values_to_a_cell(), key.name))
+            .chain(self.keys[2..].iter().map(|key| key.name.into()))
             .join(", ");
         let over = if others.is_empty() {
             others
@@ -171,8 +198,8 @@ impl<'a> Sweep<'a> {
         let chart = Chart::new(
             format!("{}-heat-{number}", self.id),
             title,
-            across.axis(),
-            up.axis(),
+            across.axis(across.values_to_a_cell()),
+            up.axis(up.values_to_a_cell()),
             vec![series],
         )?;
         Some(Chart { aspect: 0.35, ..chart }.captioned(over).doubting(doubts))
@@ -214,11 +241,8 @@ impl<'a> Sweep<'a> {
             self.keys.iter().map(|key| key.name).join(", "),
             shown.iter().map(|&point| self.label(point, "", false)).collect(),
         );
-        let some = if shown.len() < measured.len() {
-            format!(" These are the {MOST_BOXES} of {} with the worst cases.", measured.len())
-        } else {
-            String::new()
-        };
+        let some =
+            some_of(shown.len(), measured.len(), "points are drawn: those with the worst cases");
         let chart = Chart::new(
             format!("{}-boxes-{number}", self.id),
             format!("{name} across the sweep"),
@@ -227,14 +251,12 @@ impl<'a> Sweep<'a> {
             series,
         )?;
         let waits = if doubts.iter().any(|(_, doubt)| doubt.lower_bound) {
-            " In a box with ≥, unfinished jobs count with their wait so far."
+            "In a box with ≥, unfinished jobs count with their wait so far."
         } else {
             ""
         };
-        let caption = format!(
-            "A box spans the quartiles, whiskers reach the least that finished and the greatest, and a marker is p99.{some}{waits}"
-        );
-        Some(chart.captioned(caption).doubting(doubts))
+        let key = "A box spans the quartiles, whiskers reach the least that finished and the greatest, and a marker is p99.";
+        Some(chart.captioned(key).captioned(some).captioned(waits).doubting(doubts))
     }
 
     /// One task's latency against another's throughput, for each way of sharing.

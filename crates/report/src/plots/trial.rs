@@ -8,7 +8,7 @@ use itertools::Itertools;
 use model::Nanos;
 use model::rows::JobRow;
 
-use super::ns;
+use super::{ns, some_of};
 use crate::chart::{Axis, COLOURS, Chart, Marks, Point, Quantity, Series};
 
 const MOST_LANES: usize = 16;
@@ -91,11 +91,7 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
         .iter()
         .rev()
         .map(|lane| format!("{} {}", tasks[lane.task].task.name, meaning(lane.evidence).0));
-    let some = if lanes.len() < trace.lanes.len() {
-        format!(" {} of {} lanes.", lanes.len(), trace.lanes.len())
-    } else {
-        String::new()
-    };
+    let some = some_of(lanes.len(), trace.lanes.len(), "lanes are drawn");
     let chart = Chart::new(
         id,
         "Who was at work when",
@@ -103,11 +99,10 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
         Axis::names("", names.collect()),
         series,
     )?;
-    Some(Chart { aspect: (0.07 * lanes.len() as f64).min(0.5), ..chart }.captioned(format!(
-        "{}{some} {}",
-        place(trace, tasks),
-        meanings(lanes.into_iter())
-    )))
+    let chart = Chart { aspect: (0.07 * lanes.len() as f64).min(0.5), ..chart };
+    Some(
+        chart.captioned(place(trace, tasks)).captioned(some).captioned(meanings(lanes.into_iter())),
+    )
 }
 
 /// Where two or more of `stretches` are on one SM, for longer than rounding explains.
@@ -179,12 +174,9 @@ pub(crate) fn copy_progress(
     trace: &Trace,
     tasks: &[TaskRecords],
 ) -> Result<Option<Chart>> {
-    let watched = trace
-        .lanes
-        .iter()
-        .filter(|lane| lane.evidence == Evidence::Copying)
-        .take(COLOURS.len())
-        .collect_vec();
+    let copies = trace.lanes.iter().filter(|lane| lane.evidence == Evidence::Copying);
+    let watched = copies.clone().take(COLOURS.len()).collect_vec();
+    let some = some_of(watched.len(), copies.count(), "watched copies are drawn");
     let mut slowest: Option<Span> = None;
     for records in watched.iter().map(|lane| &tasks[lane.task]) {
         records.read(|job: JobRow| {
@@ -208,5 +200,9 @@ pub(crate) fn copy_progress(
         Axis::linear("arrived", Quantity::Bytes),
         series.try_collect()?,
     );
-    Ok(chart.map(|chart| chart.captioned(format!("During the slowest watched copy, from {:#} into the trial. A level stretch is a pause.", window.0))))
+    let caption = format!(
+        "During the slowest copy drawn, from {:#} into the trial. A level stretch is a pause.",
+        window.0
+    );
+    Ok(chart.map(|chart| chart.captioned(caption).captioned(some)))
 }
