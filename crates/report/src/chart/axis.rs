@@ -4,6 +4,8 @@ use itertools::Itertools;
 use kuva::render::render_utils::compute_tick_step;
 use serde_json::{Value, json};
 
+use super::legend::{fitted, width_of};
+
 /// What values are of. They are given in the first of its units.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Quantity {
@@ -34,7 +36,8 @@ pub struct Axis {
 #[derive(Clone)]
 pub(super) struct Fitted {
     pub(super) range: (f64, f64),
-    pub(super) label: String,
+    label: String,
+    unit: &'static str,
     pub(super) is_log: bool,
     pub(super) names: Option<Vec<String>>,
     per_unit: f64,
@@ -123,11 +126,16 @@ impl Axis {
         let &(per_unit, unit) =
             units.iter().rfind(|&&(size, _)| typical >= 2.0 * size).unwrap_or(&units[0]);
         let names = if let Scale::Names(names) = &self.scale { Some(names.clone()) } else { None };
-        Fitted { range, label: with_unit(&self.label, unit), is_log, names, per_unit }
+        Fitted { range, label: self.label.clone(), unit, is_log, names, per_unit }
     }
 }
 
 impl Fitted {
+    /// Cut to fit `width`, but never in its unit.
+    pub(super) fn label(&self, width: f64) -> String {
+        with_unit(&fitted(&self.label, width - width_of(&with_unit("", self.unit))), self.unit)
+    }
+
     pub(super) fn in_units(&self, value: f64) -> f64 {
         value / self.per_unit
     }

@@ -180,18 +180,14 @@ pub(super) fn scene(chart: &Chart) -> Scene {
         frame.margin_left + frame.plot_width() / 2.0,
         frame.margin_top + frame.plot_height() / 2.0,
     );
-    let room = |middle: f64, whole: f64| 2.0 * middle.min(whole - middle) - 4.0;
-    text(
-        &mut scene,
-        (middle.0, frame.height - 7.0),
-        TextAnchor::Middle,
-        fitted(&x.label, room(middle.0, WIDTH)),
-        "black",
-    );
-    let (content, anchor) = (fitted(&y.label, room(middle.1, frame.height)), TextAnchor::Middle);
+    let room = 2.0 * middle.0.min(WIDTH - middle.0) - 4.0;
+    text(&mut scene, (middle.0, frame.height - 7.0), TextAnchor::Middle, x.label(room), "black");
+    // It may reach past the frame, but not as far as the legend.
+    let (head, foot) = (frame.margin_top - 8.0, frame.margin_top + frame.plot_height() + 24.0);
+    let (content, anchor) = (y.label(foot - head), TextAnchor::Middle);
     scene.add(Primitive::Text {
         x: 14.0,
-        y: middle.1,
+        y: middle.1.max(head + width_of(&content) / 2.0),
         content,
         size: FONT,
         anchor,
@@ -270,8 +266,9 @@ fn draw_cells(
             1.0,
         );
     }
-    let label = format!("{}{}", scale.label, if scale.is_log { ", log scale" } else { "" });
-    text(scene, (WIDTH / 2.0, 18.0), TextAnchor::Middle, fitted(&label, WIDTH - 8.0), "black");
+    let log = if scale.is_log { ", log scale" } else { "" };
+    let label = scale.label(WIDTH - 8.0 - width_of(log)) + log;
+    text(scene, (WIDTH / 2.0, 18.0), TextAnchor::Middle, label, "black");
     text(scene, (from - 5.0, 37.0), TextAnchor::End, number(scale.in_units(least)), "black");
     text(
         scene,
@@ -284,6 +281,24 @@ fn draw_cells(
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::chart::Quantity;
+
+    #[test]
+    fn a_long_y_label_keeps_its_unit_and_stays_below_the_legend() {
+        let name = "perception_pipeline_front".repeat(2);
+        let series = (0..4).map(|style| Series::new(&name, style, Marks::Dots(vec![(1.0, 5e6)])));
+        let [x, y] = ["x", &name].map(|label| Axis::linear(label, Quantity::Time));
+        let chart = Chart::new(String::new(), "", x, y, series.collect()).unwrap();
+        let upright = scene(&chart).elements.into_iter().find_map(|element| match element {
+            Primitive::Text { y, content, rotate: Some(_), .. } => Some((y, content)),
+            _ => None,
+        });
+        let (middle, label) = upright.unwrap();
+        assert!(label.ends_with("front (ms)"), "{label}");
+        assert!(middle - width_of(&label) / 2.0 > Legend::new(&chart.series).height());
+    }
+
     #[test]
     fn the_first_four_colours_part_in_grey() {
         let lightness = |colour: &str| {
@@ -292,7 +307,7 @@ mod tests {
             };
             116.0 * (0.2126 * channel(1) + 0.7152 * channel(3) + 0.0722 * channel(5)).cbrt() - 16.0
         };
-        let mut greys: Vec<_> = super::COLOURS[..4].iter().copied().map(lightness).collect();
+        let mut greys: Vec<_> = COLOURS[..4].iter().copied().map(lightness).collect();
         greys.sort_by(f64::total_cmp);
         assert!(greys.windows(2).all(|pair| pair[1] - pair[0] > 15.0), "{greys:?}");
     }
