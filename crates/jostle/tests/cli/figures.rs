@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::made::{Made, periodic, record_sweep};
 use crate::no_gpu;
+use crate::reports::files;
 use crate::support::Lab;
 
 /// Draws a sweep of `seed` over `points` into `paper`.
@@ -80,4 +81,27 @@ fn tasks_that_get_no_plot_are_named() {
             caption(&lab, id).ends_with("4 of 6 tasks have such a plot, which leaves out t2, t1.")
         );
     }
+}
+
+#[test]
+fn drawing_into_a_used_folder_removes_the_old_figures_and_nothing_else() {
+    let lab = no_gpu();
+    draw(&lab, "sweep", [100, 200].map(|took| vec![periodic("w", 5, |_| took)]));
+    let own = [
+        "clock.pdf",
+        "paper/results.pdf",
+        "paper/sweep-mine.svg",
+        "paper/sweep-lines-0.png",
+        "paper/power.csv",
+    ];
+    own.iter().for_each(|file| lab.write(file, ""));
+    let more = "../clock: Outside.\nresults: Mine.\nsweep-mine: Mine.\nclaim-7: Gone.\n";
+    lab.write("paper/captions.txt", &(read(&lab, "captions.txt") + more));
+    draw(&lab, "single", [vec![periodic("w", 1, |_| 100)]]);
+    lab.call("jostle report single --figures paper").expect(0);
+    assert!(own.iter().all(|file| lab.path(file).exists()));
+    assert_eq!(
+        files(&lab, "paper").join(" "),
+        "captions.txt point-0-timeline.csv point-0-timeline.pdf point-0-timeline.svg power.csv results.pdf sweep-lines-0.png sweep-mine.svg"
+    );
 }

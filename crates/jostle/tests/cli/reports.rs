@@ -21,7 +21,7 @@ pub(crate) fn finding(page: &str) -> &str {
     page.split("<h1>").nth(1).unwrap().split("</h1>").next().unwrap()
 }
 
-fn files(lab: &Lab, folder: &str) -> Vec<String> {
+pub(crate) fn files(lab: &Lab, folder: &str) -> Vec<String> {
     let mut names: Vec<_> = fs::read_dir(lab.path(folder))
         .unwrap()
         .map(|file| file.unwrap().file_name().into_string().unwrap())

@@ -3,12 +3,10 @@
 mod axis;
 mod doubt;
 mod draw;
+mod figures;
 mod legend;
 
-use std::fs;
-use std::path::Path;
-
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use itertools::Itertools;
 use kuva::backend::svg::SvgBackend;
 use kuva::{PageSize, PdfBackend};
@@ -17,6 +15,7 @@ use serde_json::{Value, json};
 pub use axis::{Axis, Quantity};
 pub use doubt::Doubt;
 pub(crate) use draw::COLOURS;
+pub use figures::write_figures;
 
 /// One column of a two-column paper, in points.
 const COLUMN_WIDTH: f64 = 240.0;
@@ -25,7 +24,7 @@ pub type Point = (f64, f64);
 
 #[derive(Clone, Debug)]
 pub struct Chart {
-    /// Names its files, so none of it is the user's text.
+    /// Names its files, so none of it is the user's text. `figures.rs` lists the forms that it takes.
     pub id: String,
     pub title: String,
     pub caption: String,
@@ -202,25 +201,4 @@ impl Chart {
         };
         self.series.iter().flat_map(of_series).collect()
     }
-}
-
-/// Writes each chart as SVG, PDF and CSV, and their captions.
-pub fn write_figures(charts: &[Chart], folder: &Path) -> Result<()> {
-    let write = |name: String, contents: &[u8]| {
-        let path = folder.join(name);
-        fs::create_dir_all(folder)
-            .and_then(|()| fs::write(&path, contents))
-            .with_context(|| format!("cannot write {}", path.display()))
-    };
-    for chart in charts {
-        let mut table = Vec::new();
-        crate::csv::write(&chart.rows(), &mut table)?;
-        write(format!("{}.csv", chart.id), &table)?;
-        write(format!("{}.svg", chart.id), chart.svg().as_bytes())?;
-        write(format!("{}.pdf", chart.id), &chart.pdf()?)?;
-    }
-    let captions = charts.iter().map(|chart| {
-        crate::printable(&format!("{}: {}. {}", chart.id, chart.title, chart.caption)) + "\n"
-    });
-    write("captions.txt".into(), captions.collect::<String>().as_bytes())
 }
