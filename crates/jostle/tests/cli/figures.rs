@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::made::{Made, periodic, record_sweep};
+use crate::made::{Made, back_to_back, periodic, record_sweep};
 use crate::no_gpu;
 use crate::reports::files;
 use crate::support::Lab;
@@ -104,4 +104,37 @@ fn drawing_into_a_used_folder_removes_the_old_figures_and_nothing_else() {
         files(&lab, "paper").join(" "),
         "captions.txt point-0-timeline.csv point-0-timeline.pdf point-0-timeline.svg power.csv results.pdf sweep-lines-0.png sweep-mine.svg"
     );
+}
+
+/// A task with one block, on the SM of its number.
+fn stream(number: u32, device: u16, took: i64) -> Made {
+    back_to_back(&format!("s{number}"), 500_000).with_block(device, number, took)
+}
+
+#[test]
+fn the_blocks_plot_draws_the_lead_first_and_takes_the_longest_block_of_every_task() {
+    let lab = no_gpu();
+    let streams = (0..6).map(|number| stream(number, 0, 10_000 * i64::from(number + 1)));
+    draw(
+        &lab,
+        "run",
+        [streams.chain([periodic("lead", 1, |_| 900).with_block(0, 9, 900)]).collect()],
+    );
+    assert_eq!(column(&lab, "point-0-blocks", "series"), ["lead", "s0", "s1", "s2", "s3"]);
+    let caption = caption(&lab, "point-0-blocks");
+    assert!(
+        caption.contains("took 60.0 ms: one of s5, on SM 5") && caption.contains("5 of 7 tasks"),
+        "{caption}"
+    );
+}
+
+#[test]
+fn copies_of_a_task_share_a_series_of_blocks_and_gpus_share_no_plot() {
+    let lab = no_gpu();
+    let mut tasks: Vec<_> = (0..10).map(|number| stream(number, 0, 50_000)).collect();
+    tasks.iter_mut().for_each(|made| made.task.group = "s".into());
+    tasks.push(back_to_back("far", 400_000).with_block(1, 0, 50_000));
+    draw(&lab, "run", [tasks]);
+    assert_eq!(column(&lab, "point-0-blocks-0", "series"), ["s (10 copies)"; 10]);
+    assert_eq!(column(&lab, "point-0-blocks-1", "series"), ["far"]);
 }

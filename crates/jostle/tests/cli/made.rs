@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use model::rows::{IntervalRow, JobRow, Rows};
+use model::facts::DeviceId;
+use model::rows::{BlockRow, IntervalRow, JobRow, Rows};
 use model::run::{Outcome, Params, Point, TaskRun, Trial};
 use model::{GpuTime, HostTime, Nanos};
 use records::{RunFolder, TaskWriter};
@@ -17,10 +18,18 @@ pub(crate) struct Made {
     pub(crate) task: TaskRun,
     jobs: Vec<JobRow>,
     intervals: Vec<IntervalRow>,
+    blocks: Vec<BlockRow>,
     alone: Option<Box<Made>>,
 }
 
 impl Made {
+    /// Gives it one block, from the trial's start.
+    pub(crate) fn with_block(mut self, device: u16, sm: u32, took: i64) -> Self {
+        self.task.facts.gpu = Some(DeviceId::Ordinal(device));
+        self.blocks.push(BlockRow { job: 0, step: 0, block: 0, sm, start: gpu(0), end: gpu(took) });
+        self
+    }
+
     pub(crate) fn victim(mut self, mut alone: Self) -> Self {
         (self.task.victim, alone.task.victim) = (true, true);
         Self { alone: Some(alone.into()), ..self }
@@ -95,8 +104,8 @@ pub(crate) fn record_sweep(
             for (solo, tasks) in [(false, tasks.clone())].into_iter().chain(solos) {
                 let write = |(index, made): (usize, Made)| {
                     let mut writer = TaskWriter::new(&folder, run.trials.len(), index).unwrap();
-                    let Made { task, jobs, intervals, .. } = made;
-                    writer.pending = Rows { jobs, intervals, ..Rows::default() };
+                    let Made { task, jobs, intervals, blocks, .. } = made;
+                    writer.pending = Rows { jobs, intervals, blocks, ..Rows::default() };
                     let [job_rows, interval_rows, page_rows] = writer.finish().unwrap();
                     let outcome = Outcome {
                         ended: host(LENGTH),

@@ -1,6 +1,7 @@
 //! Choosing the plots that a result's records allow.
 
 pub(crate) mod bench;
+pub(crate) mod blocks;
 mod sweep;
 pub(crate) mod telemetry;
 pub(crate) mod trial;

@@ -1,8 +1,6 @@
 //! Plots of one trial over time.
 
-use analysis::trace::{
-    Evidence, Group, Lane, Occupancy, Span, TaskRecords, Trace, length, pages_arrived,
-};
+use analysis::trace::{Evidence, Group, Lane, Span, TaskRecords, Trace, length, pages_arrived};
 use anyhow::Result;
 use itertools::Itertools;
 use model::Nanos;
@@ -12,7 +10,6 @@ use super::{ns, some_of};
 use crate::chart::{Axis, COLOURS, Chart, Marks, Point, Quantity, Series};
 
 const MOST_LANES: usize = 16;
-const BLACK: usize = 3;
 const PAGE: f64 = 4096.0;
 
 /// What a lane's bars stand for: in a word or two, and in full.
@@ -39,11 +36,11 @@ pub(crate) fn meanings<'a>(lanes: impl Iterator<Item = &'a Lane>) -> String {
         + "."
 }
 
-fn time_axis(window: Span) -> Axis {
+pub(super) fn time_axis(window: Span) -> Axis {
     Axis::between("time", Quantity::Time, 0.0, ns(length(window)))
 }
 
-fn bar((from, to): Span, window: Span, row: f64, height: f64) -> [Point; 2] {
+pub(super) fn bar((from, to): Span, window: Span, row: f64, height: f64) -> [Point; 2] {
     let across = |time| ns(Nanos::clamp(time, window.0, window.1) - window.0);
     [(across(from), row + height / 2.0), (across(to), row - height / 2.0)]
 }
@@ -55,7 +52,7 @@ pub(crate) fn focus(trace: &Trace, tasks: &[TaskRecords]) -> Option<String> {
     Some(format!("the {what} of {}", tasks[focus.task].task.name))
 }
 
-fn place(trace: &Trace, tasks: &[TaskRecords]) -> String {
+pub(super) fn place(trace: &Trace, tasks: &[TaskRecords]) -> String {
     focus(trace, tasks).map_or("The whole trial.".into(), |focus| {
         format!("Around {focus}, from {:#} into the trial.", trace.close_up.0)
     })
@@ -103,70 +100,6 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
     Some(
         chart.captioned(place(trace, tasks)).captioned(some).captioned(meanings(lanes.into_iter())),
     )
-}
-
-/// Where two or more of `stretches` are on one SM, for longer than rounding explains.
-fn shared<'a>(
-    stretches: impl Iterator<Item = &'a (u32, Span)>,
-    rounding: Nanos,
-) -> Vec<(u32, Span)> {
-    let edges = stretches.flat_map(|&(sm, (from, to))| [(sm, from, 1), (sm, to, -1)]).sorted();
-    let (mut shared, mut depth, mut since) = (Vec::new(), 0, Nanos::ZERO);
-    for (sm, time, step) in edges {
-        match (depth, step) {
-            (1, 1) => since = time,
-            (2, -1) if time - since > rounding => shared.push((sm, (since, time))),
-            _ => {}
-        }
-        depth += step;
-    }
-    shared
-}
-
-pub(crate) fn blocks(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Result<Option<Chart>> {
-    let mut held = Vec::new();
-    for (task, records) in tasks.iter().enumerate() {
-        if held.len() < COLOURS.len() - 1 {
-            held.extend(
-                Occupancy::read(records, trace.close_up, 1500)?.map(|occupancy| (task, occupancy)),
-            );
-        }
-    }
-    let Some((of, (sm, longest))) = held
-        .iter()
-        .map(|(task, own)| (*task, own.longest))
-        .max_by_key(|&(_, (_, span))| length(span))
-    else {
-        return Ok(None);
-    };
-    let bars = |stretches: &[(u32, Span)]| {
-        let corners = stretches.iter().map(|&(sm, span)| bar(span, trace.close_up, sm.into(), 1.0));
-        Marks::Bars { corners: corners.collect(), faint: false }
-    };
-    let styles = (0..COLOURS.len()).filter(|&style| style != BLACK);
-    let own = held.iter().zip(styles).map(|((task, own), style)| {
-        Series::new(&tasks[*task].task.name, style, bars(&own.stretches))
-    });
-    let shared =
-        shared(held.iter().flat_map(|(_, own)| &own.stretches), length(trace.close_up) / 200);
-    let series = own.chain([Series::new("several at once", BLACK, bars(&shared))]);
-    let last_sm = held
-        .iter()
-        .flat_map(|(_, own)| &own.stretches)
-        .map(|&(sm, _)| sm)
-        .max()
-        .unwrap_or(0)
-        .max(4);
-    let y = Axis::between("SM", Quantity::Plain(""), -0.5, f64::from(last_sm) + 0.5);
-    let caption = format!(
-        "{} Stamps run on through preemption. The longest block of the trial took {}: one of {}, on SM {sm}, at {:#}.",
-        place(trace, tasks),
-        length(longest),
-        tasks[of].task.name,
-        longest.0
-    );
-    Ok(Chart::new(id, "Blocks on each SM", time_axis(trace.close_up), y, series.collect())
-        .map(|chart| Chart { aspect: 0.65, ..chart }.captioned(caption)))
 }
 
 pub(crate) fn copy_progress(

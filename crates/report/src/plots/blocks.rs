@@ -1,0 +1,112 @@
+//! The plot of which task's blocks were on each SM.
+
+use analysis::trace::{Occupancy, Span, TaskRecords, Trace, length};
+use anyhow::Result;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use model::Nanos;
+use model::facts::DeviceId;
+
+use super::some_of;
+use super::trial::{bar, place, time_axis};
+use crate::chart::{Axis, COLOURS, Chart, Marks, Quantity, Series};
+
+const BLACK: usize = 3;
+/// For one task.
+const MOST_STRETCHES: usize = 1500;
+
+/// A task's place in the trial, and its blocks.
+type Held = (usize, Occupancy);
+
+/// Where at least `count` of the tasks are on one SM, for longer than `rounding`.
+fn held_by<'a>(
+    count: i32,
+    tasks: impl IntoIterator<Item = &'a Held>,
+    rounding: Nanos,
+) -> Vec<(u32, Span)> {
+    let stretches = tasks.into_iter().flat_map(|(_, own)| &own.stretches);
+    let edges = stretches.flat_map(|&(sm, (from, to))| [(sm, from, 1), (sm, to, -1)]).sorted();
+    let (mut held, mut depth, mut since) = (Vec::new(), 0, Nanos::ZERO);
+    for (sm, time, step) in edges {
+        match (depth - count, step) {
+            (-1, 1) => since = time,
+            (0, -1) if time - since > rounding => held.push((sm, (since, time))),
+            _ => {}
+        }
+        depth += step;
+    }
+    held
+}
+
+/// `on` names the GPU, if there are several.
+fn chart(
+    id: String,
+    on: &str,
+    held: &[Held],
+    trace: &Trace,
+    tasks: &[TaskRecords],
+) -> Option<Chart> {
+    let bars = |stretches: Vec<(u32, Span)>| {
+        let corners = stretches.iter().map(|&(sm, span)| bar(span, trace.close_up, sm.into(), 1.0));
+        Marks::Bars { corners: corners.collect(), faint: false }
+    };
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for own in held.iter().filter(|(_, own)| !own.stretches.is_empty()) {
+        groups.entry(&tasks[own.0].task.group).or_default().push(own);
+    }
+    let styles = (0..COLOURS.len()).filter(|&style| style != BLACK);
+    let own = groups.iter().zip(styles).map(|((group, copies), style)| {
+        let name = match copies[..] {
+            [(only, _)] => tasks[*only].task.name.clone(),
+            _ => format!("{group} ({} copies)", copies.len()),
+        };
+        Series::new(name, style, bars(held_by(1, copies.iter().copied(), Nanos(-1))))
+    });
+    let shared = held_by(2, held, length(trace.close_up) / 200);
+    let series = own.chain([Series::new("several at once", BLACK, bars(shared))]).collect_vec();
+    let some =
+        some_of(series.len() - 1, groups.len(), "tasks with blocks in this stretch are drawn");
+
+    let last_sm =
+        held.iter().flat_map(|(_, own)| &own.stretches).map(|&(sm, _)| sm).fold(4, u32::max);
+    let y = Axis::between("SM", Quantity::Plain(""), -0.5, f64::from(last_sm) + 0.5);
+    let (of, (sm, longest)) = held
+        .iter()
+        .map(|(task, own)| (*task, own.longest))
+        .max_by_key(|&(_, (_, span))| length(span))?;
+    let caption = format!(
+        "{} Stamps run on through preemption. The longest block of the trial{on} took {}: one of {}, on SM {sm}, at {:#}.",
+        place(trace, tasks),
+        length(longest),
+        tasks[of].task.name,
+        longest.0
+    );
+    let chart =
+        Chart::new(id, format!("Blocks on each SM{on}"), time_axis(trace.close_up), y, series)?;
+    Some(Chart { aspect: 0.65, ..chart }.captioned(caption).captioned(some))
+}
+
+/// The task in focus comes first, and then the victims.
+pub(crate) fn on_each_gpu(id: &str, trace: &Trace, tasks: &[TaskRecords]) -> Result<Vec<Chart>> {
+    let (lead, mut gpus) = (trace.focus.map(|focus| focus.task), IndexMap::<_, Vec<_>>::new());
+    for (task, records) in tasks
+        .iter()
+        .enumerate()
+        .sorted_by_key(|&(task, records)| (Some(task) != lead, !records.task.victim))
+    {
+        if let Some(occupancy) = Occupancy::read(records, trace.close_up, MOST_STRETCHES)? {
+            gpus.entry(records.task.facts.gpu).or_default().push((task, occupancy));
+        }
+    }
+    let charts = gpus.iter().enumerate().filter_map(|(place, (gpu, held))| match gpus.len() {
+        1 => chart(id.into(), "", held, trace, tasks),
+        _ => chart(
+            format!("{id}-{place}"),
+            &format!(" on {}", gpu.unwrap_or(DeviceId::Cpu)),
+            held,
+            trace,
+            tasks,
+        ),
+    });
+    Ok(charts.collect())
+}
