@@ -2,6 +2,7 @@
 
 mod benches;
 mod differences;
+mod metrics;
 mod runs;
 
 use serde::Serialize;
