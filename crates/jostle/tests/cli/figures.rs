@@ -68,6 +68,7 @@ fn a_large_sweep_keeps_its_worst_figure_in_both_plots_and_says_what_is_left_out(
     assert!(caption(&lab, "sweep-heat-0").contains("the worst over up to 2 values of long."));
     assert!(read(&lab, "sweep-lines-0.csv").contains("short = 6,11,3000000.0"));
     assert!(caption(&lab, "sweep-lines-0").contains("6 of 7 lines"));
+    assert!(caption(&lab, "sweep-lines-0").contains("246 figures are in doubt"));
 }
 
 #[test]

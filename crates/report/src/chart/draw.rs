@@ -83,9 +83,7 @@ fn layout(chart: &Chart, x: &Fitted, y: &Fitted, top: f64) -> Layout {
         } else {
             AxisLabelOverlap::Thin
         })
-        .with_show_grid(
-            !chart.series.iter().any(|series| matches!(series.marks, Marks::Cells(..))),
-        );
+        .with_show_grid(!chart.has_cells());
     (layout.log_x, layout.log_y) = (x.is_log, y.is_log);
     // Slanted names need 17 apart, so only some of very many are shown.
     layout.x_tick_step = x.names.as_ref().map(|names| {
@@ -105,11 +103,10 @@ pub(super) fn scene(chart: &Chart) -> Scene {
         .fit(points.iter().map(|point| point.0).chain(chart.rules.iter().map(|rule| rule.0)));
     let y = chart.y.fit(points.iter().map(|point| point.1));
     let legend = Legend::new(&chart.series);
-    let has_cells = chart.series.iter().any(|series| matches!(series.marks, Marks::Cells(..)));
     let top = legend.height()
         + 12.0
-        + if has_cells { COLOUR_BAR } else { 0.0 }
-        + if chart.rules.is_empty() { 0.0 } else { 12.0 };
+        + if chart.has_cells() { COLOUR_BAR } else { 0.0 }
+        + if chart.rules.is_empty() && chart.marked().is_empty() { 0.0 } else { 12.0 };
     let layout = layout(chart, &x, &y, top);
 
     let clamp =
@@ -159,7 +156,7 @@ pub(super) fn scene(chart: &Chart) -> Scene {
             Marks::Cells(scale, cells) => draw_cells(&mut scene, chart, scale, cells, &place),
         }
     }
-    for &(point, doubt) in chart.doubts.iter().filter(|_| !has_cells) {
+    for &(point, doubt) in chart.marked() {
         let (across, down) = place(point);
         text(&mut scene, (across, down - 5.0), TextAnchor::Middle, doubt.marks(), "black");
     }

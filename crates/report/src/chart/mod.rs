@@ -20,6 +20,9 @@ pub use figures::write_figures;
 /// One column of a two-column paper, in points.
 const COLUMN_WIDTH: f64 = 240.0;
 
+/// More marks of doubt than this would hide a plot's lines.
+const MOST_MARKS: usize = 60;
+
 pub type Point = (f64, f64);
 
 #[derive(Clone, Debug)]
@@ -119,7 +122,24 @@ impl Chart {
         let doubts =
             doubts.into_iter().filter(|&(_, doubt)| doubt != Doubt::default()).collect_vec();
         let all = doubts.iter().fold(Doubt::default(), |all, &(_, doubt)| all.or(doubt));
-        Self { doubts, ..self }.captioned(all.meaning())
+        let chart = Self { doubts, ..self };
+        let unmarked =
+            (!chart.has_cells() && chart.marked().len() < chart.doubts.len()).then(|| {
+                format!(
+                    "{} figures are in doubt, too many to mark here. In its CSV,",
+                    chart.doubts.len()
+                )
+            });
+        chart.captioned(unmarked.unwrap_or_default()).captioned(all.meaning())
+    }
+
+    fn has_cells(&self) -> bool {
+        self.series.iter().any(|series| matches!(series.marks, Marks::Cells(..)))
+    }
+
+    /// The doubts that are drawn above their points. A cell holds its own.
+    fn marked(&self) -> &[(Point, Doubt)] {
+        if self.has_cells() || self.doubts.len() > MOST_MARKS { &[] } else { &self.doubts }
     }
 
     fn doubt_at(&self, place: Point) -> Doubt {
