@@ -183,7 +183,7 @@ impl Export {
 pub(super) struct Compare {
     a: PathBuf,
     b: PathBuf,
-    /// Exit with 3 if a figure is worse by more than this, or is missing from B; or if a fingerprint's verdict changed
+    /// Exit with 3 if a figure is worse by more than this, if B is incomplete, or if a fingerprint's verdict changed
     #[arg(long, value_name = "PERCENT", value_parser = settings::units::percent)]
     threshold: Option<f64>,
     #[arg(long)]

@@ -1,83 +1,141 @@
-//! The figure scripts, and `jostle plot`.
+//! What the figures show, of runs whose true figures are known.
 
 use std::fs;
-use std::path::Path;
-use std::process::{Command, Stdio};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use serde_json::json;
 
-use crate::standin;
-use crate::support::{Lab, wait_for};
+use crate::made::{Made, back_to_back, periodic, record_sweep};
+use crate::no_gpu;
+use crate::reports::files;
+use crate::support::Lab;
 
-fn script(lab: &Lab, name: &str) -> Command {
-    let jostle = lab.command("jostle");
-    let mut command =
-        Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts").join(name));
-    command
-        .arg(lab.path("out"))
-        .envs(jostle.get_envs().map(|(name, value)| (name, value.unwrap())));
-    command.env("JOSTLE_BIN", Path::new(jostle.get_program()).parent().unwrap());
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    command
+/// Draws a sweep of `seed` over `points` into `paper`.
+fn draw(lab: &Lab, name: &str, points: impl IntoIterator<Item = Vec<Made>>) {
+    let points =
+        points.into_iter().zip(0..).map(|(tasks, seed)| (json!({ "seed": seed }), vec![tasks]));
+    record_sweep(lab, name, points.collect());
+    lab.call(&format!("jostle report {name} --figures paper")).expect(0);
 }
 
-fn names(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten();
-    let mut names: Vec<_> =
-        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
-    names.sort();
-    names
+fn read(lab: &Lab, file: &str) -> String {
+    fs::read_to_string(lab.path("paper").join(file)).unwrap()
+}
+
+fn caption(lab: &Lab, id: &str) -> String {
+    read(lab, "captions.txt")
+        .lines()
+        .find(|line| line.starts_with(&format!("{id}:")))
+        .unwrap()
+        .into()
+}
+
+/// A column of a figure's data, by the start of its name.
+fn column(lab: &Lab, id: &str, name: &str) -> Vec<String> {
+    let table = read(lab, &format!("{id}.csv"));
+    let mut rows = table.lines().map(|line| line.split(',').collect::<Vec<_>>());
+    let place = rows.next().unwrap().iter().position(|own| own.starts_with(name)).unwrap();
+    rows.map(|row| row[place].into()).collect()
 }
 
 #[test]
-fn a_script_measures_once_and_then_redraws_with_no_gpu() {
-    let lab = standin("");
-    let draw = |visible| {
-        script(&lab, "rtss17-fifo.sh").env("CUDA_VISIBLE_DEVICES", visible).output().unwrap()
+fn a_box_starts_at_a_job_that_finished_and_sweeps_mark_lower_bounds_and_too_few_samples() {
+    let lab = no_gpu();
+    let tasks = [
+        periodic("w", 400, |_| 3_000),
+        periodic("w", 20, |_| 1_000),
+        periodic("w", 400, |job| 9_000 + job * 5_000),
+    ];
+    draw(&lab, "run", tasks.map(|task| vec![task]));
+    assert_eq!(column(&lab, "sweep-boxes-0", "min"), ["3000000.0", "1000000.0", "9000000.0"]);
+    for id in ["sweep-boxes-0", "sweep-lines-0"] {
+        assert_eq!(column(&lab, id, "doubt"), ["", "*", "≥"]);
+        let (caption, svg) = (caption(&lab, id), read(&lab, &format!("{id}.svg")));
+        assert!(caption.contains("≥ marks a lower bound") && caption.contains("too few samples"));
+        assert!(svg.contains(">≥</text>") && svg.contains(">*</text>"));
+    }
+}
+
+#[test]
+fn a_large_sweep_keeps_its_worst_figure_in_both_plots_and_says_what_is_left_out() {
+    let lab = no_gpu();
+    let point = |place: i64| {
+        let took = if place == 7 * 11 + 6 { 3_000 } else { 100 };
+        (json!({ "long": place / 7, "short": place % 7 }), vec![vec![periodic("w", 1, |_| took)]])
     };
-    assert!(!draw("").status.success() && names(&lab.path("out/runs")).is_empty());
-    let data = ["0", ""].map(|visible| {
-        let _ = fs::remove_file(lab.path("out/rtss17-fifo.csv"));
-        let ended = draw(visible);
-        assert!(ended.status.success(), "{ended:?}");
-        fs::read_to_string(lab.path("out/rtss17-fifo.csv")).unwrap()
-    });
-    assert!(data[0] == data[1] && data[0].contains("second"), "{data:?}");
-    assert_eq!(
-        names(&lab.path("out")),
-        ["rtss17-fifo.csv", "rtss17-fifo.pdf", "rtss17-fifo.svg", "rtss17-fifo.txt", "runs"]
-    );
+    record_sweep(&lab, "run", (0..41 * 7).map(point).collect());
+    lab.call("jostle report run --figures paper").expect(0);
+    assert!(read(&lab, "sweep-heat-0.csv").contains(",6,10 to 11,3000000.0"));
+    assert!(caption(&lab, "sweep-heat-0").contains("the worst over up to 2 values of long."));
+    assert!(read(&lab, "sweep-lines-0.csv").contains("short = 6,11,3000000.0"));
+    assert!(caption(&lab, "sweep-lines-0").contains("6 of 7 lines"));
+    assert!(caption(&lab, "sweep-lines-0").contains("246 figures are in doubt"));
 }
 
 #[test]
-fn an_interrupted_script_leaves_no_process_and_no_part_of_a_run() {
-    let lab = standin("");
-    for name in ["elvinger25-utilization.sh", "rtas24-fig6-compute-turns.sh"] {
-        let running = script(&lab, name).spawn().unwrap();
-        let has_begun = |name: &String| names(&lab.path("out").join(name).join("run")).len() > 2;
-        wait_for("the run", || names(&lab.path("out")).iter().any(has_begun));
-        kill(Pid::from_raw(running.id() as i32), Signal::SIGTERM).unwrap();
-        // Its output ends only once all that it started have.
-        assert_eq!(running.wait_with_output().unwrap().status.code(), Some(143));
-        assert_eq!(
-            (names(&lab.path("out")), names(&lab.path("out/runs"))),
-            (vec!["runs".into()], vec![])
+fn tasks_that_get_no_plot_are_named() {
+    let lab = no_gpu();
+    let tasks: Vec<_> =
+        (1..=6).map(|task| periodic(&format!("t{task}"), 5, |_| task * 100)).collect();
+    draw(&lab, "run", [tasks.clone(), tasks]);
+    for id in ["sweep-lines-0", "sweep-boxes-3", "point-1-tail-0"] {
+        assert!(
+            caption(&lab, id).ends_with("4 of 6 tasks have such a plot, which leaves out t2, t1.")
         );
     }
 }
 
 #[test]
-fn loggers_are_plotted_over_the_time_that_they_share() {
-    let lab = Lab::new();
-    lab.write("a.log", "0, 1400\n1600, 2000\n");
-    lab.write("b.log", "1000, 1001\n1450, 1550\n2500, 9000\n");
-    lab.call("jostle plot a.log b.log --window 400ns --figures out").expect(0);
-    let data = fs::read_to_string(lab.path("out/intervals.csv")).unwrap();
-    let rows: Vec<_> = data.lines().skip(1).collect();
-    assert_eq!(rows, [",a,0.0,100.0", ",a,300.0,400.0", ",b,150.0,250.0"]);
-    lab.write("c.log", "3000, 4000\n");
-    lab.call("jostle plot a.log c.log --figures out").expect_error(2, &["share no time"]);
-    lab.write("c.log", "3000, 4000\nto/1: 5ms\n");
-    lab.call("jostle plot c.log --figures out").expect_error(2, &["c.log", "line 2"]);
+fn drawing_into_a_used_folder_removes_the_old_figures_and_nothing_else() {
+    let lab = no_gpu();
+    draw(&lab, "sweep", [100, 200].map(|took| vec![periodic("w", 5, |_| took)]));
+    let own = [
+        "clock.pdf",
+        "paper/results.pdf",
+        "paper/sweep-mine.svg",
+        "paper/sweep-lines-0.png",
+        "paper/power.csv",
+    ];
+    own.iter().for_each(|file| lab.write(file, ""));
+    let more = "../clock: Outside.\nresults: Mine.\nsweep-mine: Mine.\nclaim-7: Gone.\n";
+    lab.write("paper/captions.txt", &(read(&lab, "captions.txt") + more));
+    draw(&lab, "single", [vec![periodic("w", 1, |_| 100)]]);
+    lab.call("jostle report single --figures paper").expect(0);
+    assert!(own.iter().all(|file| lab.path(file).exists()));
+    assert_eq!(
+        files(&lab, "paper").join(" "),
+        "captions.txt point-0-timeline.csv point-0-timeline.pdf point-0-timeline.svg power.csv results.pdf sweep-lines-0.png sweep-mine.svg"
+    );
+}
+
+/// A task with one block, on the SM of its number.
+fn stream(number: u32, device: u16, took: i64) -> Made {
+    back_to_back(&format!("s{number}"), 500_000).with_block(device, number, took)
+}
+
+#[test]
+fn the_blocks_plot_draws_the_lead_first_and_takes_the_longest_block_of_every_task() {
+    let lab = no_gpu();
+    let streams = (0..6).map(|number| stream(number, 0, 10_000 * i64::from(number + 1)));
+    draw(
+        &lab,
+        "run",
+        [streams.chain([periodic("lead", 1, |_| 900).with_block(0, 9, 900)]).collect()],
+    );
+    assert_eq!(column(&lab, "point-0-blocks", "series"), ["lead", "s0", "s1", "s2", "s3"]);
+    let caption = caption(&lab, "point-0-blocks");
+    assert!(
+        caption.contains("took 60.0 ms: one of s5, on SM 5") && caption.contains("5 of 7 tasks"),
+        "{caption}"
+    );
+}
+
+#[test]
+fn copies_of_a_task_share_a_series_of_blocks_and_gpus_share_no_plot() {
+    let lab = no_gpu();
+    let mut tasks: Vec<_> = (0..10).map(|number| stream(number, 0, 50_000)).collect();
+    tasks.iter_mut().for_each(|made| made.task.group = "s".into());
+    tasks.push(back_to_back("far", 400_000).with_block(1, 0, 50_000));
+    draw(&lab, "run", [tasks]);
+    assert_eq!(column(&lab, "point-0-blocks-0", "series"), ["s (10 copies)"; 10]);
+    assert_eq!(column(&lab, "point-0-blocks-1", "series"), ["far"]);
 }

@@ -17,11 +17,11 @@ fn page(result: &Ended) -> String {
     fs::read_to_string(result.folder.path().join("report.html")).unwrap()
 }
 
-fn finding(page: &str) -> &str {
+pub(crate) fn finding(page: &str) -> &str {
     page.split("<h1>").nth(1).unwrap().split("</h1>").next().unwrap()
 }
 
-fn files(lab: &Lab, folder: &str) -> Vec<String> {
+pub(crate) fn files(lab: &Lab, folder: &str) -> Vec<String> {
     let mut names: Vec<_> = fs::read_dir(lab.path(folder))
         .unwrap()
         .map(|file| file.unwrap().file_name().into_string().unwrap())

@@ -83,9 +83,7 @@ fn layout(chart: &Chart, x: &Fitted, y: &Fitted, top: f64) -> Layout {
         } else {
             AxisLabelOverlap::Thin
         })
-        .with_show_grid(
-            !chart.series.iter().any(|series| matches!(series.marks, Marks::Cells(..))),
-        );
+        .with_show_grid(!chart.has_cells());
     (layout.log_x, layout.log_y) = (x.is_log, y.is_log);
     // Slanted names need 17 apart, so only some of very many are shown.
     layout.x_tick_step = x.names.as_ref().map(|names| {
@@ -105,11 +103,10 @@ pub(super) fn scene(chart: &Chart) -> Scene {
         .fit(points.iter().map(|point| point.0).chain(chart.rules.iter().map(|rule| rule.0)));
     let y = chart.y.fit(points.iter().map(|point| point.1));
     let legend = Legend::new(&chart.series);
-    let has_cells = chart.series.iter().any(|series| matches!(series.marks, Marks::Cells(..)));
     let top = legend.height()
         + 12.0
-        + if has_cells { COLOUR_BAR } else { 0.0 }
-        + if chart.rules.is_empty() { 0.0 } else { 12.0 };
+        + if chart.has_cells() { COLOUR_BAR } else { 0.0 }
+        + if chart.rules.is_empty() && chart.marked().is_empty() { 0.0 } else { 12.0 };
     let layout = layout(chart, &x, &y, top);
 
     let clamp =
@@ -156,8 +153,12 @@ pub(super) fn scene(chart: &Chart) -> Scene {
                     draw_box(&mut scene, values.map(|value| place((at, value))), half, *style)
                 });
             }
-            Marks::Cells(scale, cells) => draw_cells(&mut scene, scale, cells, &place),
+            Marks::Cells(scale, cells) => draw_cells(&mut scene, chart, scale, cells, &place),
         }
+    }
+    for &(point, doubt) in chart.marked() {
+        let (across, down) = place(point);
+        text(&mut scene, (across, down - 5.0), TextAnchor::Middle, doubt.marks(), "black");
     }
     for (at, name) in &chart.rules {
         let (foot, head) = (place((*at, y.range.0)), place((*at, y.range.1)));
@@ -176,18 +177,14 @@ pub(super) fn scene(chart: &Chart) -> Scene {
         frame.margin_left + frame.plot_width() / 2.0,
         frame.margin_top + frame.plot_height() / 2.0,
     );
-    let room = |middle: f64, whole: f64| 2.0 * middle.min(whole - middle) - 4.0;
-    text(
-        &mut scene,
-        (middle.0, frame.height - 7.0),
-        TextAnchor::Middle,
-        fitted(&x.label, room(middle.0, WIDTH)),
-        "black",
-    );
-    let (content, anchor) = (fitted(&y.label, room(middle.1, frame.height)), TextAnchor::Middle);
+    let room = 2.0 * middle.0.min(WIDTH - middle.0) - 4.0;
+    text(&mut scene, (middle.0, frame.height - 7.0), TextAnchor::Middle, x.label(room), "black");
+    // It may reach past the frame, but not as far as the legend.
+    let (head, foot) = (frame.margin_top - 8.0, frame.margin_top + frame.plot_height() + 24.0);
+    let (content, anchor) = (y.label(foot - head), TextAnchor::Middle);
     scene.add(Primitive::Text {
         x: 14.0,
-        y: middle.1,
+        y: middle.1.max(head + width_of(&content) / 2.0),
         content,
         size: FONT,
         anchor,
@@ -221,6 +218,7 @@ fn draw_box(
 /// The cells, with their values if there is room, and the colour bar above them.
 fn draw_cells(
     scene: &mut Scene,
+    chart: &Chart,
     scale: &Axis,
     cells: &[(Point, f64)],
     place: &dyn Fn(Point) -> Point,
@@ -241,8 +239,11 @@ fn draw_cells(
             if most > least { scale.share(value) } else { 0.0 },
         );
         rectangles(scene, [corners], &shade(share), 1.0);
-        let (label, (across, down)) = (number(scale.in_units(value)), place((x, y)));
-        if width_of("0.000").max(width_of(&label)) < corners[1].0 - corners[0].0 {
+        let (doubt, (across, down)) = (chart.doubt_at((x, y)), place((x, y)));
+        let full = doubt.around(&number(scale.in_units(value)));
+        let fits = width_of("0.000").max(width_of(&full)) < corners[1].0 - corners[0].0;
+        let label = if fits { full } else { doubt.marks() };
+        if !label.is_empty() {
             text(
                 scene,
                 (across, down + 4.5),
@@ -262,8 +263,9 @@ fn draw_cells(
             1.0,
         );
     }
-    let label = format!("{}{}", scale.label, if scale.is_log { ", log scale" } else { "" });
-    text(scene, (WIDTH / 2.0, 18.0), TextAnchor::Middle, fitted(&label, WIDTH - 8.0), "black");
+    let log = if scale.is_log { ", log scale" } else { "" };
+    let label = scale.label(WIDTH - 8.0 - width_of(log)) + log;
+    text(scene, (WIDTH / 2.0, 18.0), TextAnchor::Middle, label, "black");
     text(scene, (from - 5.0, 37.0), TextAnchor::End, number(scale.in_units(least)), "black");
     text(
         scene,
@@ -276,6 +278,24 @@ fn draw_cells(
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::chart::Quantity;
+
+    #[test]
+    fn a_long_y_label_keeps_its_unit_and_stays_below_the_legend() {
+        let name = "perception_pipeline_front".repeat(2);
+        let series = (0..4).map(|style| Series::new(&name, style, Marks::Dots(vec![(1.0, 5e6)])));
+        let [x, y] = ["x", &name].map(|label| Axis::linear(label, Quantity::Time));
+        let chart = Chart::new(String::new(), "", x, y, series.collect()).unwrap();
+        let upright = scene(&chart).elements.into_iter().find_map(|element| match element {
+            Primitive::Text { y, content, rotate: Some(_), .. } => Some((y, content)),
+            _ => None,
+        });
+        let (middle, label) = upright.unwrap();
+        assert!(label.ends_with("front (ms)"), "{label}");
+        assert!(middle - width_of(&label) / 2.0 > Legend::new(&chart.series).height());
+    }
+
     #[test]
     fn the_first_four_colours_part_in_grey() {
         let lightness = |colour: &str| {
@@ -284,7 +304,7 @@ mod tests {
             };
             116.0 * (0.2126 * channel(1) + 0.7152 * channel(3) + 0.0722 * channel(5)).cbrt() - 16.0
         };
-        let mut greys: Vec<_> = super::COLOURS[..4].iter().copied().map(lightness).collect();
+        let mut greys: Vec<_> = COLOURS[..4].iter().copied().map(lightness).collect();
         greys.sort_by(f64::total_cmp);
         assert!(greys.windows(2).all(|pair| pair[1] - pair[0] > 15.0), "{greys:?}");
     }

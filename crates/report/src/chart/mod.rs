@@ -1,29 +1,33 @@
 //! A plot as plain data, and its forms: SVG, PDF and CSV.
 
 mod axis;
+mod doubt;
 mod draw;
+mod figures;
 mod legend;
 
-use std::fs;
-use std::path::Path;
-
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use itertools::Itertools;
 use kuva::backend::svg::SvgBackend;
 use kuva::{PageSize, PdfBackend};
 use serde_json::{Value, json};
 
 pub use axis::{Axis, Quantity};
+pub use doubt::Doubt;
 pub(crate) use draw::COLOURS;
+pub use figures::write_figures;
 
 /// One column of a two-column paper, in points.
 const COLUMN_WIDTH: f64 = 240.0;
+
+/// More marks of doubt than this would hide a plot's lines.
+const MOST_MARKS: usize = 60;
 
 pub type Point = (f64, f64);
 
 #[derive(Clone, Debug)]
 pub struct Chart {
-    /// Names its files, so none of it is the user's text.
+    /// Names its files, so none of it is the user's text. `figures.rs` lists the forms that it takes.
     pub id: String,
     pub title: String,
     pub caption: String,
@@ -32,6 +36,8 @@ pub struct Chart {
     pub series: Vec<Series>,
     /// Marked values of x.
     pub rules: Vec<(f64, String)>,
+    /// By the place of a point, of a cell, or of a box's top.
+    pub doubts: Vec<(Point, Doubt)>,
     /// Of the plot area, as a share of the width.
     pub aspect: f64,
 }
@@ -101,12 +107,44 @@ impl Chart {
             y,
             series,
             rules,
+            doubts: Vec::new(),
             aspect: 0.5,
         })
     }
 
-    pub fn captioned(self, caption: impl Into<String>) -> Self {
-        Self { caption: caption.into(), ..self }
+    /// Adds to its caption.
+    pub fn captioned(self, more: impl AsRef<str>) -> Self {
+        Self { caption: format!("{} {}", self.caption, more.as_ref()).trim().into(), ..self }
+    }
+
+    /// Marks the figures that are in doubt, and says what the marks mean.
+    pub fn doubting(self, doubts: impl IntoIterator<Item = (Point, Doubt)>) -> Self {
+        let doubts =
+            doubts.into_iter().filter(|&(_, doubt)| doubt != Doubt::default()).collect_vec();
+        let all = doubts.iter().fold(Doubt::default(), |all, &(_, doubt)| all.or(doubt));
+        let chart = Self { doubts, ..self };
+        let unmarked =
+            (!chart.has_cells() && chart.marked().len() < chart.doubts.len()).then(|| {
+                format!(
+                    "{} figures are in doubt, too many to mark here. In its CSV,",
+                    chart.doubts.len()
+                )
+            });
+        chart.captioned(unmarked.unwrap_or_default()).captioned(all.meaning())
+    }
+
+    fn has_cells(&self) -> bool {
+        self.series.iter().any(|series| matches!(series.marks, Marks::Cells(..)))
+    }
+
+    /// The doubts that are drawn above their points. A cell holds its own.
+    fn marked(&self) -> &[(Point, Doubt)] {
+        if self.has_cells() || self.doubts.len() > MOST_MARKS { &[] } else { &self.doubts }
+    }
+
+    fn doubt_at(&self, place: Point) -> Doubt {
+        let own = self.doubts.iter().filter(|&&(at, _)| at == place);
+        own.fold(Doubt::default(), |all, &(_, doubt)| all.or(doubt))
     }
 
     /// A column wide, and free to be scaled.
@@ -134,6 +172,12 @@ impl Chart {
             Value::Object([("series".into(), json!(name))].into_iter().chain(cells).collect())
         };
         let at = |(x, y): Point| vec![self.x.cell("", x), self.y.cell("", y)];
+        let doubt = |place| {
+            Vec::from_iter(
+                (!self.doubts.is_empty())
+                    .then(|| ("doubt".into(), json!(self.doubt_at(place).marks()))),
+            )
+        };
         let of_series = |Series { name, marks, .. }: &Series| match marks {
             Marks::Boxes(boxes) => boxes
                 .iter()
@@ -145,6 +189,7 @@ impl Chart {
                         [self.x.cell("", x)]
                             .into_iter()
                             .chain(parts.map(|(part, y)| self.y.cell(part, y)))
+                            .chain(doubt((x, values[5])))
                             .collect(),
                     )
                 })
@@ -164,31 +209,16 @@ impl Chart {
                 .collect(),
             Marks::Cells(scale, cells) => cells
                 .iter()
-                .map(|&(place, value)| row(name, [at(place), vec![scale.cell("", value)]].concat()))
+                .map(|&(place, value)| {
+                    row(name, [at(place), vec![scale.cell("", value)], doubt(place)].concat())
+                })
                 .collect(),
-            _ => marks.points().into_iter().map(|point| row(name, at(point))).collect(),
+            _ => marks
+                .points()
+                .into_iter()
+                .map(|point| row(name, [at(point), doubt(point)].concat()))
+                .collect(),
         };
         self.series.iter().flat_map(of_series).collect()
     }
-}
-
-/// Writes each chart as SVG, PDF and CSV, and their captions.
-pub fn write_figures(charts: &[Chart], folder: &Path) -> Result<()> {
-    let write = |name: String, contents: &[u8]| {
-        let path = folder.join(name);
-        fs::create_dir_all(folder)
-            .and_then(|()| fs::write(&path, contents))
-            .with_context(|| format!("cannot write {}", path.display()))
-    };
-    for chart in charts {
-        let mut table = Vec::new();
-        crate::csv::write(&chart.rows(), &mut table)?;
-        write(format!("{}.csv", chart.id), &table)?;
-        write(format!("{}.svg", chart.id), chart.svg().as_bytes())?;
-        write(format!("{}.pdf", chart.id), &chart.pdf()?)?;
-    }
-    let captions = charts.iter().map(|chart| {
-        crate::printable(&format!("{}: {}. {}", chart.id, chart.title, chart.caption)) + "\n"
-    });
-    write("captions.txt".into(), captions.collect::<String>().as_bytes())
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod bench;
 pub(crate) mod fingerprint;
+mod headline;
 pub(crate) mod run;
 mod timeline;
 mod worst;

@@ -1,6 +1,7 @@
 //! Choosing the plots that a result's records allow.
 
 pub(crate) mod bench;
+pub(crate) mod blocks;
 mod sweep;
 pub(crate) mod telemetry;
 pub(crate) mod trial;
@@ -11,7 +12,7 @@ use model::Nanos;
 use model::expect::Expectation;
 use model::run::Run;
 
-use crate::chart::{Axis, Chart, Marks, Quantity, Series};
+use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
 use crate::format::plain;
 use sweep::{Metric, Sweep};
 
@@ -20,6 +21,20 @@ const MOST_CHARTS: usize = 4;
 
 pub(crate) fn ns(time: Nanos) -> f64 {
     time.0 as f64
+}
+
+/// For a caption, if any are left out.
+fn some_of(shown: usize, all: usize, what: &str) -> String {
+    if shown < all { format!("{shown} of {all} {what}.") } else { String::new() }
+}
+
+/// For the captions of the plots that only the first of these tasks have.
+fn tasks_left_out<'a>(tasks: impl ExactSizeIterator<Item = &'a TaskSummary>) -> String {
+    const MOST_NAMED: usize = 8;
+    let all = tasks.len();
+    let names = tasks.skip(MOST_CHARTS).take(MOST_NAMED).map(|task| &task.group).join(", ");
+    let more = if all > MOST_CHARTS + MOST_NAMED { " and others" } else { "" };
+    some_of(MOST_CHARTS, all, &format!("tasks have such a plot, which leaves out {names}{more}"))
 }
 
 /// How often each time was reached, on log axes. The first of `sides` is solid.
@@ -62,28 +77,23 @@ fn response(task: &TaskSummary) -> Option<&Distribution> {
     task.jobs.as_ref()?.response_ns.as_ref()
 }
 
-fn is_scheduled(task: &TaskSummary) -> bool {
-    task.jobs.as_ref().is_some_and(|jobs| jobs.scheduled)
-}
-
 /// One of each task's copies, those whose latency matters first.
 fn by_interest<'a>(
     tasks: impl Iterator<Item = (&'a String, &'a TaskSummary)>,
 ) -> impl Iterator<Item = (&'a String, &'a TaskSummary)> {
-    let worst = |task: &TaskSummary| {
-        std::cmp::Reverse(response(task).and_then(|of| of.get(Statistic::Max)))
-    };
+    let worst = |task: &TaskSummary| response(task).and_then(|of| of.get(Statistic::Max));
     tasks
-        .sorted_by_key(|(_, task)| (!is_scheduled(task), !task.victim, worst(task)))
+        .sorted_by_key(|(_, task)| std::cmp::Reverse((task.interest(), worst(task))))
         .unique_by(|(_, task)| &task.group)
 }
 
 pub(crate) fn response_tails(number: usize, point: &PointSummary) -> Vec<Chart> {
     let has_tail = |task: &TaskSummary| {
-        response(task).is_some_and(|of| of.count > 1) && (task.victim || is_scheduled(task))
+        response(task).is_some_and(|of| of.count > 1) && task.interest().matters()
     };
     let tasks =
-        by_interest(point.pooled.tasks.iter()).filter(|(_, task)| has_tail(task)).take(MOST_CHARTS);
+        by_interest(point.pooled.tasks.iter()).filter(|(_, task)| has_tail(task)).collect_vec();
+    let some = tasks_left_out(tasks.iter().map(|&(_, task)| task));
     let chart = |(place, (name, task)): (usize, (&String, &TaskSummary))| {
         let own = if point.pooled.tasks.len() > 1 { "contended" } else { "by itself" };
         let sides = [(own, response(task)), ("alone", task.alone.as_deref().and_then(response))];
@@ -98,9 +108,9 @@ pub(crate) fn response_tails(number: usize, point: &PointSummary) -> Vec<Chart> 
             .as_ref()?
             .deadline_ns
             .map(|deadline| (ns(deadline), format!("deadline {deadline}")));
-        Some(Chart { rules: deadline.into_iter().collect(), ..chart })
+        Some(Chart { rules: deadline.into_iter().collect(), ..chart }.captioned(&some))
     };
-    tasks.enumerate().filter_map(chart).collect()
+    tasks.into_iter().take(MOST_CHARTS).enumerate().filter_map(chart).collect()
 }
 
 /// A task's throughput in bytes if it has any, and else in jobs.
@@ -193,25 +203,25 @@ pub(crate) fn across_points(points: &[PointSummary]) -> Vec<Chart> {
         name,
         quantity: Quantity::Time,
         more_is_better: false,
-        values: of.iter().map(|&of| of?.get(which).map(ns)).collect(),
-        bounded: of.iter().flatten().any(|of| of.lower_bound.contains(&which)),
+        values: of.iter().map(|&of| Some((ns(of?.get(which)?), Doubt::of(of?, which)))).collect(),
     };
 
-    let (mut charts, mut latency, mut rate) = (Vec::new(), None, None);
+    let (mut charts, mut latencies, mut rate) = (Vec::new(), Vec::new(), None);
     for (place, like) in groups.iter().take(MOST_CHARTS).enumerate() {
         let (name, tasks) = (&like.group, of_group(&like.group));
         let responses = tasks.iter().map(|task| task.and_then(response)).collect_vec();
         let metric = match throughput(like) {
             Some((quantity, _)) => {
                 let values = tasks.iter().map(|task| {
-                    task.and_then(throughput).filter(|own| own.0 == quantity).map(|own| own.1)
+                    task.and_then(throughput)
+                        .filter(|own| own.0 == quantity)
+                        .map(|own| (own.1, Doubt::default()))
                 });
                 let metric = Metric {
                     name: format!("{name} throughput"),
                     quantity,
                     more_is_better: true,
                     values: values.collect(),
-                    bounded: false,
                 };
                 rate.get_or_insert_with(Vec::new).push((like.victim, metric.clone()));
                 metric
@@ -226,10 +236,11 @@ pub(crate) fn across_points(points: &[PointSummary]) -> Vec<Chart> {
             ),
         };
         charts.extend(sweep.lines_and_heat(place, &metric));
-        if is_scheduled(like) || like.victim {
-            latency.get_or_insert_with(|| {
-                (place, time(format!("{name} response p99"), responses.clone(), Statistic::P99))
-            });
+        if like.interest().matters() {
+            latencies.push((
+                like,
+                time(format!("{name} response p99"), responses.clone(), Statistic::P99),
+            ));
             let alone = tasks.iter().map(|&task| response(task?.alone.as_deref()?)).collect();
             charts.extend(sweep.boxes(
                 place,
@@ -238,12 +249,16 @@ pub(crate) fn across_points(points: &[PointSummary]) -> Vec<Chart> {
             ));
         }
     }
+    let some = tasks_left_out(groups.iter().copied());
+    let mut charts = charts.into_iter().map(|chart| chart.captioned(&some)).collect_vec();
     let switches = points.iter().map(|point| point.pooled.switch_ns.as_ref()).collect();
     charts.extend(
         sweep.lines_and_heat(MOST_CHARTS, &time("switch p50".into(), switches, Statistic::P50)),
     );
-    let trade = latency.and_then(|(place, latency)| {
-        let own = format!("{} throughput", groups[place].group);
+    // A victim that runs back to back may be the contender.
+    let latency = latencies.into_iter().min_by_key(|(like, _)| !like.interest().scheduled);
+    let trade = latency.and_then(|(like, latency)| {
+        let own = format!("{} throughput", like.group);
         let contender = rate?
             .into_iter()
             .filter(|(_, rate)| rate.name != own)

@@ -1,11 +1,13 @@
 //! Plots across the points of any sweep.
 
+use std::cmp::Ordering;
+
 use analysis::{Distribution, Statistic};
 use itertools::Itertools;
 use model::run::Params;
 
-use super::ns;
-use crate::chart::{Axis, COLOURS, Chart, Marks, Quantity, Series};
+use super::{ns, some_of};
+use crate::chart::{Axis, COLOURS, Chart, Doubt, Marks, Quantity, Series};
 use crate::format::plain;
 
 const MOST_BOXES: usize = 18;
@@ -18,23 +20,36 @@ pub(super) struct Metric {
     pub(super) name: String,
     pub(super) quantity: Quantity,
     pub(super) more_is_better: bool,
-    pub(super) values: Vec<Option<f64>>,
-    /// Some of them are only lower bounds.
-    pub(super) bounded: bool,
+    pub(super) values: Vec<Option<(f64, Doubt)>>,
 }
 
 impl Metric {
-    pub(super) fn axis(&self) -> Axis {
-        Axis::suiting(&self.name, self.quantity, self.values.iter().flatten().copied())
+    fn figures(&self) -> impl Iterator<Item = f64> {
+        self.values.iter().flatten().map(|&(value, _)| value)
     }
 
-    fn caveat(&self) -> &'static str {
-        if self.bounded {
-            "Some figures are lower bounds, since jobs were unfinished. "
-        } else {
-            ""
-        }
+    fn axis(&self) -> Axis {
+        Axis::suiting(&self.name, self.quantity, self.figures())
     }
+
+    /// Puts the worse figure first.
+    fn by_badness(&self, a: f64, b: f64) -> Ordering {
+        if self.more_is_better { a.total_cmp(&b) } else { b.total_cmp(&a) }
+    }
+}
+
+fn box_of(of: &Distribution) -> Option<([f64; 6], Doubt)> {
+    let ([lower, upper], [least, median, p99, most]) = (
+        of.quartiles,
+        [Statistic::Min, Statistic::P50, Statistic::P99, Statistic::Max].map(|which| of.get(which)),
+    );
+    // A job that the end cut short is not the fastest.
+    let least = of.least_finished.or(least)?;
+    let lower_bound = lower < least || of.lower_bound.iter().any(|&which| which != Statistic::Min);
+    Some((
+        [least, lower, median?, upper, p99?, most?].map(ns),
+        Doubt { lower_bound, ..Doubt::of(of, Statistic::P99) },
+    ))
 }
 
 /// A key that takes more than one value.
@@ -46,8 +61,17 @@ struct Key<'a> {
 }
 
 impl Key<'_> {
-    fn axis(&self) -> Axis {
-        Axis::names(self.name, self.values.clone())
+    /// With `each` values in a row to a place.
+    fn axis(&self, each: usize) -> Axis {
+        let name = |values: &[String]| match values {
+            [first, .., last] => format!("{first} to {last}"),
+            _ => values.concat(),
+        };
+        Axis::names(self.name, self.values.chunks(each).map(name).collect())
+    }
+
+    fn values_to_a_cell(&self) -> usize {
+        self.values.len().div_ceil(MOST_CELLS)
     }
 }
 
@@ -91,18 +115,26 @@ impl<'a> Sweep<'a> {
         self.lines(number, metric).into_iter().chain(self.heat(number, metric))
     }
 
-    /// Along the key with the most values, a line for each setting of the others, if they are few.
+    /// Along the key with the most values, a line for each setting of the others. Of many, the worst.
     fn lines(&self, number: usize, metric: &Metric) -> Option<Chart> {
         let along = self.keys.iter().max_by_key(|key| key.values.len())?;
         let mut lines = indexmap::IndexMap::<_, Vec<_>>::new();
-        for (point, value) in
+        for (point, (value, doubt)) in
             metric.values.iter().enumerate().filter_map(|(point, value)| Some((point, (*value)?)))
         {
             lines
                 .entry(self.label(point, along.name, true))
                 .or_default()
-                .push((along.places[point] as f64, value));
+                .push(((along.places[point] as f64, value), doubt));
         }
+        let all = lines.len();
+        let figures = lines
+            .iter()
+            .flat_map(|(name, points)| points.iter().map(move |&((_, value), _)| (name, value)));
+        let worst_first =
+            figures.sorted_by(|a, b| metric.by_badness(a.1, b.1)).map(|(name, _)| name);
+        let shown = worst_first.unique().take(COLOURS.len()).cloned().collect_vec();
+        lines.retain(|name, _| shown.contains(name));
         // Words have no order, so nothing lies between two of them.
         let is_ordered = along
             .values
@@ -113,41 +145,46 @@ impl<'a> Sweep<'a> {
             ..=MOST_CELLS => Marks::Joined,
             _ => Marks::Line,
         };
-        let series = lines
-            .into_iter()
-            .enumerate()
-            .map(|(style, (name, points))| Series::new(name, style, marks(points)));
-        let series = Some(series.collect_vec()).filter(|series| series.len() <= COLOURS.len())?;
+        let series = lines.iter().enumerate().map(|(style, (name, points))| {
+            Series::new(name, style, marks(points.iter().map(|&(at, _)| at).collect()))
+        });
+        let (series, some) = (
+            series.collect(),
+            some_of(shown.len(), all, "lines are drawn: those with the worst figures"),
+        );
         let title = format!("{} against {}", metric.name, along.name);
         Chart::new(
             format!("{}-lines-{number}", self.id),
             title,
-            along.axis(),
+            along.axis(1),
             metric.axis(),
             series,
         )
-        .map(|chart| chart.captioned(metric.caveat()))
+        .map(|chart| chart.captioned(some).doubting(lines.into_values().flatten()))
     }
 
-    /// Over the first two keys. Each cell has the worst over any others.
+    /// Over the first two keys. Each cell has the worst over any others, and over neighbours on a long side.
     fn heat(&self, number: usize, metric: &Metric) -> Option<Chart> {
-        let (up, across) =
-            self.keys.iter().filter(|key| key.values.len() <= MOST_CELLS).next_tuple()?;
-        let values = metric.values.iter().enumerate().filter_map(|(point, value)| {
-            Some(((across.places[point], up.places[point]), (*value)?))
+        let (up, across) = self.keys.iter().next_tuple()?;
+        let cell = |key: &Key, point: usize| key.places[point] / key.values_to_a_cell();
+        let values =
+            metric.values.iter().enumerate().filter_map(|(point, value)| {
+                Some(((cell(across, point), cell(up, point)), (*value)?))
+            });
+        let worst = values.into_grouping_map().reduce(|a, _, b| {
+            (if metric.by_badness(a.0, b.0).is_le() { a.0 } else { b.0 }, a.1.or(b.1))
         });
-        let worst = values
-            .into_grouping_map()
-            .reduce(|a, _, b| if metric.more_is_better { a.min(b) } else { a.max(b) });
-        let cells = worst
+        let (cells, doubts): (Vec<_>, Vec<_>) = worst
             .into_iter()
             .sorted_by_key(|&(place, _)| place)
-            .map(|((x, y), value)| ((x as f64, y as f64), value));
-        let others = self
-            .keys
-            .iter()
-            .map(|key| key.name)
-            .filter(|&name| name != up.name && name != across.name)
+            .map(|((x, y), (value, doubt))| {
+                (((x as f64, y as f64), value), ((x as f64, y as f64), doubt))
+            })
+            .unzip();
+        let joined = [up, across].into_iter().filter(|key| key.values_to_a_cell() > 1);
+        let others = joined
+            .map(|key| format!("up to {} values of {}", key.values_to_a_cell(), key.name))
+            .chain(self.keys[2..].iter().map(|key| key.name.into()))
             .join(", ");
         let over = if others.is_empty() {
             others
@@ -155,17 +192,17 @@ impl<'a> Sweep<'a> {
             format!("Each cell is the worst over {others}.")
         };
         let (series, title) = (
-            Series::new("", 0, Marks::Cells(metric.axis(), cells.collect())),
+            Series::new("", 0, Marks::Cells(metric.axis(), cells)),
             format!("{} by {} and {}", metric.name, up.name, across.name),
         );
         let chart = Chart::new(
             format!("{}-heat-{number}", self.id),
             title,
-            across.axis(),
-            up.axis(),
+            across.axis(across.values_to_a_cell()),
+            up.axis(up.values_to_a_cell()),
             vec![series],
         )?;
-        Some(Chart { aspect: 0.35, ..chart }.captioned(format!("{}{over}", metric.caveat())))
+        Some(Chart { aspect: 0.35, ..chart }.captioned(over).doubting(doubts))
     }
 
     /// A box for each point on each side. Of many points, those with the worst cases.
@@ -184,28 +221,14 @@ impl<'a> Sweep<'a> {
             .sorted()
             .collect_vec();
         let both = sides[1].1.iter().any(Option::is_some);
+        let mut doubts = Vec::new();
         let series =
             sides.iter().zip([-0.19, 0.19]).enumerate().map(|(style, ((side, all), shift))| {
                 let boxes = shown.iter().enumerate().filter_map(|(place, &point)| {
                     let (of, at) = (all[point]?, place as f64 + if both { shift } else { 0.0 });
-                    let values = [
-                        of.get(Statistic::Min)?,
-                        of.quartiles[0],
-                        of.get(Statistic::P50)?,
-                        of.quartiles[1],
-                        of.get(Statistic::P99)?,
-                        of.get(Statistic::Max)?,
-                    ];
-                    // A job that the end cut short is not the fastest.
-                    let least = if of.lower_bound == [Statistic::Min] {
-                        of.tail.get(1).map_or(values[0], |step| step.0).min(values[1])
-                    } else {
-                        values[0]
-                    };
-                    Some((
-                        at,
-                        [least, values[1], values[2], values[3], values[4], values[5]].map(ns),
-                    ))
+                    let (values, doubt) = box_of(of)?;
+                    doubts.push(((at, values[5]), doubt));
+                    Some((at, values))
                 });
                 Series::new(if both { *side } else { "" }, style, Marks::Boxes(boxes.collect()))
             });
@@ -218,11 +241,8 @@ impl<'a> Sweep<'a> {
             self.keys.iter().map(|key| key.name).join(", "),
             shown.iter().map(|&point| self.label(point, "", false)).collect(),
         );
-        let some = if shown.len() < measured.len() {
-            format!(" These are the {MOST_BOXES} of {} with the worst cases.", measured.len())
-        } else {
-            String::new()
-        };
+        let some =
+            some_of(shown.len(), measured.len(), "points are drawn: those with the worst cases");
         let chart = Chart::new(
             format!("{}-boxes-{number}", self.id),
             format!("{name} across the sweep"),
@@ -230,25 +250,27 @@ impl<'a> Sweep<'a> {
             y,
             series,
         )?;
-        Some(chart.captioned(format!("A box spans the quartiles, whiskers reach the least and the greatest, and a marker is p99.{some}")))
+        let waits = if doubts.iter().any(|(_, doubt)| doubt.lower_bound) {
+            "In a box with ≥, unfinished jobs count with their wait so far."
+        } else {
+            ""
+        };
+        let key = "A box spans the quartiles, whiskers reach the least that finished and the greatest, and a marker is p99.";
+        Some(chart.captioned(key).captioned(some).captioned(waits).doubting(doubts))
     }
 
     /// One task's latency against another's throughput, for each way of sharing.
     pub(super) fn trade_off(&self, latency: &Metric, throughput: &Metric) -> Option<Chart> {
         let sharing = self.keys.iter().find(|key| key.name == "sharing")?;
+        let dot = |point: usize| {
+            let ((rate, _), (time, doubt)) = throughput.values[point].zip(latency.values[point])?;
+            Some(((rate, time), doubt))
+        };
         let series = sharing.values.iter().enumerate().map(|(place, mode)| {
-            let points = sharing.places.iter().positions(|&own| own == place);
-            Series::new(
-                mode,
-                place,
-                Marks::Dots(
-                    points
-                        .filter_map(|point| throughput.values[point].zip(latency.values[point]))
-                        .collect(),
-                ),
-            )
+            let dots = sharing.places.iter().positions(|&own| own == place).filter_map(dot);
+            Series::new(mode, place, Marks::Dots(dots.map(|(at, _)| at).collect()))
         });
-        let (least, most) = throughput.values.iter().flatten().minmax().into_option()?;
+        let (least, most) = throughput.figures().minmax().into_option()?;
         let margin = (0.15 * (most - least)).max(0.02 * most);
         let x = Axis::between(
             &throughput.name,
@@ -263,6 +285,10 @@ impl<'a> Sweep<'a> {
             latency.axis(),
             series.collect(),
         )?;
-        Some(chart.captioned(format!("{}Lower and further right is better.", latency.caveat())))
+        Some(
+            chart
+                .captioned("Lower and further right is better.")
+                .doubting((0..self.points).filter_map(dot)),
+        )
     }
 }

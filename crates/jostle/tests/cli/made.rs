@@ -1,0 +1,140 @@
+//! Run folders made by hand. Each trial lasts a second, and times are given in microseconds.
+
+use std::path::Path;
+
+use model::facts::DeviceId;
+use model::rows::{BlockRow, IntervalRow, JobRow, Rows};
+use model::run::{Outcome, Params, Point, TaskRun, Trial};
+use model::{GpuTime, HostTime, Nanos};
+use records::{RunFolder, TaskWriter};
+use serde_json::{Value, json};
+
+use crate::support::Lab;
+
+const LENGTH: i64 = 1_000_000;
+
+#[derive(Clone, Default)]
+pub(crate) struct Made {
+    pub(crate) task: TaskRun,
+    jobs: Vec<JobRow>,
+    intervals: Vec<IntervalRow>,
+    blocks: Vec<BlockRow>,
+    alone: Option<Box<Made>>,
+}
+
+impl Made {
+    /// Gives it one block, from the trial's start.
+    pub(crate) fn with_block(mut self, device: u16, sm: u32, took: i64) -> Self {
+        self.task.facts.gpu = Some(DeviceId::Ordinal(device));
+        self.blocks.push(BlockRow { job: 0, step: 0, block: 0, sm, start: gpu(0), end: gpu(took) });
+        self
+    }
+
+    pub(crate) fn victim(mut self, mut alone: Self) -> Self {
+        (self.task.victim, alone.task.victim) = (true, true);
+        Self { alone: Some(alone.into()), ..self }
+    }
+}
+
+fn host(micros: i64) -> HostTime {
+    HostTime(micros * 1_000)
+}
+
+fn gpu(micros: i64) -> GpuTime {
+    GpuTime(micros as u64 * 1_000)
+}
+
+fn named(name: &str, kind: &str) -> TaskRun {
+    TaskRun { name: name.into(), group: name.into(), kind: kind.into(), ..TaskRun::default() }
+}
+
+fn job(job: i64, release: i64, took: i64) -> JobRow {
+    let (done, finished) = (host((release + took).min(LENGTH)), release + took <= LENGTH);
+    JobRow {
+        issue: Some(host(release)),
+        done,
+        finished,
+        ..JobRow::released(job as u64, host(release))
+    }
+}
+
+/// `count` evenly spaced jobs with a deadline of 4 ms, each of which takes what `took` gives for it.
+pub(crate) fn periodic(name: &str, count: i64, took: impl Fn(i64) -> i64) -> Made {
+    let jobs = (0..count).map(|place| job(place, place * LENGTH / count, took(place))).collect();
+    let task = TaskRun { deadline_ns: Some(Nanos::millis(4)), ..named(name, "spin") };
+    Made { task, jobs, ..Made::default() }
+}
+
+pub(crate) fn back_to_back(name: &str, took: i64) -> Made {
+    let releases = (0..).zip((0..LENGTH).step_by(took as usize));
+    let jobs =
+        releases.map(|(place, release)| JobRow { scheduled: false, ..job(place, release, took) });
+    Made { task: named(name, "spin"), jobs: jobs.collect(), ..Made::default() }
+}
+
+/// It runs in each of `turns`.
+pub(crate) fn monitor(name: &str, turns: impl IntoIterator<Item = (i64, i64)>) -> Made {
+    let row = |((from, to), index)| IntervalRow {
+        index,
+        start: gpu(from),
+        end: gpu(to),
+        first: index == 0,
+        last: false,
+    };
+    let mut task = TaskRun { endless: true, ..named(name, "monitor") };
+    (task.facts.threshold_ns, task.facts.core) = (Some(Nanos::micros(1)), Some(0));
+    Made { task, intervals: turns.into_iter().zip(0..).map(row).collect(), ..Made::default() }
+}
+
+/// `points` are each one's swept values, and its tasks in each repeat.
+pub(crate) fn record_sweep(
+    lab: &Lab,
+    name: &str,
+    points: Vec<(Value, Vec<Vec<Made>>)>,
+) -> RunFolder {
+    let like = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/deadline");
+    let mut run = RunFolder::at(&like).load_run().unwrap();
+    let (folder, like) = (RunFolder::create(&lab.path(name)).unwrap(), run.trials.remove(0));
+    (run.trials, run.experiment.points) = (Vec::new(), Vec::new());
+    for (point, (params, repeats)) in points.into_iter().enumerate() {
+        let params = Params(serde_json::from_value(params).unwrap());
+        run.experiment.points.push(Point { params, ..Point::default() });
+        for (tasks, repeat) in repeats.into_iter().zip(0..) {
+            let solos = tasks.iter().filter_map(|made| Some((true, vec![*made.alone.clone()?])));
+            for (solo, tasks) in [(false, tasks.clone())].into_iter().chain(solos) {
+                let write = |(index, made): (usize, Made)| {
+                    let mut writer = TaskWriter::new(&folder, run.trials.len(), index).unwrap();
+                    let Made { task, jobs, intervals, blocks, .. } = made;
+                    writer.pending = Rows { jobs, intervals, blocks, ..Rows::default() };
+                    let [job_rows, interval_rows, page_rows] = writer.finish().unwrap();
+                    let outcome = Outcome {
+                        ended: host(LENGTH),
+                        dropped_records: 0,
+                        job_rows,
+                        interval_rows,
+                        page_rows,
+                    };
+                    TaskRun { outcome: Some(outcome), ..task }
+                };
+                let tasks: Vec<_> = tasks.into_iter().enumerate().map(write).collect();
+                let gpus = tasks.iter().filter_map(|task| task.facts.gpu);
+                let clocks = gpus.map(|gpu| (gpu, model::clock::ClockMap::IDENTITY)).collect();
+                run.trials.push(Trial {
+                    point,
+                    repeat,
+                    solo,
+                    start: host(0),
+                    clocks,
+                    tasks,
+                    ..like.clone()
+                });
+            }
+        }
+    }
+    folder.save_run(&run).unwrap();
+    folder
+}
+
+pub(crate) fn record(lab: &Lab, name: &str, tasks: Vec<Made>) -> RunFolder {
+    record_sweep(lab, name, vec![(json!({}), vec![tasks])])
+}
