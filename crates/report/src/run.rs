@@ -81,7 +81,7 @@ impl<'a> RunReport<'a> {
         };
         let details = shown.into_iter().map(detail).try_collect()?;
         let overall = [
-            plots::claims(run, summary),
+            plots::claims::all(run, summary),
             plots::across_points(&summary.points),
             plots::telemetry::clock_and_power(run, folder)?,
         ]

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use model::Nanos;
 use model::facts::DeviceId;
 
-use super::some_of;
 use super::trial::{bar, place, time_axis};
+use super::{ns, some_of};
 use crate::chart::{Axis, COLOURS, Chart, Marks, Quantity, Series};
 
 const BLACK: usize = 3;
@@ -55,7 +55,7 @@ fn chart(
         groups.entry(&tasks[own.0].task.group).or_default().push(own);
     }
     let styles = (0..COLOURS.len()).filter(|&style| style != BLACK);
-    let own = groups.iter().zip(styles).map(|((group, copies), style)| {
+    let own = groups.iter().zip(styles.clone()).map(|((group, copies), style)| {
         let name = match copies[..] {
             [(only, _)] => tasks[*only].task.name.clone(),
             _ => format!("{group} ({} copies)", copies.len()),
@@ -63,13 +63,34 @@ fn chart(
         Series::new(name, style, bars(held_by(1, copies.iter().copied(), Nanos(-1))))
     });
     let shared = held_by(2, held, length(trace.close_up) / 200);
-    let series = own.chain([Series::new("several at once", BLACK, bars(shared))]).collect_vec();
+    let mut series = own.chain([Series::new("several at once", BLACK, bars(shared))]).collect_vec();
     let some =
         some_of(series.len() - 1, groups.len(), "tasks with blocks in this stretch are drawn");
 
+    // Above the SMs, so that the time for which a task waited shows.
     let last_sm =
         held.iter().flat_map(|(_, own)| &own.stretches).map(|&(sm, _)| sm).fold(4, u32::max);
-    let y = Axis::between("SM", Quantity::Plain(""), -0.5, f64::from(last_sm) + 0.5);
+    let (top, room) = (f64::from(last_sm) + 0.5, f64::from(last_sm) / 25.0);
+    let releases = groups.values().zip(styles).filter_map(|(copies, style)| {
+        let task = tasks[copies.iter().exactly_one().ok()?.0].task;
+        let at = task.release_ns - trace.close_up.0;
+        let shows = task.deadline_ns.is_none() && at > Nanos::ZERO && task.release_ns < trace.close_up.1;
+        shows.then(|| {
+            Series::new(
+                format!("{} released", task.name),
+                style,
+                Marks::Dots(vec![(ns(at), top + room)]),
+            )
+        })
+    });
+    let drawn = series.len();
+    series.extend(releases);
+    let y = Axis::between(
+        "SM",
+        Quantity::Plain(""),
+        -0.5,
+        if series.len() > drawn { top + 2.0 * room } else { top },
+    );
     let (of, (sm, longest)) = held
         .iter()
         .map(|(task, own)| (*task, own.longest))

@@ -2,18 +2,16 @@
 
 pub(crate) mod bench;
 pub(crate) mod blocks;
+pub(crate) mod claims;
 mod sweep;
 pub(crate) mod telemetry;
 pub(crate) mod trial;
 
-use analysis::{Distribution, PointSummary, Reading, Statistic, Summary, TaskSummary, Verdict};
+use analysis::{Distribution, PointSummary, Statistic, TaskSummary};
 use itertools::Itertools;
 use model::Nanos;
-use model::expect::Expectation;
-use model::run::Run;
 
 use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
-use crate::format::plain;
 use sweep::{Metric, Sweep};
 
 /// Of one sort, in one report or for one point.
@@ -119,67 +117,6 @@ fn throughput(task: &TaskSummary) -> Option<(Quantity, f64)> {
     jobs.bytes_per_s
         .map(|rate| (Quantity::Bandwidth, rate))
         .or(jobs.jobs_per_s.map(|rate| (Quantity::Plain("jobs/s"), rate)))
-}
-
-/// The figure of each claim at every point that it is about, against its limits.
-pub(crate) fn claims(run: &Run, summary: &Summary) -> Vec<Chart> {
-    const MOST_ROWS: usize = 24;
-    let chart = |(number, (verdict, expected)): (usize, (&Verdict, &Expectation))| {
-        let points = verdict
-            .readings
-            .iter()
-            .chain(&verdict.controls)
-            .map(|own| own.point)
-            .unique()
-            .sorted()
-            .rev()
-            .collect_vec();
-        let dots = |readings: &[Reading]| {
-            let dot = |own: &Reading| {
-                Some((own.value?, points.iter().position(|&point| point == own.point)? as f64))
-            };
-            Marks::Dots(readings.iter().filter_map(dot).collect())
-        };
-        let series = vec![
-            Series::new("under test", 0, dots(&verdict.readings)),
-            Series::new("control", 1, dots(&verdict.controls)),
-        ];
-        let names = points
-            .iter()
-            .map(|&point| summary.points[point].params.0.values().map(plain).join(", "));
-        let quantity = if expected.is_duration() {
-            Quantity::Time
-        } else {
-            Quantity::Plain(if expected.baselines.is_empty() { "" } else { "over its baseline" })
-        };
-        let limits = [("at least", verdict.min), ("at most", verdict.max)]
-            .into_iter()
-            .filter_map(|(words, limit)| Some((limit?, words.into())))
-            .collect_vec();
-        let values = verdict
-            .readings
-            .iter()
-            .chain(&verdict.controls)
-            .filter_map(|own| own.value)
-            .chain(limits.iter().map(|limit| limit.0));
-        let x = Axis::suiting(verdict.metric.trim_start_matches("the "), quantity, values);
-        let title = verdict.claim.as_ref().filter(|_| points.len() <= MOST_ROWS)?;
-        let chart = Chart::new(
-            format!("claim-{number}"),
-            title,
-            x,
-            Axis::names("", names.collect()),
-            series,
-        )?;
-        Some(Chart { rules: limits, aspect: 0.18, ..chart })
-    };
-    summary
-        .expectations
-        .iter()
-        .zip(&run.experiment.expectations)
-        .enumerate()
-        .filter_map(chart)
-        .collect()
 }
 
 /// The plots across a run's points.

@@ -9,7 +9,7 @@ use model::rows::JobRow;
 use super::{ns, some_of};
 use crate::chart::{Axis, COLOURS, Chart, Marks, Point, Quantity, Series};
 
-const MOST_LANES: usize = 16;
+const MOST_LANES: usize = 20;
 const PAGE: f64 = 4096.0;
 
 /// What a lane's bars stand for: in a word or two, and in full.
@@ -96,7 +96,7 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
         Axis::names("", names.collect()),
         series,
     )?;
-    let chart = Chart { aspect: (0.07 * lanes.len() as f64).min(0.5), ..chart };
+    let chart = Chart { aspect: (0.07 * lanes.len() as f64).min(0.7), ..chart };
     Some(
         chart.captioned(place(trace, tasks)).captioned(some).captioned(meanings(lanes.into_iter())),
     )
@@ -110,16 +110,16 @@ pub(crate) fn copy_progress(
     let copies = trace.lanes.iter().filter(|lane| lane.evidence == Evidence::Copying);
     let watched = copies.clone().take(COLOURS.len()).collect_vec();
     let some = some_of(watched.len(), copies.count(), "watched copies are drawn");
-    let mut slowest: Option<Span> = None;
+    let mut jobs = Vec::new();
     for records in watched.iter().map(|lane| &tasks[lane.task]) {
+        let start = records.trial.start;
         records.read(|job: JobRow| {
-            let span = job
-                .issue
-                .map(|issue| (issue - records.trial.start, job.done - records.trial.start));
-            slowest = slowest.into_iter().chain(span).max_by_key(|&span| length(span));
+            jobs.extend(job.issue.map(|issue| (issue - start, job.done - start)))
         })?;
     }
-    let Some(window) = slowest else { return Ok(None) };
+    let Some(&slowest) = jobs.iter().max_by_key(|&&span| length(span)) else { return Ok(None) };
+    let beside = jobs.into_iter().filter(|job| job.0 < slowest.1 && job.1 > slowest.0);
+    let window = beside.fold(slowest, |all, job| (all.0.min(job.0), all.1.max(job.1)));
     let series = watched.iter().enumerate().map(|(style, lane)| {
         let arrived = pages_arrived(&tasks[lane.task], window)?
             .into_iter()
@@ -134,7 +134,7 @@ pub(crate) fn copy_progress(
         series.try_collect()?,
     );
     let caption = format!(
-        "During the slowest copy drawn, from {:#} into the trial. A level stretch is a pause.",
+        "The slowest copy drawn and those that it met, from {:#} into the trial. A level stretch is a pause.",
         window.0
     );
     Ok(chart.map(|chart| chart.captioned(caption).captioned(some)))

@@ -1,0 +1,80 @@
+//! The figure of each claim at every point that it is about, against its limits.
+
+use analysis::{Reading, Summary, Verdict};
+use itertools::Itertools;
+use model::expect::{Expectation, Relation};
+use model::run::Run;
+
+use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
+use crate::format::plain;
+
+const MOST_ROWS: usize = 24;
+
+/// Short enough for an axis. The caption has the metric in full.
+fn label(expected: &Expectation) -> (String, Quantity) {
+    let path = expected.path.replace("_ns", "").replace(['.', '_'], " ").replace("nvml", "NVML");
+    let name = match &expected.relation {
+        Some(Relation::Order(_)) => "time between".into(),
+        Some(Relation::Overlap(_)) => "overlap".into(),
+        None => expected.task.iter().chain([&path]).join(" "),
+    };
+    let quantity = match expected.path.as_str() {
+        _ if expected.is_duration() => Quantity::Time,
+        _ if !expected.baselines.is_empty() => Quantity::Plain("× baseline"),
+        "nvml_utilization" => Quantity::Plain("%"),
+        path if path.starts_with("slowdown") => Quantity::Plain("× alone"),
+        _ => Quantity::Plain(""),
+    };
+    (name, quantity)
+}
+
+fn chart(
+    id: String,
+    verdict: &Verdict,
+    expected: &Expectation,
+    summary: &Summary,
+) -> Option<Chart> {
+    let all = || verdict.readings.iter().chain(&verdict.controls);
+    let points = all().map(|own| own.point).unique().sorted().rev().collect_vec();
+    let title = verdict.claim.as_ref().filter(|_| points.len() <= MOST_ROWS)?;
+    let dot = |own: &Reading| {
+        Some((own.value?, points.iter().position(|&point| point == own.point)? as f64))
+    };
+    let dots = |readings: &[Reading]| Marks::Dots(readings.iter().filter_map(dot).collect());
+    let series = vec![
+        Series::new("under test", 0, dots(&verdict.readings)),
+        Series::new("control", 1, dots(&verdict.controls)),
+    ];
+    let rules = match (verdict.min, verdict.max) {
+        (Some(min), Some(max)) => vec![(min, "limits".into()), (max, String::new())],
+        (min, max) => {
+            vec![(min.or(max)?, if min.is_some() { "at least" } else { "at most" }.into())]
+        }
+    };
+    let (name, quantity) = label(expected);
+    let values = all().filter_map(|own| own.value).chain(rules.iter().map(|rule| rule.0));
+    let names =
+        points.iter().map(|&point| summary.points[point].params.0.values().map(plain).join(", "));
+    let chart = Chart::new(
+        id,
+        title,
+        Axis::suiting(name, quantity, values),
+        Axis::names("", names.collect()),
+        series,
+    )?;
+    let doubts = all().filter_map(|own| {
+        Some((dot(own)?, Doubt { lower_bound: own.lower_bound, ..Doubt::default() }))
+    });
+    let outcome = if verdict.passed { "passed" } else { "FAILED" };
+    let caption = format!("The check of {} {outcome}.", verdict.metric);
+    Some(Chart { rules, aspect: 0.18, ..chart }.captioned(caption).doubting(doubts))
+}
+
+pub(crate) fn all(run: &Run, summary: &Summary) -> Vec<Chart> {
+    let verdicts = summary.expectations.iter().zip(&run.experiment.expectations).enumerate();
+    verdicts
+        .filter_map(|(number, (verdict, expected))| {
+            chart(format!("claim-{number}"), verdict, expected, summary)
+        })
+        .collect()
+}
