@@ -28,6 +28,12 @@ pub use summary::{
 pub use telemetry::{Spread, Telemetry};
 pub use warnings::{cut_tables, disturbance, foreign_settings};
 
+/// Of one point alone.
+pub fn summarise_point(run: &Run, folder: &RunFolder, index: usize) -> Result<PointSummary> {
+    let trials = run.trials.iter().enumerate().filter(|(_, trial)| trial.point == index);
+    point::summarise(folder, run, &run.experiment.points[index], &trials.collect_vec())
+}
+
 /// Summarises whatever the folder holds, even if its run was killed.
 pub fn summarise(run: &Run, folder: &RunFolder) -> Result<Summary> {
     let mut trials = run.trials.iter().enumerate().into_group_map_by(|(_, trial)| trial.point);
@@ -46,6 +52,8 @@ pub fn summarise(run: &Run, folder: &RunFolder) -> Result<Summary> {
             .experiment
             .expectations
             .iter()
+            // They are about the whole sweep, so they are judged once the shards are merged.
+            .filter(|_| !run.experiment.points.iter().any(|point| point.elsewhere))
             .map(|expected| expectations::judge(expected, run, folder, &points))
             .try_collect()?,
         points,

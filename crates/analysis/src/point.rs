@@ -30,8 +30,11 @@ pub(crate) fn summarise(
         let switches = switches(folder, number, trial, 1)?.remove(0);
         pooled.clock_error_ns = pooled.clock_error_ns.max(clock_error_ns);
         all_switches.merge(&switches);
-        let nvml_utilization =
-            folder.rows::<TelemetryRow>(number, 0)?.last().and_then(|row| row.utilization);
+        let gpu = run.devices.iter().position(|gpu| trial.clocks.contains_key(&gpu.id));
+        let nvml_utilization = folder
+            .rows::<TelemetryRow>(number, gpu.unwrap_or(0))?
+            .last()
+            .and_then(|row| row.utilization);
         pooled.nvml_utilization = pooled.nvml_utilization.into_iter().chain(nvml_utilization).min();
         repeats.push(Measured {
             clock_error_ns,
@@ -68,6 +71,7 @@ pub(crate) fn summarise(
         params: point.params.clone(),
         inactive: point.inactive.clone(),
         skipped: point.skipped.clone().or(unreached),
+        elsewhere: point.elsewhere,
         complete: point.skipped.is_some()
             || trials_done >= point.trials.unwrap_or(trials.len()).max(1),
         pooled,

@@ -67,6 +67,9 @@ pub struct PointSummary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inactive: Vec<String>,
     pub skipped: Option<String>,
+    /// It is another shard's.
+    #[serde(skip)]
+    pub elsewhere: bool,
     /// Every trial that was planned for it ran to its end.
     #[serde(skip)]
     pub complete: bool,

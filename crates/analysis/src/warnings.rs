@@ -60,7 +60,17 @@ pub(crate) fn find(run: &Run, folder: &RunFolder, points: &[PointSummary]) -> Ve
     let changed = changed.map(|message| Warning { code: "settings_changed", message });
     let ended = run.trials.iter().positions(|trial| trial.complete);
     let cut = cut_tables(folder, ended).map(|message| Warning { code: "cut_file", message });
-    changed.chain(warnings).chain(cut).collect()
+    changed.chain(several_machines(run)).chain(warnings).chain(cut).collect()
+}
+
+fn several_machines(run: &Run) -> Option<Warning> {
+    let hosts = run.parts.iter().map(|part| &part.machine.host).unique().count();
+    let gpus = run.trials.iter().filter_map(|trial| trial.clocks.keys().next()).unique().count();
+    let (count, what) = if gpus > 1 { (gpus, "GPUs") } else { (hosts, "hosts") };
+    (run.is_merged() && count > 1).then(|| Warning {
+        code: "several_machines",
+        message: format!("the shards ran on {count} {what}. Each point and its solo runs are from one, so points may differ partly as those do"),
+    })
 }
 
 /// What to say if any table of these trials ends early.

@@ -115,6 +115,13 @@ pub struct GpuFacts {
 }
 
 impl GpuFacts {
+    /// What must be the same for two GPUs' figures to stand side by side.
+    pub fn setting(&self) -> String {
+        let driver = self.nvml.driver.iter().map(|driver| format!(", driver {driver}"));
+        let lock = self.nvml.clock_lock.map(|lock| format!(", clock locked to {}", lock.option()));
+        format!("{} ({} SMs{})", self.name, self.sms, driver.chain(lock).collect::<String>())
+    }
+
     pub fn chip(&self) -> Chip {
         Chip {
             id: self.id,

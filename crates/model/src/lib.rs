@@ -8,5 +8,6 @@ pub mod fingerprint;
 pub mod rows;
 pub mod run;
 mod time;
+pub mod worst;
 
 pub use time::{GpuTime, HostTime, Nanos};

@@ -1,6 +1,7 @@
 //! The contents of `run.json`.
 
 use std::fmt;
+use std::str::FromStr;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -41,6 +42,95 @@ pub struct Run {
     pub devices: Vec<GpuFacts>,
     /// In the order in which they ran.
     pub trials: Vec<Trial>,
+    /// If it was resumed or merged, each stretch of trials that one command ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<Part>,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub first_trial: usize,
+    pub started: String,
+    pub machine: Machine,
+    pub shard: Option<Shard>,
+}
+
+impl Part {
+    pub fn of(run: &Run, first_trial: usize) -> Self {
+        let (started, machine) = (run.started.clone(), run.machine.clone());
+        Self { first_trial, started, machine, shard: run.experiment.shard }
+    }
+}
+
+impl Run {
+    pub fn all_parts(&self) -> Vec<Part> {
+        if self.parts.is_empty() { vec![Part::of(self, 0)] } else { self.parts.clone() }
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.parts.iter().any(|part| part.shard != self.experiment.shard)
+    }
+
+    /// Each trial's start since the first one's. Parts may have had different clocks, so they are laid
+    /// end to end, a second apart.
+    pub fn starts(&self) -> Vec<Nanos> {
+        let (mut origin, mut reached) = (HostTime(0), Nanos::ZERO);
+        let start = |(number, trial): (usize, &Trial)| {
+            if number == 0 || self.parts.iter().any(|part| part.first_trial == number) {
+                origin = trial.start - reached;
+            }
+            let ends = trial.tasks.iter().filter_map(|task| Some(task.outcome?.ended));
+            reached = ends.fold(trial.start, HostTime::max) - origin + Nanos::secs(1);
+            trial.start - origin
+        };
+        self.trials.iter().enumerate().map(start).collect()
+    }
+
+    /// Why its trials and those of `other` are not of one experiment, if they are not.
+    pub fn differs_from(&self, other: &Self) -> Option<String> {
+        let (own, theirs) = (&self.experiment, &other.experiment);
+        Some(match () {
+            () if self.jostle != other.jostle => {
+                format!("it was run by Jostle {}, not {}", self.jostle, other.jostle)
+            }
+            () if own.source != theirs.source => "its experiment file is another".into(),
+            () if own.overrides != theirs.overrides => {
+                format!("its --set options are {:?}, not {:?}", own.overrides, theirs.overrides)
+            }
+            () if own.points.len() != theirs.points.len() => {
+                "it has another number of points".into()
+            }
+            () => return None,
+        })
+    }
+}
+
+/// One of `count` shares of a sweep's points, counted from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = |text: &str| text.trim().parse().ok();
+        let shard = text
+            .split_once('/')
+            .and_then(|(index, count)| Some(Self { index: number(index)?, count: number(count)? }));
+        shard
+            .filter(|shard| shard.index < shard.count)
+            .ok_or("expected I/N, where I counts from 0 and is less than N")
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.index, self.count)
+    }
 }
 
 /// The experiment as run.
@@ -53,6 +143,7 @@ pub struct Experiment {
     pub source: String,
     /// Each `--set KEY=VALUE`.
     pub overrides: Vec<String>,
+    pub shard: Option<Shard>,
     pub points: Vec<Point>,
     pub expectations: Vec<Expectation>,
 }
@@ -79,6 +170,9 @@ pub struct Point {
     pub trials: Option<usize>,
     /// Why it was not measured.
     pub skipped: Option<String>,
+    /// It was skipped because it is another shard's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub elsewhere: bool,
 }
 
 /// One release of a set of tasks: a repeat of a point, or a victim's solo run for that repeat.

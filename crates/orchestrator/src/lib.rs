@@ -10,4 +10,4 @@ mod run;
 pub mod worker;
 
 pub use plan::{Plan, PlanError, Source};
-pub use run::{Ending, Host, Progress, Runner};
+pub use run::{Ending, Host, Progress, Runner, Tryouts};

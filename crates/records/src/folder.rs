@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use model::bench::{Bench, SampleRow};
 use model::fingerprint::Fingerprint;
 use model::run::{FORMAT, Run};
+use model::worst::Search;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -17,10 +18,18 @@ use crate::{Row, stream};
 const RECORDS: &str = "records";
 const RUN: &str = "run.json";
 const BENCH: &str = "bench.json";
+const SEARCH: &str = "worst.json";
+const WORST: &str = "worst.toml";
 const FINGERPRINT: &str = "fingerprint.json";
 
 #[derive(Clone, Debug)]
 pub struct RunFolder(PathBuf);
+
+impl std::fmt::Display for RunFolder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.display().fmt(f)
+    }
+}
 
 impl RunFolder {
     /// Starts a run in `path`, which must be new or empty.
@@ -82,6 +91,22 @@ impl RunFolder {
         Self(path.into())
     }
 
+    /// Keeps any other run out of the folder until the result is dropped.
+    pub fn hold(&self) -> Result<fs::File> {
+        let records = fs::File::open(self.0.join(RECORDS))
+            .with_context(|| format!("cannot open the records of {self}"))?;
+        // Some network file systems have no locks.
+        ensure!(
+            !matches!(records.try_lock(), Err(fs::TryLockError::WouldBlock)),
+            "a run is still writing to {self}"
+        );
+        Ok(records)
+    }
+
+    pub fn holds_run(&self) -> bool {
+        self.0.join(RUN).exists()
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }
@@ -108,7 +133,7 @@ impl RunFolder {
         self.0.join("mps")
     }
 
-    fn trial_path(&self, trial: usize) -> PathBuf {
+    pub(crate) fn trial_path(&self, trial: usize) -> PathBuf {
         self.0.join(RECORDS).join(trial.to_string())
     }
 
@@ -171,6 +196,19 @@ impl RunFolder {
         self.load(FINGERPRINT)
     }
 
+    pub fn holds_search(&self) -> bool {
+        self.0.join(SEARCH).exists()
+    }
+
+    pub fn load_search(&self) -> Result<Search> {
+        self.load(SEARCH)
+    }
+
+    /// The experiment that a search has found, if it has.
+    pub fn load_worst(&self) -> Option<String> {
+        fs::read_to_string(self.0.join(WORST)).ok()
+    }
+
     pub fn load_run(&self) -> Result<Run> {
         self.load(RUN)
     }
@@ -207,6 +245,14 @@ impl RunFolder {
 
     pub fn save_fingerprint(&self, fingerprint: &Fingerprint) -> Result<()> {
         self.save(FINGERPRINT, fingerprint)
+    }
+
+    pub fn save_search(&self, search: &Search) -> Result<()> {
+        self.save(SEARCH, search)
+    }
+
+    pub fn save_worst(&self, experiment: &str) -> Result<()> {
+        self.save_text(WORST, experiment)
     }
 
     pub fn save_summary(&self, summary: &impl Serialize) -> Result<()> {

@@ -2,8 +2,10 @@
 
 mod columns;
 mod folder;
+mod merge;
 mod stream;
 
 pub use columns::Row;
 pub use folder::RunFolder;
+pub use merge::Shards;
 pub use stream::{TableWriter, TaskWriter};

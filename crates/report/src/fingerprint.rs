@@ -4,7 +4,7 @@ use analysis::fingerprint::{Comparison, Pair};
 use itertools::Itertools;
 use model::fingerprint::{Fingerprint, Rule, Standing};
 
-use crate::format::{ABSENT, LOWER_BOUND, Table, number, printable, table};
+use crate::format::{ABSENT, Table, marked, number, printable, table};
 use crate::{comparison, findings};
 
 fn words(standing: Standing) -> &'static str {
@@ -24,7 +24,7 @@ fn figure(value: Option<f64>, Rule { expected, .. }: &Rule) -> String {
 }
 
 fn measured(rule: &Rule) -> String {
-    format!("{}{}", if rule.lower_bound { LOWER_BOUND } else { "" }, figure(rule.value, rule))
+    marked(&figure(rule.value, rule), rule.lower_bound, false)
 }
 
 pub(crate) fn rules(fingerprint: &Fingerprint) -> Table {

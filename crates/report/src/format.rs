@@ -42,9 +42,15 @@ pub(crate) fn statistic(distribution: Option<&Distribution>, statistic: Statisti
     let Some((value, of)) = distribution.and_then(|of| Some((of.get(statistic)?, of))) else {
         return ABSENT.into();
     };
-    let before = if of.lower_bound.contains(&statistic) { LOWER_BOUND } else { "" };
-    let after = if of.too_few.contains(&statistic) { TOO_FEW } else { "" };
-    format!("{before}{value}{after}")
+    marked(&value.to_string(), of.lower_bound.contains(&statistic), of.too_few.contains(&statistic))
+}
+
+pub(crate) fn marked(figure: &str, lower_bound: bool, too_few: bool) -> String {
+    format!(
+        "{}{figure}{}",
+        if lower_bound { LOWER_BOUND } else { "" },
+        if too_few { TOO_FEW } else { "" }
+    )
 }
 
 pub(crate) struct Table {

@@ -26,11 +26,11 @@ pub(crate) fn of_point(point: &Measured) -> impl Iterator<Item = Table> + use<> 
 }
 
 /// What each mark in these tables means.
-pub(crate) fn legend(tables: impl Iterator<Item = Table>) -> Vec<String> {
+pub(crate) fn legend(tables: impl IntoIterator<Item = Table>) -> Vec<String> {
     let figures = |table: Table| {
         table.rows.into_iter().flat_map(move |row| row.into_iter().skip(table.text_columns))
     };
-    let cells = tables.flat_map(figures).collect_vec();
+    let cells = tables.into_iter().flat_map(figures).collect_vec();
     let marks = [
         (TOO_FEW, "too few samples to trust this percentile"),
         (LOWER_BOUND, "a lower bound, since the point ended first"),

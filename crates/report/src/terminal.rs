@@ -9,7 +9,7 @@ use crate::{findings, tables};
 
 pub fn render(run: &Run, summary: &Summary) -> String {
     let mut sections = vec![heading(run)];
-    sections.extend(summary.points.iter().map(point));
+    sections.extend(summary.points.iter().filter(|point| !point.elsewhere).map(point));
     sections.extend(
         tables::overview(&summary.points).map(|table| format!("Across the sweep\n{table}")),
     );
@@ -39,7 +39,11 @@ fn heading(run: &Run) -> String {
     let devices = gpus.chain(cpu).join("; ");
     let measured =
         if devices.is_empty() { String::new() } else { format!("Measured on {devices}\n") };
-    format!("{}\n{measured}", printable(&findings::title(run)))
+    let share = run.experiment.shard.map(|shard| {
+        format!("This is shard {shard}. Any expectations are judged by `jostle merge`.\n")
+    });
+    let share = share.unwrap_or_default();
+    format!("{}\n{measured}{share}", printable(&findings::title(run)))
 }
 
 fn point(point: &PointSummary) -> String {

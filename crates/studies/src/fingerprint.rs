@@ -2,22 +2,13 @@
 
 use std::time::SystemTime;
 
-use analysis::Summary;
 use anyhow::Result;
 use model::fingerprint::Fingerprint;
-use model::run::{FORMAT, Run, Status};
+use model::run::{FORMAT, Status};
 use orchestrator::{Ending, Plan};
 use records::RunFolder;
 
-/// The warnings that are about the machine. Starving a task is what some of the experiments are for.
-const DOUBTS: &[&str] = &["disturbed", "throttled", "settings_changed", "dropped_records"];
-
-/// What came of one experiment.
-pub struct Outcome {
-    pub run: Run,
-    pub summary: Summary,
-    pub ending: Result<(), Ending>,
-}
+use crate::{Outcome, doubts};
 
 /// Has `run` carry out each plan in a folder of its name, and saves the fingerprint as it grows. An
 /// experiment that fails does not keep the rest from running.
@@ -54,10 +45,7 @@ pub fn take(
         {
             result = result.and(Err(error.context(format!("`{name}` failed")).into()));
         }
-        let doubts = summary.warnings.iter().filter(|warning| DOUBTS.contains(&warning.code));
-        fingerprint
-            .warnings
-            .extend(doubts.map(|warning| format!("in {name}, {}", warning.message)));
+        fingerprint.warnings.extend(doubts(&summary).map(|doubt| format!("in {name}, {doubt}")));
         fingerprint.rules.extend(analysis::fingerprint::rules(&run, &summary));
         fingerprint.gpu = fingerprint.gpu.or(run.devices.into_iter().next());
     }

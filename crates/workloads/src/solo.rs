@@ -29,6 +29,9 @@ pub fn read(keys: &mut Keys, device: DeviceId, folder: &Path) -> settings::Resul
     let unfit = match kind {
         Kind::Command(_) => Some("a program is timed by `jostle run`"),
         Kind::Monitor(_) => Some("a monitor has no job to time"),
+        Kind::Memory(_) | Kind::Compute(_) => {
+            kind.is_endless().then_some("an `endless` kernel has no job to time")
+        }
         _ => kind.is_endless().then_some("give the job a length: `time`, `work` or `iterations`"),
     };
     unfit.map_or(Ok(()), |cause| Err(keys.error("kind", cause)))?;

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use model::facts::DeviceId;
 use orchestrator::{Plan, Source};
-use studies::fingerprint::{Outcome, take};
+use studies::Outcome;
+use studies::fingerprint::take;
 use testbench::signals::Signals;
 
 use super::run::{carry_out, exit_of, new_folder, progress_bar_for};

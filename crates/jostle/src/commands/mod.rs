@@ -9,11 +9,13 @@ mod info;
 mod plot;
 mod run;
 mod stored;
+mod worst;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
+use model::run::Shard;
 use orchestrator::Plan;
 
 use crate::exit::Exit;
@@ -57,9 +59,25 @@ enum Command {
         /// The run folder, which must be new or empty [default: results/NAME-TIMESTAMP]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
+        /// If that folder holds a run of this experiment on this device, go on from where it stopped
+        #[arg(long, requires = "out")]
+        resume: bool,
+        /// Run only the Ith of N shares of the points, counted from 0
+        #[arg(long, value_name = "I/N")]
+        shard: Option<Shard>,
         #[command(flatten)]
         control: clocks::Control,
     },
+    /// Join the shards of a sweep into one run folder; needs no GPU
+    Merge {
+        #[arg(required = true, value_name = "DIR")]
+        shards: Vec<PathBuf>,
+        /// The run folder, which must be new or empty [default: results/NAME-TIMESTAMP]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
+    /// Search for the contenders that slow a victim most
+    Worst(worst::Worst),
     /// Test which scheduling rules hold on this GPU
     Fingerprint(fingerprint::Fingerprint),
     /// Time one kernel or workload, across any axes
@@ -135,9 +153,12 @@ impl Cli {
             Command::Import { scenario } => catalogue::print_imported(&scenario)?,
             Command::Plot(plot) => plot.run()?,
             Command::Check(experiment) => check::show(&experiment.plan()?)?,
-            Command::Run { experiment, out, control } => {
-                return run::run(&experiment.plan()?, out.as_deref(), control.request());
+            Command::Run { experiment, out, resume, shard, control } => {
+                let plan = shard.into_iter().fold(experiment.plan()?, Plan::shard);
+                return run::run(&plan, out.as_deref(), resume, control.request());
             }
+            Command::Merge { shards, out } => return run::merge(&shards, out.as_deref()),
+            Command::Worst(worst) => return worst.run(),
             Command::Fingerprint(fingerprint) => return fingerprint.run(),
             Command::Clocks(command) => return command.run(),
             Command::Bench(bench) => return bench.run(None),

@@ -1,14 +1,14 @@
-//! `jostle run`.
+//! `jostle run`, and `jostle merge`, which ends as it does.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use analysis::Summary;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use model::facts::ClockRequest;
-use model::run::Run;
+use model::run::{Run, Status};
 use orchestrator::{Ending, Plan, Progress, Runner};
-use records::RunFolder;
+use records::{RunFolder, Shards};
 use report::{printable, terminal};
 use testbench::signals::Signals;
 
@@ -37,16 +37,20 @@ pub(crate) fn progress_bar(steps: u64) -> Result<ProgressBar> {
 }
 
 /// Rebuilds `summary.json` and `report.html` from the rest of the folder.
-fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
+pub(super) fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
     let summary = analysis::summarise(run, folder)?;
     super::stored::save_report(run, &summary, folder).map(|_| summary)
+}
+
+pub(super) fn own_program() -> Result<PathBuf> {
+    std::env::current_exe().context("cannot find this program, to start its workers")
 }
 
 pub(super) fn progress_bar_for(plans: &[Plan]) -> Result<ProgressBar> {
     progress_bar((plans.iter().flat_map(Plan::trials).count() as f64 * STEPS_PER_TRIAL) as u64)
 }
 
-/// Runs `plan` into `folder`, and moves `bar` on by its trials. The run's own fault is to be told
+/// Runs `plan` into `folder`, resuming any run that is there, and moves `bar` on by its trials. The run's own fault is to be told
 /// before any that it caused in the summary, so they are returned apart.
 pub(super) fn carry_out(
     plan: &Plan,
@@ -55,9 +59,9 @@ pub(super) fn carry_out(
     control: Option<ClockRequest>,
     bar: &ProgressBar,
 ) -> Result<(Run, Result<Summary>, Result<(), Ending>)> {
-    let program =
-        std::env::current_exe().context("cannot find this program, to start its workers")?;
-    let before = bar.position();
+    let program = own_program()?;
+    let steps_before = bar.position();
+    let before = folder.holds_run().then(|| folder.load_run()).transpose().map_err(usage)?;
     let mut show = |progress: Progress| {
         let doing = match progress {
             Progress { setting_up: true, .. } => "setting up",
@@ -68,9 +72,16 @@ pub(super) fn carry_out(
             "{doing}  {}",
             plan.experiment.points[progress.point].params
         )));
-        bar.set_position(before + (progress.trials_done * STEPS_PER_TRIAL) as u64);
+        bar.set_position(steps_before + (progress.trials_done * STEPS_PER_TRIAL) as u64);
     };
     let mut runner = Runner::new(plan, folder, &program, signals, &mut show)?.controlling(control);
+    if let Some(before) = before {
+        match runner.resume(before) {
+            Err(Ending::Signal(_)) => bail!("interrupted before the run was resumed"),
+            Err(Ending::Failed(error)) => return Err(error),
+            Ok(()) => {}
+        }
+    }
     summarise(folder, runner.record())?;
     let ending = runner.run();
     Ok((runner.record().clone(), summarise(folder, runner.record()), ending))
@@ -87,29 +98,39 @@ pub(super) fn exit_of(
     }
 }
 
-pub(super) fn run(plan: &Plan, out: Option<&Path>, control: Option<ClockRequest>) -> Result<Exit> {
+pub(super) fn run(
+    plan: &Plan,
+    out: Option<&Path>,
+    resume: bool,
+    control: Option<ClockRequest>,
+) -> Result<Exit> {
     ensure!(
         control.is_none() || plan.uses_gpu(),
         UsageError("this experiment uses no GPU whose settings could be changed".into())
     );
     let signals = Signals::catch()?;
-    let folder = new_folder(out, &plan.experiment.name)?;
+    let begun = out.map(RunFolder::at).filter(|folder| resume && folder.holds_run());
+    let folder = begun.map_or_else(|| new_folder(out, &plan.experiment.name), Ok)?;
     let bar = progress_bar_for(std::slice::from_ref(plan))?;
     let (run, summary, ending) = carry_out(plan, &folder, signals, control, &bar)?;
     bar.finish_and_clear();
 
-    let shown = summary.and_then(|summary| {
-        if !run.trials.is_empty() {
-            print(&format!(
-                "{}\nResults are in {}\n",
-                terminal::render(&run, &summary),
-                folder.path().display()
-            ))?;
-        }
-        Ok(summary)
-    });
-    exit_of(ending, || match shown?.expectations.iter().all(|verdict| verdict.passed) {
-        true => Ok(Exit::Done),
-        false => Ok(Exit::ExpectationFailed),
-    })
+    let shown = summary.and_then(|summary| show(&run, &summary, &folder));
+    exit_of(ending, || shown)
+}
+
+/// Prints what there is to show, and gives the status that its expectations call for.
+fn show(run: &Run, summary: &Summary, folder: &RunFolder) -> Result<Exit> {
+    if !run.trials.is_empty() || run.status == Status::Complete {
+        print(&format!("{}\nResults are in {folder}\n", terminal::render(run, summary)))?;
+    }
+    let passed = summary.expectations.iter().all(|verdict| verdict.passed);
+    Ok(if passed { Exit::Done } else { Exit::ExpectationFailed })
+}
+
+pub(super) fn merge(shards: &[PathBuf], out: Option<&Path>) -> Result<Exit> {
+    let shards = Shards::open(shards).map_err(usage)?;
+    let folder = new_folder(out, shards.name())?;
+    let run = shards.merge_into(&folder)?;
+    show(&run, &summarise(&folder, &run)?, &folder)
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use model::bench::Bench;
 use model::fingerprint::Fingerprint;
 use model::run::Run;
+use model::worst::Search;
 use records::RunFolder;
 use report::chart::{Chart, write_figures};
 use report::export::{csv, examiner, perfetto};
@@ -20,6 +21,7 @@ enum Stored {
     Run(Run),
     Bench(Bench),
     Fingerprint(Box<Fingerprint>),
+    Search(Box<Search>),
 }
 
 impl Stored {
@@ -28,6 +30,7 @@ impl Stored {
             Self::Run(_) => "the run of an experiment",
             Self::Bench(_) => "a result of the harness",
             Self::Fingerprint(_) => "a fingerprint",
+            Self::Search(_) => "a search",
         }
     }
 }
@@ -38,14 +41,19 @@ fn open(path: &Path) -> Result<(RunFolder, Stored)> {
         folder.load_bench().map(Stored::Bench)
     } else if folder.holds_fingerprint() {
         folder.load_fingerprint().map(Box::new).map(Stored::Fingerprint)
+    } else if folder.holds_search() {
+        folder.load_search().map(Box::new).map(Stored::Search)
     } else {
         folder.load_run().map(Stored::Run)
     };
     Ok((folder, stored.map_err(|error| UsageError(format!("{error:#}")))?))
 }
 
-fn of_fingerprint(what: &str) -> UsageError {
-    UsageError(format!("a fingerprint has no {what} of its own: name one of the run folders in it"))
+fn lacks(stored: &Stored, what: &str) -> UsageError {
+    UsageError(format!(
+        "{} has no {what} of its own: name one of the run folders in it",
+        stored.what()
+    ))
 }
 
 /// Rewrites `summary.json` and `report.html`, and returns the plots.
@@ -78,9 +86,13 @@ impl Report {
                     (report::bench::markdown(bench), save_bench_report(bench, folder))
                 }
                 Stored::Fingerprint(fingerprint) => {
-                    ensure!(self.figures.is_none(), of_fingerprint("figures"));
+                    ensure!(self.figures.is_none(), lacks(stored, "figures"));
                     let saved = folder.save_report(&report::fingerprint_page(fingerprint));
                     (report::fingerprint::render(fingerprint), saved.map(|()| Vec::new()))
+                }
+                Stored::Search(search) => {
+                    let saved = super::worst::save_report(search, folder);
+                    (report::worst::render(search), saved.map(|()| report::worst::charts(search)))
                 }
                 Stored::Run(run) => {
                     let summary = analysis::summarise(run, folder)?;
@@ -126,7 +138,7 @@ impl Export {
         let (known, status): (&[_], _) = match &stored {
             Stored::Run(run) => (&csv::TABLES, run.status),
             Stored::Bench(bench) => (&["summary", "samples"], bench.status),
-            Stored::Fingerprint(_) => bail!(of_fingerprint("records")),
+            _ => bail!(lacks(&stored, "records")),
         };
         if let Some(table) = self.table.as_deref().filter(|table| !known.contains(table)) {
             bail!(UsageError(format!(
@@ -152,7 +164,7 @@ impl Export {
                     report::bench::write_samples(bench, &folder, out)
                 }
                 (Stored::Bench(bench), _) => report::csv::write(&bench.rows, out),
-                (Stored::Fingerprint(_), _) => unreachable!("it has no tables"),
+                _ => unreachable!("it has no tables"),
             })?;
         }
         let unfinished = (status != model::run::Status::Complete)
@@ -215,6 +227,7 @@ impl Compare {
                     self.threshold.is_some() && comparison.rules.iter().any(|pair| pair.changed);
                 return Ok(if fails { Exit::ExpectationFailed } else { Exit::Done });
             }
+            ((_, search @ Stored::Search(_)), _) => bail!(lacks(&search, "figures to compare")),
             ((_, a), (_, b)) => {
                 bail!(UsageError(format!("one is {}, and the other {}", a.what(), b.what())))
             }

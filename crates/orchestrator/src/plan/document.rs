@@ -7,12 +7,15 @@ use super::point::POINT_KEYS;
 use super::sweep::{Sweep, VARIANT};
 
 /// The top-level keys that are the same at every point.
-const FIXED_KEYS: &[&str] = &["name", "description", "task", "sweep", "variant", "expect"];
+const FIXED_KEYS: &[&str] =
+    &["name", "description", "folder", "task", "sweep", "variant", "expect"];
 
 #[derive(Clone, Debug)]
 pub(super) struct Document {
     pub(super) name: Option<String>,
     pub(super) description: Option<String>,
+    /// Paths are relative to this, and it to the file.
+    pub(super) folder: String,
     /// The top-level keys that may differ from point to point.
     pub(super) top: Table,
     /// By name, each with the place where it begins.
@@ -74,6 +77,7 @@ impl Document {
         Ok(Self {
             name: keys.get("name")?,
             description: keys.get("description")?,
+            folder: keys.get("folder")?.unwrap_or_default(),
             sweep: keys.node("sweep").cloned(),
             variants: keys.node("variant").cloned(),
             expects: tables(&mut keys, "expect")?,
@@ -90,6 +94,7 @@ impl Document {
         match key {
             "name" => self.name = Some(value.into()),
             "description" => self.description = Some(value.into()),
+            "folder" => self.folder = value.into(),
             VARIANT => return sweep.pick(value, &at).map(|()| true),
             _ => self.set(key, Node::from_option(value, &at)?)?,
         }

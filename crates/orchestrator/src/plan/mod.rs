@@ -1,6 +1,7 @@
 //! Reading an experiment file into everything that a run will do. No device is touched.
 
 mod document;
+mod editable;
 mod expect;
 mod point;
 mod processes;
@@ -12,10 +13,11 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use model::Nanos;
-use model::run::{Experiment, Point};
+use model::run::{Experiment, Point, Shard};
 use settings::{Inactive, Origin};
 
 use document::Document;
+pub use editable::Editable;
 pub use point::{PlannedTask, PointPlan};
 pub use processes::{Environment, Sharing, Sms};
 pub use source::Source;
@@ -53,10 +55,13 @@ impl Plan {
             .map_err(|error| PlanError(error.locate(&source.label, &source.text)))
     }
 
-    fn read(source: &Source, overrides: &[String]) -> settings::Result<Self> {
+    /// The file with the options laid on it, and those of them that pick no point of the sweep.
+    fn open(
+        source: &Source,
+        overrides: &[String],
+    ) -> settings::Result<(Document, Sweep, Vec<String>)> {
         let mut document = Document::parse(&source.text)?;
         let mut sweep = Sweep::read(&document)?;
-        // The options that do not pick a point of the sweep.
         let mut plain = Vec::new();
         for option in overrides {
             if !document.set_option(option, &mut sweep)? {
@@ -64,6 +69,12 @@ impl Plan {
             }
         }
 
+        Ok((document, sweep, plain))
+    }
+
+    fn read(source: &Source, overrides: &[String]) -> settings::Result<Self> {
+        let (document, sweep, plain) = Self::open(source, overrides)?;
+        let folder = source.folder.join(&document.folder);
         let (mut points, mut plans, mut tasks) = (Vec::new(), Vec::new(), 0);
         let mut always_inactive: Option<IndexMap<String, Inactive>> = None;
         let mut first_clash = None;
@@ -74,7 +85,7 @@ impl Plan {
                 }
                 error
             };
-            let (plan, inactive) = match PointPlan::read(&document, &source.folder) {
+            let (plan, inactive) = match PointPlan::read(&document, &folder) {
                 Err(error) if error.is_clash => {
                     let skipped = Some(error.message.clone());
                     first_clash.get_or_insert(placed(error));
@@ -94,8 +105,8 @@ impl Plan {
             points.push(Point {
                 params,
                 inactive: inactive.keys().cloned().collect(),
-                trials: None,
                 skipped,
+                ..Point::default()
             });
             plans.push(plan);
             always_inactive
@@ -123,6 +134,7 @@ impl Plan {
             source: source.text.clone(),
             overrides: overrides.to_vec(),
             expectations: expect::read(&document, &points, &plans, plain.len() < overrides.len())?,
+            shard: None,
             points,
         };
         let mut plan = Self { experiment, points: plans };
@@ -130,6 +142,20 @@ impl Plan {
             plan.experiment.points[point].trials = Some(trials);
         }
         Ok(plan)
+    }
+
+    /// Leaves only a share of the points. They are dealt out in turn, so that each share is about as long.
+    pub fn shard(mut self, shard: Shard) -> Self {
+        let points = self.experiment.points.iter_mut().zip(&mut self.points);
+        let measured = points.filter(|(point, _)| point.skipped.is_none());
+        for ((point, plan), index) in measured.zip((0..shard.count).cycle()) {
+            if index != shard.index {
+                point.skipped = Some(format!("it is in shard {}", Shard { index, ..shard }));
+                (point.elsewhere, *plan) = (true, PointPlan::default());
+            }
+        }
+        self.experiment.shard = Some(shard);
+        self
     }
 
     /// Every trial, in order. Repeats are interleaved across the sweep, so that a slow change in

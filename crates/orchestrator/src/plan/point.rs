@@ -195,6 +195,10 @@ impl PointPlan {
         task.check_gate(neighbours)
     }
 
+    pub fn task(&self, name: &str) -> Option<&PlannedTask> {
+        self.tasks.iter().find(|task| task.spec.name == name)
+    }
+
     /// The longest that one trial can last.
     pub fn horizon(&self) -> Nanos {
         self.duration

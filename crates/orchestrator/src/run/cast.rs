@@ -57,6 +57,8 @@ pub(super) struct Cast<'a> {
     pub(super) number: usize,
     pub(super) members: Vec<Member>,
     pub(super) duration: Option<Nanos>,
+    /// It ends sooner than its `duration` if its victims are done.
+    pub(super) ends_with_victims: bool,
     pub(super) stopping_time: Nanos,
     /// How many workers, idle or not, hold a context on each GPU.
     pub(super) contexts: HashMap<DeviceId, u32>,
@@ -94,6 +96,7 @@ impl<'a> Cast<'a> {
             number,
             members,
             duration,
+            ends_with_victims: false,
             stopping_time: Nanos::ZERO,
             contexts: HashMap::new(),
         }

@@ -5,12 +5,15 @@ mod clocks;
 mod guest;
 mod pool;
 mod process;
+mod resume;
 mod seating;
 mod setup;
 mod telemetry;
 mod trial;
+mod tryouts;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -28,6 +31,7 @@ use crate::mps::Daemon;
 use crate::plan::{Environment, TrialPlan};
 pub use guest::Host;
 use pool::Pool;
+pub use tryouts::Tryouts;
 
 /// `run.json` is rewritten no more often than this while trials run.
 const SAVE_EVERY: Nanos = Nanos::millis(200);
@@ -94,10 +98,12 @@ pub struct Runner<'a> {
     /// Each GPU's anchor from the trial before, which gives the drift a long baseline.
     anchors: HashMap<DeviceId, Anchor>,
     progress: &'a mut dyn FnMut(Progress),
+    /// Keeps other runs out of the folder.
+    _hold: File,
 }
 
 impl<'a> Runner<'a> {
-    /// Writes `run.json`, and starts nothing yet. `program` is the one that serves as a worker.
+    /// Writes `run.json` if there is none to resume, and starts nothing yet. `program` is the one that serves as a worker.
     pub fn new(
         plan: &'a Plan,
         folder: &'a RunFolder,
@@ -115,8 +121,12 @@ impl<'a> Runner<'a> {
             machine: testbench::host::machine()?,
             devices: Vec::new(),
             trials: Vec::new(),
+            parts: Vec::new(),
         };
-        folder.save_run(&run)?;
+        let _hold = folder.hold()?;
+        if !folder.holds_run() {
+            folder.save_run(&run)?;
+        }
         let pool = Pool::new(program, folder.path(), signals);
         let (calibrations, anchors, probed) = Default::default();
         Ok(Self {
@@ -133,6 +143,7 @@ impl<'a> Runner<'a> {
             calibrations,
             anchors,
             progress,
+            _hold,
         })
     }
 
@@ -148,11 +159,18 @@ impl<'a> Runner<'a> {
             std::thread::spawn(|| drop(testbench::nvml::start()));
         }
         let result = self
-            .plan
-            .trials()
+            .pending()
             .try_for_each(|trial| self.run_or_skip(trial))
             .and_then(|()| self.check_any_ran());
         self.conclude(result)
+    }
+
+    /// The plan's trials that have not been run, at the points that are not known to be skipped.
+    fn pending(&self) -> impl Iterator<Item = TrialPlan> + use<'a> {
+        let skipped =
+            self.run.experiment.points.iter().map(|point| point.skipped.is_some()).collect_vec();
+        let done = self.run.trials.iter().filter(|trial| !skipped[trial.point]).count();
+        self.plan.trials().filter(move |trial| !skipped[trial.point]).skip(done)
     }
 
     fn conclude(&mut self, result: Result<(), Ending>) -> Result<(), Ending> {
@@ -182,7 +200,8 @@ impl<'a> Runner<'a> {
     fn check_any_ran(&self) -> Result<(), Ending> {
         let mut reasons =
             self.run.experiment.points.iter().flat_map(|point| &point.skipped).unique();
-        match self.run.trials.is_empty() {
+        // A shard may have had nothing that it could do, and the others plenty.
+        match self.run.trials.is_empty() && self.run.experiment.shard.is_none() {
             true => Err(anyhow::anyhow!("every point was skipped: {}", reasons.join("; ")).into()),
             false => Ok(()),
         }

@@ -16,7 +16,7 @@ use crate::protocol::{Order, Reply};
 const CAP_VARIABLE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
 
 /// Each process of the point, kept away from any daemon that the machine has of its own.
-fn plain_needs(point: &PointPlan) -> Vec<Needs> {
+pub(super) fn plain_needs(point: &PointPlan) -> Vec<Needs> {
     let needs = |(process, env): (usize, &Environment)| {
         let devices =
             point.tasks.iter().filter(|task| task.process == process).map(|task| task.spec.device);
@@ -71,7 +71,7 @@ impl Runner<'_> {
     }
 
     /// Ends every worker, and only then any daemon that they are clients of.
-    fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         self.pool.keep_only(&[]);
         self.daemon = None;
     }
@@ -113,7 +113,7 @@ impl Runner<'_> {
     }
 
     /// The UUID and the SMs of a task's GPU. A worker finds out, since the orchestrator stays clear of CUDA.
-    fn probe(
+    pub(super) fn probe(
         &mut self,
         cast: &Cast,
         task: &PlannedTask,

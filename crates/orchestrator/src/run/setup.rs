@@ -1,8 +1,9 @@
 //! Before the start: every task built, warm and calibrated.
 
 use anyhow::anyhow;
-use model::facts::{GpuFacts, NvmlFacts};
+use model::facts::{GpuFacts, NvmlFacts, TaskFacts};
 use testbench::time::now;
+use workloads::Kind;
 
 use super::cast::{Cast, Member};
 use super::{Ending, Runner};
@@ -10,6 +11,11 @@ use crate::protocol::{Order, Reply};
 
 pub(super) fn out_of_turn(reply: &Reply) -> Ending {
     anyhow!("a worker answered out of turn: {reply:?}").into()
+}
+
+/// Tasks that do the same work on the same SMs share a calibration.
+pub(super) fn calibration_key(facts: &TaskFacts, kind: &Kind) -> String {
+    format!("{:?}", (facts.gpu, facts.sms, kind))
 }
 
 impl Runner<'_> {
@@ -45,7 +51,7 @@ impl Runner<'_> {
     }
 
     /// For a GPU that is new to the run.
-    fn take_on(&mut self, gpu: &GpuFacts) -> anyhow::Result<NvmlFacts> {
+    pub(super) fn take_on(&mut self, gpu: &GpuFacts) -> anyhow::Result<NvmlFacts> {
         // MIG instances share a chip, whose settings are changed once.
         if let Some(sibling) = self.run.devices.iter().find(|known| known.pci_id == gpu.pci_id) {
             return Ok(sibling.nvml.clone());
@@ -62,8 +68,7 @@ impl Runner<'_> {
             if task.spec.kind.work().is_none() {
                 continue;
             }
-            // Tasks that do the same work on the same SMs share a calibration.
-            let key = format!("{:?}", (facts.gpu, facts.sms, &task.spec.kind));
+            let key = calibration_key(facts, &task.spec.kind);
             self.pool.send(
                 *worker,
                 Order::Calibrate { task: index, known: self.calibrations.get(&key).copied() },

@@ -35,7 +35,10 @@ impl<'a> Runner<'a> {
     }
 
     pub(super) fn release(&mut self, plan: TrialPlan) -> Result<Underway<'a>, Ending> {
-        let mut cast = Cast::new(plan, &self.plan.points[plan.point], &self.run);
+        self.release_cast(Cast::new(plan, &self.plan.points[plan.point], &self.run))
+    }
+
+    pub(super) fn release_cast<'p>(&mut self, mut cast: Cast<'p>) -> Result<Underway<'p>, Ending> {
         self.seat(&mut cast)?;
         self.prepare(&mut cast)?;
         cast.check_claims()?;
@@ -47,7 +50,7 @@ impl<'a> Runner<'a> {
         let end = cast.duration.map_or(HostTime::NEVER, |duration| start + duration);
         self.pool.broadcast(&Order::Start { start, end, clocks: clocks.clone() });
         let tasks = cast.members.iter().map(Member::record).collect();
-        let TrialPlan { point, repeat, solo } = plan;
+        let TrialPlan { point, repeat, solo } = cast.plan;
         self.run.trials.push(Trial {
             point,
             repeat,
@@ -68,7 +71,10 @@ impl<'a> Runner<'a> {
         self.see_out(Underway { end: now(), ..trial })
     }
 
-    fn see_out(&mut self, Underway { cast, sampler, start, end }: Underway) -> Result<(), Ending> {
+    pub(super) fn see_out(
+        &mut self,
+        Underway { cast, sampler, start, end }: Underway,
+    ) -> Result<(), Ending> {
         let watched = self.watch(&cast, start, end).inspect_err(|ending| self.abort(&cast, ending));
         let sampled = sampler.finish();
         watched?;
@@ -116,9 +122,11 @@ impl<'a> Runner<'a> {
             if unfinished.is_empty() {
                 return Ok(());
             }
-            if end == HostTime::NEVER
-                && unfinished.iter().all(|member| member.task.spec.timing.jobs.is_none())
-            {
+            let is_awaited = |Member { task, .. }: &&Member| match cast.ends_with_victims {
+                true => task.spec.victim,
+                false => end != HostTime::NEVER || task.spec.timing.jobs.is_some(),
+            };
+            if now() < end && !unfinished.iter().any(is_awaited) {
                 end = now();
                 self.pool.broadcast(&Order::Stop);
             }

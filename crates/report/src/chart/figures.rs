@@ -12,7 +12,7 @@ use super::Chart;
 const CAPTIONS: &str = "captions.txt";
 const FORMS: [&str; 3] = ["csv", "svg", "pdf"];
 /// Every chart's id, less its numbers. No file of another name is ever removed.
-const IDS: &str = "clock power intervals claim-# sweep-sharing sweep-lines-# sweep-heat-# sweep-boxes-# \
+const IDS: &str = "clock power intervals profile search claim-# sweep-sharing sweep-lines-# sweep-heat-# sweep-boxes-# \
     point-#-tail-# point-#-timeline point-#-blocks point-#-blocks-# point-#-copies \
     section-#-tail-# section-#-geometry section-#-lines-# section-#-heat-# section-#-boxes-#";
 

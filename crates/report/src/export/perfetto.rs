@@ -160,6 +160,7 @@ impl<W: Write> Writer<W> {
 }
 
 pub fn write(run: &Run, folder: &RunFolder, out: impl Write) -> Result<()> {
+    let starts = run.starts();
     let mut writer = Writer { out, buffer: Vec::new(), tracks: 0, start: Nanos::ZERO };
     let (mut trials, mut tasks, mut sms, mut gpus) =
         (Lanes::new("trials", None), HashMap::new(), HashMap::new(), Vec::new());
@@ -174,7 +175,7 @@ pub fn write(run: &Run, folder: &RunFolder, out: impl Write) -> Result<()> {
         ));
     }
     for (number, trial) in run.trials.iter().enumerate() {
-        writer.start = Nanos(trial.start.0);
+        writer.start = Nanos(run.trials[0].start.0) + starts[number];
         let length = trial
             .tasks
             .iter()

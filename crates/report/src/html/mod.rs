@@ -6,6 +6,7 @@ mod headline;
 pub(crate) mod run;
 mod timeline;
 mod worst;
+pub(crate) mod worst_found;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use model::facts::{GpuFacts, Machine};

@@ -30,7 +30,7 @@ pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> 
     let [passed, failed] = [passed, failed]
         .map(|verdicts| Vec::from_iter(verdicts.into_iter().map(|(_, words)| words)));
     let status = findings::of_status(summary.status, summary.error.as_deref());
-    let skipped = summary.points.iter().filter_map(|point| {
+    let skipped = summary.points.iter().filter(|point| !point.elsewhere).filter_map(|point| {
         let place = if point.params.0.is_empty() {
             String::new()
         } else {

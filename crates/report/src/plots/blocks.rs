@@ -74,7 +74,8 @@ fn chart(
     let releases = groups.values().zip(styles).filter_map(|(copies, style)| {
         let task = tasks[copies.iter().exactly_one().ok()?.0].task;
         let at = task.release_ns - trace.close_up.0;
-        let shows = task.deadline_ns.is_none() && at > Nanos::ZERO && task.release_ns < trace.close_up.1;
+        let shows =
+            task.deadline_ns.is_none() && at > Nanos::ZERO && task.release_ns < trace.close_up.1;
         shows.then(|| {
             Series::new(
                 format!("{} released", task.name),

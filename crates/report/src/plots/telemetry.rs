@@ -27,9 +27,9 @@ pub(crate) fn clock_and_power(run: &Run, folder: &RunFolder) -> Result<Vec<Chart
     let (mut clocks, mut powers) = (Vec::new(), Vec::new());
     for gpu in 0..run.devices.len() {
         let (mut clock, mut power) = (Vec::new(), Vec::new());
-        for trial in 0..run.trials.len() {
+        for (trial, start) in run.starts().into_iter().enumerate() {
             folder.read(trial, gpu, |row: TelemetryRow| {
-                let at = ns(row.time - run.trials[0].start).max(0.0);
+                let at = ns(row.time - run.trials[trial].start + start).max(0.0);
                 clock.extend(row.sm_clock_mhz.map(|mhz| (at, f64::from(mhz))));
                 power.extend(row.power_mw.map(|milliwatts| (at, f64::from(milliwatts) / 1e3)));
             })?;
@@ -50,7 +50,12 @@ pub(crate) fn clock_and_power(run: &Run, folder: &RunFolder) -> Result<Vec<Chart
                 Chart::new(id.into(), format!("The GPU's {name} over the run"), x, y, series)?;
             Some(
                 Chart { aspect: 0.33, ..chart }
-                    .captioned("From NVML. Nothing is sampled between trials."),
+                    .captioned("From NVML. Nothing is sampled between trials.")
+                    .captioned(if run.parts.len() > 1 {
+                        "The run's parts are laid end to end."
+                    } else {
+                        ""
+                    }),
             )
         });
     Ok(charts.collect())

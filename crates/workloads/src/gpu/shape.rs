@@ -159,6 +159,11 @@ impl Shape {
         })
     }
 
+    /// A block that never ends makes room for no other, so by default there are as many as fit at once.
+    pub(crate) fn endless_if(self, endless: bool) -> Self {
+        Self { blocks: self.blocks.or(endless.then_some(Blocks::Waves(1.0))), ..self }
+    }
+
     /// The threads in a block, if they were given.
     pub(crate) fn threads_per_block(&self) -> Option<u64> {
         self.threads.map(|threads| Geometry { threads, ..Geometry::ONE_THREAD }.threads_per_block())

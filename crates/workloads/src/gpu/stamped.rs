@@ -106,7 +106,12 @@ impl Stamped {
         self
     }
 
-    /// Keeps the buffers that the kernel uses, and checks what its rehearsal left in them.
+    /// Keeps the buffers that the kernel uses.
+    pub(crate) fn keeping(self, buffers: Vec<Buffer>) -> Self {
+        Self { buffers, ..self }
+    }
+
+    /// The same, and checks what its rehearsal left in them.
     pub(crate) fn using(
         self,
         buffers: Vec<Buffer>,

@@ -22,7 +22,8 @@ pub struct Compute {
     pub unit: Unit,
     /// Independent chains in each thread.
     pub ilp: u64,
-    pub iterations: u64,
+    /// `None` if it runs to the end.
+    pub iterations: Option<u64>,
     /// If given, the iterations are calibrated to take this long alone.
     pub work: Option<Nanos>,
     pub shape: Shape,
@@ -30,7 +31,7 @@ pub struct Compute {
 
 impl Params for Compute {
     fn keys() -> Vec<&'static str> {
-        [&["unit", "ilp", "iterations", "work"], Shape::KEYS].concat()
+        [&["unit", "ilp", "iterations", "work", "endless"], Shape::KEYS].concat()
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
@@ -39,14 +40,17 @@ impl Params for Compute {
         if ![1, 2, 4, 8].contains(&ilp) {
             return Err(keys.error("ilp", "`ilp` must be 1, 2, 4 or 8"));
         }
-        let (iterations, work) =
-            (keys.get("iterations")?, keys.get("work")?.map(|Positive(work)| work));
+        let endless = keys.get("endless")?.unwrap_or(false);
+        let no_length = endless.then_some("this task is `endless`");
+        let iterations = keys.get_unless("iterations", no_length)?;
+        let work = keys.get_unless("work", no_length)?.map(|Positive(work)| work);
         if iterations.is_some() && work.is_some() {
             return Err(
                 keys.error("work", "`iterations` and `work` both set a job's length: keep one")
             );
         }
-        let (unit, shape) = (keys.get("unit")?.unwrap_or(Unit::Fp32), Shape::read(keys, true)?);
+        let (unit, shape) =
+            (keys.get("unit")?.unwrap_or(Unit::Fp32), Shape::read(keys, true)?.endless_if(endless));
         if unit == Unit::Tensor
             && shape.threads_per_block().is_some_and(|threads| !threads.is_multiple_of(WARP))
         {
@@ -55,12 +59,15 @@ impl Params for Compute {
                 "the tensor cores take whole warps, so `threads` must be a multiple of 32",
             ));
         }
-        Ok(Self { unit, ilp, iterations: iterations.unwrap_or(DEFAULT_ITERATIONS), work, shape })
+        let iterations = (!endless).then(|| iterations.unwrap_or(DEFAULT_ITERATIONS));
+        Ok(Self { unit, ilp, iterations, work, shape })
     }
 
     fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
         const SEED: u32 = 1;
-        context.admit_kernel(Some(self.work.unwrap_or_default()))?;
+        context.admit_kernel(
+            self.iterations.map(|_| self.work.unwrap_or_default()).or(bench.spec.horizon),
+        )?;
         let tensor = self.unit == Unit::Tensor;
         ensure!(
             !tensor || context.device().compute_capability()? >= (7, 5),
@@ -68,17 +75,23 @@ impl Params for Compute {
         );
         let family = if tensor { kernels::TENSOR } else { kernels::COMPUTE };
         let kernel = context.kernel(family, &format!("{}_{}", self.unit, self.ilp))?;
-        bench.facts.iterations = Some(self.iterations);
+        bench.facts.iterations = self.iterations;
         let geometry = self.shape.filling(bench, context, &kernel)?;
         let kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?;
-        Ok(Box::new(kernel.with(self.iterations).with(SEED)))
+        Ok(Box::new(kernel.with(self.iterations.unwrap_or(u64::MAX)).with(SEED)))
     }
 
     fn describe(&self) -> String {
-        let length = self
-            .work
-            .map_or(format!("{} iterations", self.iterations), |work| format!("{work} of work"));
-        format!("compute {}, ILP {}, {length}", self.unit, self.ilp)
+        let length = match (self.work, self.iterations) {
+            (Some(work), _) => format!(", {work} of work"),
+            (_, Some(iterations)) => format!(", {iterations} iterations"),
+            _ => String::new(),
+        };
+        format!("compute {}, ILP {}{length}", self.unit, self.ilp)
+    }
+
+    fn is_endless(&self) -> bool {
+        self.iterations.is_none()
     }
 
     fn work(&self) -> Option<Nanos> {

@@ -78,6 +78,8 @@ pub struct Memory {
     pub accesses: Option<u64>,
     /// How many times a job does all that.
     pub repeats: u64,
+    /// One kernel runs to the end.
+    pub endless: bool,
     pub shape: Shape,
 }
 
@@ -132,7 +134,7 @@ impl Params for Memory {
     fn keys() -> Vec<&'static str> {
         [
             &["size", "pattern", "op", "item", "tile", "aligned", "location", "hot"][..],
-            &["accesses", "repeats", "l1"],
+            &["accesses", "repeats", "l1", "endless"],
             Shape::KEYS,
         ]
         .concat()
@@ -146,7 +148,10 @@ impl Params for Memory {
         let item = keys.get("item")?.unwrap_or(if atomic { 4 } else { 16 });
         let tile = keys.get_unless("tile", on_cpu)?.map(|Within::<1, 32>(tile)| tile);
         let not_hot = (pattern != Pattern::Hotspot).then_some("the `pattern` is not hotspot");
+        let endless = keys.get_unless("endless", on_cpu)?.unwrap_or(false);
+        let no_length = endless.then_some("this task is `endless`");
         let memory = Self {
+            endless,
             size: keys.get("size")?.unwrap_or(Size::OfL2(4.0)),
             pattern,
             op,
@@ -162,9 +167,12 @@ impl Params for Memory {
                 .get_unless("l1", on_cpu.or((op != Op::Read).then_some("the `op` is not read")))?
                 .unwrap_or(false),
             hot: keys.get_unless("hot", not_hot)?.map_or(LINE, |Positive(Bytes(hot))| hot),
-            accesses: keys.get("accesses")?.map(|Within::<1, MOST_ACCESSES>(accesses)| accesses),
-            repeats: keys.get("repeats")?.map_or(1, |Positive(repeats)| repeats),
-            shape: Shape::read(keys, site.on_gpu)?,
+            accesses: keys
+                .get_unless("accesses", no_length)?
+                .map(|Within::<1, MOST_ACCESSES>(accesses)| accesses)
+                .or(endless.then_some(MOST_ACCESSES - LINE)),
+            repeats: keys.get_unless("repeats", no_length)?.map_or(1, |Positive(repeats)| repeats),
+            shape: Shape::read(keys, site.on_gpu)?.endless_if(endless),
         };
         let threads = memory.shape.threads_per_block();
         Err(match () {
@@ -195,6 +203,10 @@ impl Params for Memory {
 
     fn on_cpu(&self, bench: &mut Bench) -> Result<Box<dyn Workload>> {
         on_cpu::build(self, bench)
+    }
+
+    fn is_endless(&self) -> bool {
+        self.endless
     }
 
     fn free_shape(&self) -> Option<Shape> {

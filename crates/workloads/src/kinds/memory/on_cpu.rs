@@ -190,6 +190,7 @@ mod tests {
     fn traffic(pattern: Pattern, op: Op) -> Traffic<AtomicU64> {
         let (size, location, shape) = (Size::Bytes(12_800), Place::Device, Default::default());
         let memory = Memory {
+            endless: false,
             size,
             pattern,
             op,

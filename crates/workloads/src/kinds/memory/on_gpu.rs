@@ -44,7 +44,7 @@ pub(super) fn build(
         _ => {}
     }
     bench.facts.numa_node = buffers[0].numa_node();
-    bench.facts.bytes_per_job = Some(memory.bytes_per_job(&layout));
+    bench.facts.bytes_per_job = (!memory.endless).then(|| memory.bytes_per_job(&layout));
 
     let entry =
         if pattern == Pattern::Chase { format!("chase_{item}") } else { format!("{op}_{item}") };
@@ -56,8 +56,12 @@ pub(super) fn build(
     let kernel =
         context.kernel(kernels::MEMORY, &if memory.l1 { format!("l1_{entry}") } else { entry })?;
     let geometry = shape.resolve(context, &kernel, BLOCK, blocks)?;
-    let kernel = Stamped::new(bench, context, kernel, geometry, shape)?;
-    Ok(Box::new(kernel.with(walk).using(buffers, move |report, buffers| {
+    let kernel = Stamped::new(bench, context, kernel, geometry, shape)?.with(walk);
+    if memory.endless {
+        context.admit_kernel(bench.spec.horizon)?;
+        return Ok(Box::new(kernel.keeping(buffers)));
+    }
+    Ok(Box::new(kernel.using(buffers, move |report, buffers| {
         ensure!(
             report.work == visits * tile,
             "the GPU made {} of {} accesses",

@@ -1,0 +1,96 @@
+//! `jostle worst`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use indicatif::ProgressBar;
+use model::Nanos;
+use model::worst::{Metric, Search};
+use records::RunFolder;
+use studies::Outcome;
+use studies::worst::{Brief, Options, search};
+use testbench::signals::Signals;
+
+use super::run::{carry_out, exit_of, new_folder, own_program, progress_bar};
+use super::{Experiment, catalogue};
+use crate::exit::{Exit, print};
+
+#[derive(clap::Args)]
+pub(super) struct Worst {
+    #[command(flatten)]
+    experiment: Experiment,
+    /// How long it may take in all
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = budget)]
+    budget: Nanos,
+    /// The statistic of the victim's response times to make as high as possible
+    #[arg(long, default_value = "p50", value_parser = PossibleValuesParser::new(["p50", "p99", "max"])
+        .try_map(|name| serde_json::from_value::<Metric>(name.into())))]
+    metric: Metric,
+    /// The task to slow [default: the file's first victim]
+    #[arg(long, value_name = "TASK")]
+    victim: Option<String>,
+    /// The most contenders in a mix
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = RangedU64ValueParser::<usize>::new().range(1..=8))]
+    contenders: usize,
+    /// Seeds the search and the experiment [default: the file's]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// The folder for the results, which must be new or empty [default: results/worst-NAME-TIMESTAMP]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+fn budget(text: &str) -> Result<Nanos, String> {
+    let budget = if text.trim() == "0" { Nanos::ZERO } else { settings::units::duration(text)? };
+    Some(budget)
+        .filter(|&budget| budget > Nanos::ZERO)
+        .ok_or("a budget of no time can try nothing".into())
+}
+
+pub(super) fn save_report(search: &Search, folder: &RunFolder) -> Result<()> {
+    folder.save_report(&report::worst_page(search, folder.load_worst().as_deref()))
+}
+
+impl Worst {
+    pub(super) fn run(self) -> Result<Exit> {
+        let Experiment { experiment, mut set } = self.experiment;
+        set.extend(self.seed.map(|seed| format!("seed={seed}")));
+        let brief = Brief::new(&catalogue::source(&experiment)?, &set, self.victim.as_deref())?;
+        let options =
+            Options { budget: self.budget, metric: self.metric, most_contenders: self.contenders };
+
+        let (signals, program) = (Signals::catch()?, own_program()?);
+        let folder = new_folder(self.out.as_deref(), &format!("worst-{}", brief.name()))?;
+        let (bar, began) =
+            (progress_bar(self.budget.to_duration().as_millis() as u64)?, Instant::now());
+        bar.set_message("measuring the victim alone");
+        let mut show = |search: &Search| {
+            bar.set_position(began.elapsed().as_millis() as u64);
+            bar.set_message(report::worst::so_far(search));
+        };
+        let (search, ending) = search(
+            (&brief, &options),
+            &folder,
+            &program,
+            signals.clone(),
+            &mut show,
+            |plan, folder| {
+                bar.set_prefix("measuring the winner afresh; ");
+                let (run, summary, ending) =
+                    carry_out(plan, folder, signals, None, &ProgressBar::hidden())?;
+                Ok(Outcome { run, summary: summary?, ending })
+            },
+        )?;
+        bar.finish_and_clear();
+        save_report(&search, &folder)?;
+        if !search.attempts.is_empty() {
+            print(&format!(
+                "{}\nResults are in {folder}, where worst.toml repeats it\n",
+                report::worst::render(&search)
+            ))?;
+        }
+        exit_of(ending, || Ok(Exit::Done))
+    }
+}

@@ -1,0 +1,81 @@
+//! The contents of `worst.json`: a search for the neighbour that slows a victim most.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use serde_with::skip_serializing_none;
+
+use crate::Nanos;
+use crate::facts::{GpuFacts, Machine};
+use crate::run::Status;
+
+/// A task's keys, as an experiment file has them.
+pub type Keys = Map<String, Value>;
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Search {
+    pub format: u32,
+    pub status: Status,
+    pub error: Option<String>,
+    pub jostle: String,
+    pub started: String,
+    pub machine: Machine,
+    pub gpu: Option<GpuFacts>,
+    pub name: String,
+    pub victim: String,
+    pub sharing: String,
+    pub metric: Metric,
+    pub budget_ns: Nanos,
+    pub seed: u64,
+    /// In the order in which they were tried.
+    pub attempts: Vec<Attempt>,
+    /// The attempt that `worst.toml` has.
+    pub winner: Option<usize>,
+    /// The winner, as measured afresh.
+    pub confirmed: Option<Harm>,
+    /// Whatever casts doubt on that measurement.
+    pub warnings: Vec<String>,
+}
+
+/// Of the victim's response times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Metric {
+    P50,
+    P99,
+    Max,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    /// One contender for each shared resource.
+    Profile,
+    Refine,
+    /// One of the strongest, measured again.
+    Playoff,
+}
+
+#[skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attempt {
+    pub stage: Stage,
+    /// What the contenders press on.
+    pub resource: String,
+    pub contenders: Vec<Keys>,
+    /// Since the search began.
+    pub ended_ns: Nanos,
+    pub harm: Option<Harm>,
+    /// Why it has no figure.
+    pub failed: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Harm {
+    pub slowdown: f64,
+    pub response_ns: Nanos,
+    pub alone_ns: Nanos,
+    /// The victim stalled, so the true figure is higher.
+    pub lower_bound: bool,
+    pub too_few: bool,
+}

@@ -1,0 +1,200 @@
+//! A search for the worst neighbour, as text and as plots.
+
+use itertools::Itertools;
+use model::worst::{Attempt, Harm, Keys, Metric, Search, Stage};
+
+use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
+use crate::format::{ABSENT, Table, number, plain, printable};
+use crate::plots::ns;
+use crate::{findings, tables};
+
+fn metric(search: &Search) -> &'static str {
+    match search.metric {
+        Metric::P50 => "p50",
+        Metric::P99 => "p99",
+        Metric::Max => "max",
+    }
+}
+
+fn doubt(harm: &Harm) -> Doubt {
+    Doubt { lower_bound: harm.lower_bound, too_few: harm.too_few }
+}
+
+fn marked(harm: &Harm, figure: String) -> String {
+    crate::format::marked(&figure, harm.lower_bound, harm.too_few)
+}
+
+fn slowdown(harm: &Harm) -> String {
+    marked(harm, format!("{}x", number(harm.slowdown)))
+}
+
+fn contender(keys: &Keys) -> String {
+    let rest = keys
+        .iter()
+        .filter(|(key, _)| !["name", "kind", "endless", "process"].contains(&key.as_str()));
+    let pairs = rest.map(|(key, value)| format!("{key}={}", plain(value)));
+    printable(&keys.get("kind").map(plain).into_iter().chain(pairs).join(" "))
+}
+
+fn winner(search: &Search) -> Option<&Attempt> {
+    search.attempts.get(search.winner?)
+}
+
+/// For a progress bar.
+pub fn so_far(search: &Search) -> String {
+    let worst = winner(search)
+        .and_then(|own| Some(format!("; worst {}, {}", slowdown(&own.harm?), own.resource)));
+    format!("{} tried{}", search.attempts.len(), worst.unwrap_or_default())
+}
+
+pub(crate) fn headline(search: &Search) -> String {
+    let victim = &search.victim;
+    let Some((winner, harm)) =
+        winner(search).and_then(|own| Some((own, search.confirmed.or(own.harm)?)))
+    else {
+        return format!("No contender was measured beside {victim}.");
+    };
+    let at_least = if harm.lower_bound { "at least " } else { "" };
+    format!(
+        "The worst neighbour found ({}) makes {victim} take {at_least}{} times as long: a response {} of {at_least}{} against {} alone.",
+        winner.resource,
+        number(harm.slowdown),
+        metric(search),
+        harm.response_ns,
+        harm.alone_ns
+    )
+}
+
+/// Who the winner is, and how far to trust the headline.
+pub(crate) fn details(search: &Search) -> Vec<String> {
+    let Some(Attempt { contenders, harm: Some(harm), .. }) = winner(search) else {
+        return Vec::new();
+    };
+    let how = match search.confirmed {
+        Some(Harm { too_few: true, .. }) => "It was measured afresh, with too few jobs to trust that percentile.".into(),
+        Some(_) => format!("It was measured afresh. In the search it gave {}.", slowdown(harm)),
+        None => "It was not measured afresh, so the search's noise may inflate it. worst.toml does that.".into(),
+    };
+    let tried = search
+        .attempts
+        .iter()
+        .filter(|own| own.stage != Stage::Playoff && own.harm.is_some())
+        .count();
+    let limit = format!(
+        "This is the worst of {tried} tried, and no bound: another neighbour may do more harm."
+    );
+    contenders
+        .iter()
+        .map(|keys| format!("Contender: {}", contender(keys)))
+        .chain([how, limit])
+        .collect()
+}
+
+pub(crate) fn warnings(search: &Search) -> Vec<String> {
+    let failures =
+        search.attempts.iter().filter_map(|own| Some((own.failed.as_ref()?, &own.resource)));
+    let failures = failures
+        .unique_by(|&(cause, _)| cause)
+        .map(|(cause, what)| format!("Not measured beside {what}: {cause}."));
+    let doubts = search.warnings.iter().map(|warning| format!("Warning: {warning}."));
+    failures
+        .chain(doubts)
+        .chain(findings::of_status(search.status, search.error.as_deref()))
+        .collect()
+}
+
+/// The worst first.
+fn profile(search: &Search) -> Vec<&Attempt> {
+    let all = search.attempts.iter().filter(|own| own.stage == Stage::Profile);
+    all.sorted_by_key(|own| std::cmp::Reverse(own.harm.map(|harm| harm.response_ns))).collect()
+}
+
+pub(crate) fn profile_table(search: &Search) -> Table {
+    let row = |Attempt { resource, contenders, harm, .. }: &Attempt| {
+        let figures = harm.map_or([ABSENT, ABSENT].map(String::from), |harm| {
+            [marked(&harm, harm.response_ns.to_string()), slowdown(&harm)]
+        });
+        let kinds =
+            contenders.iter().filter_map(|keys| keys.get("kind")).map(plain).dedup().join(", ");
+        [[printable(resource), printable(&kinds)], figures].concat()
+    };
+    Table {
+        header: ["pressure on", "from", &format!("response {}", metric(search)), "slowdown"]
+            .map(String::from)
+            .into(),
+        text_columns: 2,
+        rows: profile(search).into_iter().map(row).collect(),
+    }
+}
+
+pub fn render(search: &Search) -> String {
+    let on = search.gpu.as_ref().map_or("the CPU".into(), |gpu| {
+        format!("{}, sharing by {}", findings::of_gpu(gpu), search.sharing)
+    });
+    let lines =
+        |lines: Vec<String>| lines.iter().map(|line| printable(line) + "\n").collect::<String>();
+    let table = profile_table(search);
+    let sections = [
+        lines(vec![format!("{}: how sensitive {} is, on {on}", search.name, search.victim)]),
+        if table.rows.is_empty() { String::new() } else { table.to_string() },
+        lines(tables::legend([table])),
+        lines([vec![headline(search)], details(search), warnings(search)].concat()),
+    ];
+    sections.iter().filter(|section| !section.is_empty()).join("\n")
+}
+
+pub fn charts(search: &Search) -> Vec<Chart> {
+    let axis = || {
+        let all = search.attempts.iter().filter_map(|own| Some(own.harm?.slowdown));
+        Axis::suiting(
+            format!("{} slowdown", metric(search)),
+            Quantity::Plain("× alone"),
+            all.chain([1.0]),
+        )
+    };
+    let rows = profile(search)
+        .into_iter()
+        .rev()
+        .filter_map(|own| Some((&own.resource, own.harm?)))
+        .collect_vec();
+    let dots = rows
+        .iter()
+        .zip(0..)
+        .map(|((_, harm), row)| ((harm.slowdown, f64::from(row)), doubt(harm)))
+        .collect_vec();
+    let profile = Chart::new(
+        "profile".into(),
+        format!("What {} is sensitive to", search.victim),
+        axis(),
+        Axis::names("", rows.iter().map(|&(name, _)| name.clone()).collect()),
+        vec![Series::new("", 0, Marks::Dots(dots.iter().map(|&(dot, _)| dot).collect()))],
+    );
+    let profile = profile.map(|chart| {
+        Chart { aspect: 0.04 * rows.len().max(4) as f64, ..chart }
+            .captioned("One trial beside one contender for each resource.")
+            .doubting(dots)
+    });
+
+    let dot = |own: &Attempt| {
+        own.harm.map(|harm| {
+            ((ns(own.ended_ns), harm.slowdown), Doubt { too_few: false, ..doubt(&harm) })
+        })
+    };
+    let stages =
+        [("profile", Stage::Profile), ("refining", Stage::Refine), ("again", Stage::Playoff)];
+    let series = stages.into_iter().enumerate().map(|(style, (name, stage))| {
+        let own = search.attempts.iter().filter(|own| own.stage == stage);
+        Series::new(name, style, Marks::Dots(own.filter_map(dot).map(|(dot, _)| dot).collect()))
+    });
+    let course = Chart::new(
+        "search".into(),
+        "Every trial of the search",
+        Axis::linear("time", Quantity::Time),
+        axis(),
+        series.collect(),
+    );
+    profile
+        .into_iter()
+        .chain(course.map(|chart| chart.doubting(search.attempts.iter().filter_map(dot))))
+        .collect()
+}
