@@ -2,4 +2,4 @@
 # Bakita and Anderson, ECRTS 2025: the cost of a launch.
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
-draw launch-cost sweep-boxes-0
+draw launch-cost sweep-boxes-4

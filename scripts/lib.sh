@@ -32,12 +32,15 @@ trap 'exit 143' TERM
 # as a last argument, and then moves that there.
 stored() {
   run=$out/runs/$1
+  # Scripts take turns, or each would measure the others too.
+  exec 9<"$root/scripts/lib.sh"
+  flock 9
   if [[ -e $run ]]; then
     echo "$figure: redrawing $run; remove it to measure again" >&2
     return
   fi
   echo "$figure: measuring" >&2
-  "${@:2}" "$scratch/run"
+  "${@:2}" "$scratch/run" 9<&-
   mv -T "$scratch/run" "$run"
 }
 
@@ -58,13 +61,18 @@ keep() {
 # so the run goes in the background.
 run_experiment() {
   "$bin/jostle" run "$1" --out "$2" >/dev/null &
-  wait $! || (($? == 3))
+  wait $! || (($? == 3)) || {
+    find "$2" -name '*.stderr' -exec cat {} + >&2
+    exit 1
+  }
 }
 
-# draw EXPERIMENT PLOT: one of the plots of a shipped experiment's report, after its verdicts.
+# draw EXPERIMENT PLOT: one of the plots of a shipped experiment's report. Its caption gets the run's
+# verdicts, and whatever casts doubt on them.
 draw() {
   stored "$1" run_experiment "$1"
   "$bin/jostle" report "$run" --figures "$scratch/plots" >"$scratch/report"
-  grep -E '^(Passed|FAILED)' "$scratch/report" >&2 || true
+  sed -En 's/^ *((Passed|FAILED|Warning|Skipped): )/\1/p' "$scratch/report" | tee "$scratch/notes" >&2
   keep "$2"
+  cat "$scratch/notes" >>"$out/$figure.txt"
 }

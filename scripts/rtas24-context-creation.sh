@@ -2,4 +2,4 @@
 # Bakita and Anderson, RTAS 2024: the time that a kernel loses as another process creates a context.
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
-draw context-creation point-0-timeline
+draw context-creation point-0-gaps

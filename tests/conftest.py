@@ -1,4 +1,4 @@
-"""Tests that read Jostle's output with other people's readers, and with a browser. `.ci/run` runs them."""
+"""Tests that need other people's programs: readers, a browser and Slurm. `.ci/run` runs them."""
 
 import os
 import shutil
@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+PROGRAM = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/jostle"
 
 
 @pytest.fixture
 def jostle(tmp_path):
     """Runs the built program in a scratch folder."""
-    program = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/jostle"
-    return lambda *words: subprocess.run([program, *words], cwd=tmp_path, check=True, capture_output=True)
+    return lambda *words: subprocess.run([PROGRAM, *words], cwd=tmp_path, check=True, capture_output=True)
 
 
 @pytest.fixture

@@ -24,6 +24,11 @@ pub fn rules(run: &Run, summary: &Summary) -> Vec<Rule> {
             {
                 Some("its figure is only a lower bound")
             }
+            Verdict { holds: true, .. }
+                if expected.points.iter().any(|&point| summary.points[point].skipped.is_some()) =>
+            {
+                Some("a point was skipped")
+            }
             _ => None,
         };
         Rule {

@@ -102,10 +102,13 @@ pub(crate) fn work(benchmark: &Benchmark) -> Result<Keys> {
                     .with("size", bytes(size))
                     .maybe("pinned", host.then_some(true))
             }
-            Action::Free { host } => match held.pop_if(|&mut (_, own)| own == host) {
-                Some(_) => Keys::of_kind("free"),
-                None => Keys::of_kind("free").with("spare", if host { "pinned" } else { "device" }),
-            },
+            Action::Free { host } => {
+                let latest =
+                    held.iter().rposition(|&(_, own)| own == host).map(|at| held.remove(at));
+                Keys::of_kind("free")
+                    .maybe("pinned", host.then_some(true))
+                    .maybe("spare", latest.is_none().then_some(true))
+            }
             Action::Memset { r#async, size } => {
                 Keys::of_kind("memset").with("size", bytes(size)).maybe("stream", blocking(r#async))
             }

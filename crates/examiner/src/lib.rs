@@ -8,7 +8,7 @@ mod scenario;
 use std::collections::HashSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
 use keys::{Keys, seconds};
@@ -19,7 +19,6 @@ struct Task {
     keys: Keys,
     on_gpu: bool,
     device: u32,
-    max_time: f64,
     host: Host,
 }
 
@@ -73,12 +72,14 @@ impl Tasks {
         let priority = benchmark
             .stream_priority
             .filter(|&priority| priority <= 0 && on_gpu && !work.0.contains_key("stream"));
+        let max_time = benchmark.max_time.unwrap_or(scenario.max_time);
         let core = benchmark.cpu_core.map(toml::Value::from);
         let keys = work
             .maybe("priority", priority)
             .maybe("stream", priority.map(|_| "independent"))
             .maybe("release", seconds(host.release))
             .maybe("jobs", (jobs > 0).then_some(jobs))
+            .maybe("until", seconds(max_time).and(seconds(host.release + max_time)))
             .maybe("queue_ahead", (jobs != 1 && on_gpu).then_some(false))
             .maybe("lockstep", scenario.sync_every_iteration.then_some(true))
             .maybe("cpu", scenario.pin_cpus.then(|| "auto".into()).or(core));
@@ -88,7 +89,6 @@ impl Tasks {
             keys,
             on_gpu,
             device: scenario.cuda_device,
-            max_time: benchmark.max_time.unwrap_or(scenario.max_time),
             host,
         });
         Ok(())
@@ -101,10 +101,6 @@ pub fn import(text: &str) -> Result<String> {
     tasks.add_scenario(&scenario, Host::default())?;
     let tasks = tasks.all;
 
-    let max_time = tasks.iter().map(|task| task.max_time).all_equal_value().map_err(|_| {
-        anyhow!("`max_time` differs between benchmarks, and an experiment has one `duration`")
-    })?;
-    let last_release = tasks.iter().map(|task| task.host.release).fold(0.0, f64::max);
     let on_gpu = || tasks.iter().filter(|task| task.on_gpu);
     let in_process = on_gpu().map(|task| task.host.process).counts();
     let sharing = match in_process.len() {
@@ -115,7 +111,6 @@ pub fn import(text: &str) -> Result<String> {
     };
     let mut file = Keys::default()
         .with("description", scenario.name)
-        .maybe("duration", seconds(max_time).and(seconds(last_release + max_time)))
         .maybe("device", sharing.map(|_| scenario.cuda_device))
         .maybe("sharing", sharing)
         .lines();

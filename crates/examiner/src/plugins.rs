@@ -90,9 +90,9 @@ pub(crate) fn work(plugin: &str, benchmark: &Benchmark) -> Result<Keys> {
     };
     let spin = kernel("spin", blocks, threads);
     let pattern = if plugin.contains("random") { "chase" } else { "sequential" };
-    let walk = |keys: Keys, item: u8, accesses: f64| {
+    let walk = |keys: Keys, accesses: f64| {
         let keys = keys.with("pattern", pattern).with("size", bytes(*data_size));
-        keys.with("item", item).with("accesses", accesses as i64)
+        keys.with("item", 8).with("accesses", accesses as i64)
     };
     Ok(match plugin {
         "timer_spin" => spin.with("time", nanos(number(1e7)?)),
@@ -125,10 +125,10 @@ pub(crate) fn work(plugin: &str, benchmark: &Benchmark) -> Result<Keys> {
         }
         "random_walk" | "inorder_walk" => {
             let walkers = [blocks, threads].map(|sides| sides.map_or(1, Sides::count) as f64);
-            walk(kernel("memory", blocks, threads), 8, number(1e3)? * walkers[0] * walkers[1])
+            walk(kernel("memory", blocks, threads), number(1e3)? * walkers[0] * walkers[1])
                 .with("tile", 1)
         }
-        "cpu_random_walk" | "cpu_inorder_walk" => walk(Keys::of_kind("memory"), 4, number(1e6)?),
+        "cpu_random_walk" | "cpu_inorder_walk" => walk(Keys::of_kind("memory"), 1e6),
         _ => bail!(
             "{} is not one of the examiner's own plugins, and Jostle loads none. Run its kernel as \
              a task of kind `kernel`, or a whole program as one of kind `command`",

@@ -276,7 +276,10 @@ pub struct KernelFacts {
     pub blocks: [u32; 3],
     pub threads: [u32; 3],
     pub shared_bytes: u32,
-    /// The sequence's delays before it.
+    /// The host waited for the kernels before it.
+    #[serde(default)]
+    pub after_sync: bool,
+    /// The sequence's delays since then, or else since the kernel before.
     pub delay_ns: Nanos,
 }
 

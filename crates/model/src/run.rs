@@ -227,6 +227,8 @@ pub struct TaskRun {
     pub gated: bool,
     pub release_ns: Nanos,
     pub deadline_ns: Option<Nanos>,
+    /// How many it was to run, if the experiment says.
+    pub planned_jobs: Option<u64>,
     pub facts: TaskFacts,
     /// Absent if its process was lost.
     pub outcome: Option<Outcome>,

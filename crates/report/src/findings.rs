@@ -208,13 +208,23 @@ fn of_verdict(verdict: &Verdict, expected: &Expectation, run: &Run) -> String {
         (Some(_), _) => " Its control did not fail, so the check shows nothing.".into(),
         (None, _) => String::new(),
     };
+    let skipped = expected
+        .points
+        .iter()
+        .filter(|&&point| run.experiment.points[point].skipped.is_some())
+        .count();
+    let skipped = if skipped > 0 {
+        format!(" Of its {} points, {skipped} could not be measured.", expected.points.len())
+    } else {
+        String::new()
+    };
     let claim = verdict
         .claim
         .as_ref()
         .map(|claim| format!("{}: ", claim.trim_end_matches('.')))
         .unwrap_or_default();
     format!(
-        "{}: {claim}{subject} {found}{place}; expected {wanted}.{control}",
+        "{}: {claim}{subject} {found}{place}; expected {wanted}.{control}{skipped}",
         if verdict.passed { "Passed" } else { "FAILED" }
     )
 }

@@ -73,6 +73,7 @@ impl<'a> RunReport<'a> {
             let mut charts = plots::response_tails(number, point);
             charts.extend(plots::trial::timeline(id("timeline"), &trace, &tasks));
             charts.extend(plots::blocks::on_each_gpu(&id("blocks"), &trace, &tasks)?);
+            charts.extend(plots::trial::gaps(id("gaps"), &trace, &tasks));
             charts.extend(plots::trial::copy_progress(id("copies"), &trace, &tasks)?);
             for chart in charts.iter_mut().filter(|_| !point.params.0.is_empty()) {
                 chart.title += &format!(", where {}", point.params);

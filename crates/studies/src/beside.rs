@@ -45,9 +45,9 @@ impl Company {
             return refuse(format!("it has a sweep, so pick one point with --set {key}=VALUE"));
         };
         for PlannedTask { spec, .. } in &point.tasks {
-            if spec.timing.jobs.is_some() {
+            if spec.timing.is_finite() {
                 return refuse(format!(
-                    "`{}` has a fixed number of jobs, so it could end before the measurement",
+                    "`{}` has a fixed number of jobs, or `until`, so it could end before the measurement",
                     spec.name
                 ));
             }

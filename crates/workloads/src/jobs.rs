@@ -104,9 +104,10 @@ impl<'a> JobLoop<'a> {
         let mut upcoming = spec.timing.releases(spec.seed).zip(0..).take(jobs).map(row).peekable();
 
         let ended = loop {
-            let next = upcoming.peek().copied();
+            let is_past = spec.timing.until.is_some_and(|until| self.last_done >= start + until);
+            let next = upcoming.peek().copied().filter(|job| job.scheduled || !is_past);
             if next.is_none() && self.in_flight.is_empty() {
-                return Ok(self.last_done);
+                return Ok(self.last_done.max(start));
             }
             let next = next.filter(|job| job.release < end);
             let due = next.map_or(end, |job| job.release - lead);

@@ -286,6 +286,9 @@ impl Workload for Conversation {
 
     fn warm_up(&mut self) -> Result<bool> {
         while !self.hear("ready", TICK_MS)? {}
+        if let Some(reason) = self.said().strip_prefix("skip ") {
+            return Err(testbench::Error::NoSuchSharing(reason.into()).into());
+        }
         ensure!(self.said() == "ready", self.unexpected("`ready`"));
         let joined =
             self.program.mps.as_ref().is_none_or(|mps| mps.serves(&session::members(Pid::this())));

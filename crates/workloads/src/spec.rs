@@ -83,6 +83,11 @@ impl TaskSpec {
         let timing = Timing::read(keys, kind.is_endless(), folder)?;
         let in_a_row = timing.arrivals == Arrivals::BackToBack && !kind.is_endless();
         let not_in_a_row = (!in_a_row).then_some("this task's jobs do not run back to back");
+        if timing.until.is_some() && keys.get("lockstep")? == Some(true) {
+            return Err(
+                keys.clash("until", "tasks in `lockstep` end together, so none can have `until`")
+            );
+        }
         Ok(Self {
             queue_ahead: keys.get_unless("queue_ahead", not_in_a_row)?.unwrap_or(true),
             lockstep: keys
@@ -100,7 +105,7 @@ impl TaskSpec {
     /// Whether it is a program of which nothing says that it should ever exit.
     pub fn is_open_ended(&self) -> bool {
         let unmodified = matches!(&self.kind, Kind::Command(command) if !command.protocol);
-        unmodified && !self.victim && self.timing.jobs.is_none() && self.timing.deadline.is_none()
+        unmodified && !self.victim && !self.timing.is_finite() && self.timing.deadline.is_none()
     }
 
     pub fn is_gated(&self) -> bool {

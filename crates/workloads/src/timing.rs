@@ -30,6 +30,8 @@ pub struct Timing {
     pub deadline: Option<Nanos>,
     /// How many jobs; `None` for as many as the point has time for.
     pub jobs: Option<u64>,
+    /// From the start of the point. No job is released after it.
+    pub until: Option<Nanos>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +43,7 @@ pub(crate) enum Release {
 
 impl Timing {
     pub(crate) const KEYS: &[&str] =
-        &["release", "period", "deadline", "jobs", "arrivals", "jitter"];
+        &["release", "period", "deadline", "jobs", "until", "arrivals", "jitter"];
 
     /// A trace's path is relative to `folder`.
     pub(crate) fn read(keys: &mut Keys, endless: bool, folder: &Path) -> settings::Result<Self> {
@@ -87,7 +89,18 @@ impl Timing {
             }
             jobs = jobs.or(Some(times.len() as u64));
         }
-        Ok(Self { release, arrivals, jitter, deadline, jobs })
+        let until = keys.get_unless("until", no_jobs)?;
+        if until.is_some_and(|until| until <= release) {
+            return Err(
+                keys.clash("until", "`until` is not after `release`, so the task would never run")
+            );
+        }
+        Ok(Self { release, arrivals, jitter, deadline, jobs, until })
+    }
+
+    /// Whether its jobs come to an end by themselves.
+    pub fn is_finite(&self) -> bool {
+        self.jobs.is_some() || self.until.is_some()
     }
 
     /// About when the last job is released, if there is a last.
@@ -105,7 +118,7 @@ impl Timing {
     pub(crate) fn releases(&self, seed: [u64; 4]) -> impl Iterator<Item = Release> {
         let mut random = generator(seed);
         let (mut arrival, mut latest) = (Nanos::ZERO, Nanos::ZERO);
-        (0..self.jobs.unwrap_or(u64::MAX)).map(move |job| {
+        let all = (0..self.jobs.unwrap_or(u64::MAX)).map(move |job| {
             arrival = match &self.arrivals {
                 Arrivals::Traced(times) => times[job as usize],
                 _ if job == 0 => Nanos::ZERO,
@@ -121,7 +134,8 @@ impl Timing {
                 if self.jitter > Nanos::ZERO { random.random_range(0..self.jitter.0) } else { 0 };
             latest = latest.max(arrival + Nanos(delay));
             Release::At(self.release + latest)
-        })
+        });
+        all.take_while(|release| !matches!((release, self.until), (&Release::At(time), Some(until)) if time >= until))
     }
 }
 

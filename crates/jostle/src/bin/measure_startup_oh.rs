@@ -80,7 +80,13 @@ fn measure(Cli { env, on, sms, protocol, mut program, .. }: Cli) -> Result<Exit>
         .open("/proc/self/fd/3")
         .context("--protocol answers on descriptor 3, which is not open")?;
     // An idle context shows the run that this is a client of any MPS daemon, as its children then are.
-    let _idle = Context::new(instrument::find_gpu(on.device)?)?;
+    let idle = Context::new(instrument::find_gpu(on.device)?)?;
+    if let Some(Err(testbench::Error::NoSuchSharing(reason))) =
+        sms.map(|sms| partition::split(&idle, &[Some(sms)]))
+    {
+        writeln!(replies, "skip {reason}")?;
+        return Ok(Exit::Done);
+    }
     replies.write_all(b"ready\n")?;
     for job in std::io::stdin().lines() {
         job?;

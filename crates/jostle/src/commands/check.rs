@@ -92,6 +92,7 @@ fn schedule(spec: &TaskSpec) -> String {
         Some(arrivals),
         (timing.jitter > Nanos::ZERO).then(|| format!("jitter {}", timing.jitter)),
         timing.jobs.map(|jobs| format!("{jobs} in all")),
+        timing.until.map(|until| format!("until {until}")),
         timing.deadline.map(|deadline| format!("deadline {deadline}")),
         spec.is_gated().then(|| "gated".into()),
         spec.cpu.map(|core| format!("on cpu {core}")),

@@ -66,6 +66,14 @@ fn one_variant_can_be_picked_and_bad_claims_are_refused() {
     for (expect, words) in [
         ("order = ['a.finish', 'b.start']", "finish"),
         ("order = ['c.end', 'b.start']", "`c`"),
+        (
+            "metric = 'a.jobs', min = 1, where = { variant = ['after', 'during'] }, control = { variant = 'during' }",
+            "both pick one point",
+        ),
+        (
+            "metric = 'a.jobs', min = 1, baseline = { variant = 'during' }, control = { variant = 'during' }",
+            "its own control",
+        ),
         ("overlap = ['a', 'b']", "needs `min`, `max` or both"),
         (
             "metric = 'a.jobs', order = ['a.end', 'b.start']",
@@ -93,6 +101,43 @@ fn copies_are_staggered_and_tasks_in_lockstep_wait_for_the_slowest() {
     for quick in [first, second] {
         assert!((1..3).all(|job| quick[job].issue.unwrap() >= slow[job - 1].done), "{quick:?}");
     }
+}
+
+#[test]
+fn a_task_whose_jobs_were_not_all_released_has_no_end() {
+    let experiment = "device = 'cpu'
+        duration = '400ms'
+        task = [{ name = 'a', kind = 'spin', iterations = 1, period = '1s', jobs = 5 }]
+        expect = [{ order = ['a.start', 'a.end'] }]";
+    assert_eq!(
+        Lab::new().start(experiment, "").wait().expect(3).summary()["expectations"][0]["value"],
+        json!(null)
+    );
+}
+
+#[test]
+fn no_job_is_released_after_until_and_the_last_is_finished() {
+    let run = Lab::new().run(
+        "device = 'cpu'
+        task = [{ name = 'a', kind = 'spin', time = '250ms', until = '100ms' },
+                { name = 'b', kind = 'spin', iterations = 1, period = '10ms', release = '5ms', until = '45ms' }]",
+        "",
+    );
+    let finished =
+        |task| run.rows::<JobRow>(0, task).iter().map(|job| job.finished).collect::<Vec<_>>();
+    assert_eq!([0, 1].map(finished), [vec![true], vec![true; 4]]);
+}
+
+#[test]
+fn a_program_can_skip_its_variant() {
+    let experiment = "device = 'cpu'
+        task = [{ name = 'a', kind = 'command', protocol = true, jobs = 1 }]
+        variant.lacking.a.argv = ['sh', '-c', 'echo skip there is none >&3']
+        variant.sound.a.argv = ['sh', '-c', 'echo ready >&3; read job; echo done >&3']
+        expect = [{ metric = 'a.jobs', min = 1 }]";
+    let run = Lab::new().run(experiment, "");
+    assert_eq!(run.summary()["points"][0]["skipped"], "there is none");
+    assert!(run.stdout.contains("Of its 2 points, 1 could not be measured"), "{}", run.stdout);
 }
 
 #[test]

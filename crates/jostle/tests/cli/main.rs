@@ -21,7 +21,9 @@ mod shared;
 mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweeps;
 mod tuner;
+mod worst;
 
 use std::os::unix::fs::symlink;
 

@@ -55,7 +55,10 @@ fn hosts_become_processes_and_percentages_become_caps() {
         scenario(json!([spin, capped])),
         json!({ "max_iterations": 0, "max_time": 2.5 }),
     ));
-    assert_eq!((&file["sharing"], &file["duration"]), (&json!("streams"), &json!("2500ms")));
+    assert_eq!(
+        (&file["sharing"], &file["task"][1]["until"]),
+        (&json!("streams"), &json!("2500ms"))
+    );
 }
 
 #[test]
@@ -64,15 +67,17 @@ fn a_streams_actions_keep_their_order_and_their_blocking() {
         { "type": "free", "parameters": { "host": true } },
         { "type": "malloc", "parameters": { "size": 2048 } },
         { "type": "malloc", "parameters": { "size": 8 } },
+        { "type": "malloc", "parameters": { "size": 1, "host": true } },
         { "type": "free", "delay": 0.001 },
         { "type": "memcpy", "parameters": { "size": 4, "direction": "deviceToHost", "async": false } },
         { "type": "synchronize", "parameters": { "device": true } }] });
     assert_eq!(
         imported(&scenario(json!([benchmark("stream_action", actions)])))["task"][0]["steps"],
         json!([
-            { "kind": "free", "spare": "pinned" },
+            { "kind": "free", "pinned": true, "spare": true },
             { "kind": "alloc", "size": "2KiB", "keep": true },
             { "kind": "alloc", "size": "8B" },
+            { "kind": "alloc", "size": "1B", "pinned": true, "keep": true },
             { "kind": "delay", "time": "1ms" },
             { "kind": "free" },
             { "kind": "copy", "size": "4B", "direction": "from", "stream": "null" },
@@ -93,10 +98,6 @@ fn what_cannot_be_imported_is_named() {
         (
             with(spin.clone(), json!({ "relase_time": 1 })),
             ["benchmarks[1]", "relase_time", "release_time"],
-        ),
-        (
-            with(spin.clone(), json!({ "max_time": 1 })),
-            ["a.json", "`max_time` differs", "`duration`"],
         ),
         (
             benchmark("multikernel", json!([{ "duration": "long" }])),
@@ -142,6 +143,9 @@ fn a_scenario_with_repeated_comments_runs_and_gives_the_examiners_logs() {
         ["block_count", "thread_count", "shared_memory"].map(|key| &first[key]),
         [3, 64, 16_384]
     );
+    let time =
+        |kernel: usize, key: &str, at: usize| log["times"][kernel][key][at].as_f64().unwrap();
+    assert!(time(3, "cuda_launch_times", 0) >= time(2, "block_times", 1) + 0.00199, "{log}");
     let times: Vec<f64> = serde_json::from_value(first["block_times"].clone()).unwrap();
     assert!(
         times.len() == 6 && times.chunks(2).all(|block| block[1] - block[0] > 0.9e-3),

@@ -88,11 +88,21 @@ impl Scope<'_> {
             _ => {}
         }
 
+        let has_control = controls.is_some();
         let mut controls = controls.unwrap_or_default();
         controls
             .retain(|point| baseline.as_ref().is_none_or(|all| all.binary_search(point).is_err()));
-        let mut points =
-            self.select(&mut keys, "where")?.unwrap_or_else(|| (0..self.points.len()).collect());
+        let picked = self.select(&mut keys, "where")?;
+        if has_control && controls.is_empty() && !self.narrowed {
+            return Err(keys.error("control", "a baseline cannot be its own control"));
+        }
+        if picked.iter().flatten().any(|point| controls.binary_search(point).is_ok()) {
+            return Err(keys.error(
+                "control",
+                "`where` and `control` both pick one point, which cannot both pass and fail",
+            ));
+        }
+        let mut points = picked.unwrap_or_else(|| (0..self.points.len()).collect());
         points.retain(|point| {
             [Some(&controls), baseline.as_ref()]
                 .into_iter()

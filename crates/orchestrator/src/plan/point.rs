@@ -153,7 +153,7 @@ impl PointPlan {
 
         if duration.is_none()
             && !plan.tasks.is_empty()
-            && plan.tasks.iter().all(|task| task.spec.timing.jobs.is_none())
+            && plan.tasks.iter().all(|task| !task.spec.timing.is_finite())
         {
             return Err(places[0].error(
                 "nothing would end this experiment: give it a `duration`, or give a task `jobs`",
@@ -215,6 +215,13 @@ impl PointPlan {
                 spec.timing.last_release()? + spec.kind.job_length().unwrap_or_default() * in_a_row,
             )
         };
-        self.duration.or_else(|| self.tasks.iter().filter_map(end).max()).unwrap_or_default()
+        self.duration
+            .or_else(|| {
+                self.tasks
+                    .iter()
+                    .filter_map(|task| end(task).into_iter().chain(task.spec.timing.until).min())
+                    .max()
+            })
+            .unwrap_or_default()
     }
 }

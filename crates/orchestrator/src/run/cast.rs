@@ -44,6 +44,7 @@ impl Member {
             gated: spec.is_gated(),
             release_ns: spec.timing.release,
             deadline_ns: spec.timing.deadline,
+            planned_jobs: spec.timing.jobs.filter(|_| spec.timing.until.is_none()),
             facts: self.facts.clone(),
             outcome: None,
         }
@@ -69,7 +70,7 @@ impl<'a> Cast<'a> {
         // A victim whose end was set by other tasks' jobs runs alone for as long as it ran beside them.
         let as_before = || {
             let victim =
-                plan.solo.filter(|&victim| point.tasks[victim].spec.timing.jobs.is_none())?;
+                plan.solo.filter(|&victim| !point.tasks[victim].spec.timing.is_finite())?;
             let beside = run.trials.iter().rfind(|trial| !trial.solo)?;
             Some(beside.tasks[victim].outcome?.ended - beside.start)
         };

@@ -124,15 +124,14 @@ impl<'a> Runner<'a> {
             }
             let is_awaited = |Member { task, .. }: &&Member| match cast.ends_with_victims {
                 true => task.spec.victim,
-                false => end != HostTime::NEVER || task.spec.timing.jobs.is_some(),
+                false => end != HostTime::NEVER || task.spec.timing.is_finite(),
             };
             if now() < end && !unfinished.iter().any(is_awaited) {
                 end = now();
                 self.pool.broadcast(&Order::Stop);
             }
             if self.pool.is_up_to_date() && end == HostTime::NEVER && now() > start + horizon {
-                let late =
-                    unfinished.iter().filter(|member| member.task.spec.timing.jobs.is_some());
+                let late = unfinished.iter().filter(|member| member.task.spec.timing.is_finite());
                 let names = late.map(|member| format!("`{}`", member.task.spec.name)).join(", ");
                 return Err(anyhow!(
                     "the jobs of {names} were not done within {horizon} (`timeout`)"

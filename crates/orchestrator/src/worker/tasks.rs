@@ -98,8 +98,13 @@ impl Tasks {
             // A fault now is this task's own, unless other processes are warming up in the same context.
             let suspects =
                 if Control::inherited().is_some() { shares_with.as_slice() } else { &[] };
-            let task = Task::prepare(&spec, seat.context.clone())
-                .map_err(|error| blame(error, &spec.name, suspects))?;
+            let task = Task::prepare(&spec, seat.context.clone());
+            if let Err(error) = &task
+                && let Some(testbench::Error::NoSuchSharing(reason)) = error.downcast_ref()
+            {
+                return Ok(Reply::NoSuchSharing(reason.clone()));
+            }
+            let task = task.map_err(|error| blame(error, &spec.name, suspects))?;
             facts.push((index, seat.describe(task.facts().clone())));
             self.held.insert(
                 index,

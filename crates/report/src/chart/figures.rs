@@ -13,7 +13,7 @@ const CAPTIONS: &str = "captions.txt";
 const FORMS: [&str; 3] = ["csv", "svg", "pdf"];
 /// Every chart's id, less its numbers. No file of another name is ever removed.
 const IDS: &str = "clock power intervals profile search claim-# sweep-sharing sweep-lines-# sweep-heat-# sweep-boxes-# \
-    point-#-tail-# point-#-timeline point-#-blocks point-#-blocks-# point-#-copies \
+    point-#-tail-# point-#-timeline point-#-blocks point-#-blocks-# point-#-gaps point-#-copies \
     section-#-tail-# section-#-geometry section-#-lines-# section-#-heat-# section-#-boxes-#";
 
 fn is_id(text: &str) -> bool {

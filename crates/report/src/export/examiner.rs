@@ -18,19 +18,24 @@ fn seconds(time: Nanos) -> f64 {
     time.0 as f64 / 1e9
 }
 
-/// `None` unless every block was recorded, since the scripts take that for granted.
+/// `None` unless every block was recorded, since the scripts take that for granted. The last
+/// argument has when the kernel before was launched, and when all before had ended.
 fn kernel(
     records: &TaskRecords,
     facts: &KernelFacts,
     job: &JobRow,
     blocks: impl Iterator<Item = BlockRow>,
+    (launched, ended): &mut (Nanos, Nanos),
 ) -> Option<Value> {
     let count = |sides: [u32; 3]| sides.map(u64::from).iter().product::<u64>();
     let own = blocks
         .filter(|block| block.job == job.job)
         .sorted_by_key(|block| block.block)
         .collect_vec();
-    let launch = seconds(job.issue? - records.trial.start + facts.delay_ns);
+    *launched =
+        if facts.after_sync { Nanos::max(*launched, *ended) } else { *launched } + facts.delay_ns;
+    *ended = own.iter().map(|block| records.at(block.end)).fold(*ended, Nanos::max);
+    let launch = seconds(*launched);
     let times = own.iter().flat_map(|block| [block.start, block.end]);
     (own.len() as u64 == count(facts.blocks)).then(|| {
         json!({
@@ -81,8 +86,15 @@ fn log(
         let span = [job.issue.unwrap_or(job.release), job.done].map(|time| seconds(time - start));
         let [before, after] = span.map(|time| [time, time]);
         let host = json!({ "copy_in_times": before, "execute_times": span, "copy_out_times": after, "cpu_times": span });
+        let mut before = (job.issue.unwrap_or(job.release) - start, Nanos::ZERO);
         let kernels = steps.iter_mut().filter_map(|(facts, blocks)| {
-            kernel(records, facts, &job, blocks.peeking_take_while(|block| block.job <= job.job))
+            kernel(
+                records,
+                facts,
+                &job,
+                blocks.peeking_take_while(|block| block.job <= job.job),
+                &mut before,
+            )
         });
         [host].into_iter().chain(kernels).try_for_each(|entry| write!(out, ",\n{entry}"))?;
     }

@@ -102,6 +102,40 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
     )
 }
 
+/// The length of each of the monitors' gaps, which a timeline is too coarse to show.
+pub(crate) fn gaps(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Option<Chart> {
+    const MOST_DOTS: usize = 500;
+    let monitors = trace.lanes.iter().filter(|lane| {
+        lane.evidence == Evidence::Running && tasks[lane.task].task.kind == "monitor"
+    });
+    let series = monitors.clone().take(COLOURS.len()).enumerate().map(|(style, lane)| {
+        let between = lane.whole.iter().tuple_windows().map(|(a, b)| (a.span.1, b.span.0));
+        let within = lane.whole.iter().filter(|group| group.count > 1).map(|group| group.gap);
+        let all = between.chain(within).sorted().collect_vec();
+        let stretches = all.chunks(all.len().div_ceil(MOST_DOTS).max(1));
+        let longest = stretches.filter_map(|gaps| gaps.iter().max_by_key(|&&gap| length(gap)));
+        Series::new(
+            &tasks[lane.task].task.name,
+            style,
+            Marks::Dots(longest.map(|&gap| (ns(gap.0), ns(length(gap)))).collect()),
+        )
+    });
+    let series = series.collect_vec();
+    let some = some_of(series.len(), monitors.count(), "monitors are drawn");
+    let chart = Chart::new(
+        id,
+        "Gaps over time",
+        time_axis(trace.whole),
+        Axis::linear("gap", Quantity::Time),
+        series,
+    )?;
+    Some(
+        Chart { aspect: 0.4, ..chart }
+            .captioned(format!("Of over {MOST_DOTS}, the longest in each stretch is drawn."))
+            .captioned(some),
+    )
+}
+
 pub(crate) fn copy_progress(
     id: String,
     trace: &Trace,

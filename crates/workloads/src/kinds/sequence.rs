@@ -1,5 +1,7 @@
 //! `sequence`: several steps on one stream, which together are one job.
 
+use std::mem::take;
+
 use anyhow::{Context as _, Result};
 use kernels::abi::Report;
 use model::Nanos;
@@ -9,7 +11,6 @@ use settings::{Bytes, Keys, Node, Positive, choice};
 use testbench::time::{now, wait_until};
 use testbench::{Buffer, Context, Location, StopFlag, Stream};
 
-use super::memory::Place;
 use super::{Kind, Params, Site};
 use crate::gpu::{GpuWork, Lane};
 use crate::workload::Bench;
@@ -33,9 +34,10 @@ pub enum Action {
         pinned: bool,
         keep: bool,
     },
-    /// Frees the latest allocation, or else a spare one that was made before the trial.
+    /// Frees the latest allocation of its sort, or else a spare one that was made before the trial.
     Free {
-        spare: Option<Place>,
+        pinned: bool,
+        spare: bool,
     },
     Sync(Scope),
     /// The host waits before it issues the next step.
@@ -82,7 +84,10 @@ impl Step {
                 pinned: keys.get("pinned")?.unwrap_or(false),
                 keep: keys.get("keep")?.unwrap_or(false),
             },
-            Ok(Some(StepName::Free)) => Action::Free { spare: keys.get("spare")? },
+            Ok(Some(StepName::Free)) => Action::Free {
+                pinned: keys.get("pinned")?.unwrap_or(false),
+                spare: keys.get("spare")?.unwrap_or(false),
+            },
             Ok(Some(StepName::Sync)) => Action::Sync(keys.get("scope")?.unwrap_or(Scope::Stream)),
             Ok(Some(StepName::Delay)) => Action::Delay(keys.require("time")?),
             Err(_) if keys.get::<super::KindName>("kind").is_err() => {
@@ -130,19 +135,21 @@ impl Params for Sequence {
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
         site.require_gpu(keys, "sequence")?;
-        let (mut steps, mut allocated) = (Vec::new(), Vec::new());
+        let (mut steps, mut allocated) = (Vec::new(), [Vec::new(), Vec::new()]);
         for node in keys.require::<Vec<Node>>("steps")? {
             match steps.push_mut(Step::read(&node, site)?).action {
-                Action::Alloc { keep: false, .. } => allocated.push(node.at),
-                Action::Free { spare: None } => drop(
-                    allocated
+                Action::Alloc { keep: false, pinned, .. } => {
+                    allocated[usize::from(pinned)].push(node.at)
+                }
+                Action::Free { spare: false, pinned } => drop(
+                    allocated[usize::from(pinned)]
                         .pop()
                         .ok_or_else(|| node.at.error("nothing is allocated here to free"))?,
                 ),
                 _ => {}
             }
         }
-        match allocated.first() {
+        match allocated.iter().flatten().next() {
             Some(at) => Err(at.error(
                 "this is never freed, so each job would take more memory: add a `free` step, or `keep = true`",
             )),
@@ -154,7 +161,8 @@ impl Params for Sequence {
     fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
         const MOST_JOBS: u64 = 10_000;
         const SPARE_BYTES: usize = 1024;
-        let (mut parts, mut spares, mut delay) = (Vec::new(), Vec::new(), Nanos::ZERO);
+        let (mut parts, mut spares) = (Vec::new(), Vec::new());
+        let (mut after_sync, mut delay) = (false, Nanos::ZERO);
         for (step, number) in self.steps.iter().zip(0..) {
             bench.step = Some(number);
             let jobs = || {
@@ -170,14 +178,16 @@ impl Params for Sequence {
                     *size as usize,
                 )?)))),
                 Action::Alloc { keep: true, .. } => jobs().map(|_| None),
-                Action::Free { spare: Some(place) } => jobs().and_then(|jobs| {
+                &Action::Free { spare: true, pinned } => jobs().and_then(|jobs| {
                     // One more, for the rehearsal.
-                    let spare = |_| {
-                        Buffer::unfilled(context, location(*place == Place::Pinned), SPARE_BYTES)
-                    };
+                    let spare = |_| Buffer::unfilled(context, location(pinned), SPARE_BYTES);
                     spares.push((0..=jobs).map(spare).collect::<Result<_, _>>()?);
                     Ok(None)
                 }),
+                Action::Sync(_) if !bench.facts.kernels.is_empty() => {
+                    (after_sync, delay) = (true, Nanos::ZERO);
+                    Ok(None)
+                }
                 Action::Delay(time) => {
                     delay += *time;
                     Ok(None)
@@ -188,7 +198,8 @@ impl Params for Sequence {
             if let Some(kernel) =
                 bench.facts.kernels.last_mut().filter(|kernel| kernel.step == number)
             {
-                (kernel.label, kernel.delay_ns) = (step.label.clone(), delay);
+                kernel.label = step.label.clone();
+                (kernel.after_sync, kernel.delay_ns) = (take(&mut after_sync), take(&mut delay));
             }
         }
         // These describe one step at most.
@@ -198,7 +209,7 @@ impl Params for Sequence {
             sms: Some(context.sms()?),
             ..bench.facts.clone()
         };
-        let allocations = Vec::with_capacity(parts.len());
+        let allocations = [(); 2].map(|()| Vec::with_capacity(parts.len()));
         Ok(Box::new(Steps {
             null: Stream::null(context)?,
             parts,
@@ -253,7 +264,8 @@ struct Steps {
     null: Stream,
     /// Each step, with what it puts on the stream if anything.
     parts: Vec<(Step, Option<Box<dyn GpuWork>>)>,
-    allocations: Vec<Buffer>,
+    /// Of device memory, and of pinned.
+    allocations: [Vec<Buffer>; 2],
     kept: Vec<Buffer>,
     /// For each step that frees one.
     spares: Vec<Vec<Buffer>>,
@@ -270,10 +282,16 @@ impl Steps {
                 (_, Some(work)) if rehearsing => work.rehearse(stream)?,
                 (_, Some(work)) => work.enqueue(stream)?,
                 (&Action::Alloc { size, pinned, keep }, _) => {
-                    let held = if keep { &mut self.kept } else { &mut self.allocations };
+                    let held = if keep {
+                        &mut self.kept
+                    } else {
+                        &mut self.allocations[usize::from(pinned)]
+                    };
                     held.push(Buffer::unfilled(&self.context, location(pinned), size as usize)?);
                 }
-                (Action::Free { spare: None }, _) => drop(self.allocations.pop()),
+                (&Action::Free { spare: false, pinned }, _) => {
+                    drop(self.allocations[usize::from(pinned)].pop())
+                }
                 (Action::Free { .. }, _) => drop(spares.next().and_then(Vec::pop)),
                 (Action::Sync(Scope::Stream), _) => stream.synchronize()?,
                 (Action::Sync(Scope::Device), _) => self.context.synchronize()?,
