@@ -14,3 +14,6 @@ DEVICE void move(const Item *from, Item *to, u64 count) {
 KERNEL move_1(const unsigned char *from, unsigned char *to, u64 count) { move(from, to, count); }
 KERNEL move_4(const u32 *from, u32 *to, u64 count) { move(from, to, count); }
 KERNEL move_8(const u64 *from, u64 *to, u64 count) { move(from, to, count); }
+
+using Wide = u32 __attribute__((ext_vector_type(4)));
+KERNEL move_16(const Wide *from, Wide *to, u64 count) { move(from, to, count); }

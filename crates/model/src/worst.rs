@@ -33,6 +33,8 @@ pub struct Search {
     pub winner: Option<usize>,
     /// The winner, as measured afresh.
     pub confirmed: Option<Harm>,
+    /// Each repeat of that by itself, if there were several.
+    pub repeats: Vec<Harm>,
     /// Whatever casts doubt on that measurement.
     pub warnings: Vec<String>,
 }

@@ -70,9 +70,11 @@ pub(crate) fn details(search: &Search) -> Vec<String> {
     let Some(Attempt { contenders, harm: Some(harm), .. }) = winner(search) else {
         return Vec::new();
     };
+    let repeats = search.repeats.iter().map(slowdown).join(", ");
+    let repeats = if repeats.is_empty() { repeats } else { format!(", with repeats of {repeats}") };
     let how = match search.confirmed {
-        Some(Harm { too_few: true, .. }) => "It was measured afresh, with too few jobs to trust that percentile.".into(),
-        Some(_) => format!("It was measured afresh. In the search it gave {}.", slowdown(harm)),
+        Some(Harm { too_few: true, lower_bound: false, .. }) => format!("It was measured afresh{repeats}, on too few jobs to trust that percentile."),
+        Some(_) => format!("It was measured afresh{repeats}. In the search it gave {}.", slowdown(harm)),
         None => "It was not measured afresh, so the search's noise may inflate it. worst.toml does that.".into(),
     };
     let tried = search

@@ -10,6 +10,7 @@ mod reports;
 mod sharing;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod worst;
 
 use std::process::ExitCode;
 
@@ -32,6 +33,9 @@ const BENCHMARKS: &[Benchmark] = &[
     ("ten", harness::ten_configurations),
     ("coverage", harness::coverage),
     ("tune", harness::tuner),
+    ("worst", worst::in_a_partition),
+    ("worst-held-out", worst::held_out),
+    ("worst-others", worst::other_winners),
     ("report", reports::ten_million),
     ("compare", reports::comparisons),
     ("sharing", sharing::facts),

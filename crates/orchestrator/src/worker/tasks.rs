@@ -84,7 +84,8 @@ impl Tasks {
         partitions: &[(DeviceId, Option<Sms>)],
     ) -> Result<Reply> {
         self.held.clear();
-        self.trial = trial;
+        // The trial before may have been done before its end.
+        (self.trial, self.end) = (trial, HostTime::NEVER);
         let mut facts = Vec::new();
         for Assignment { index, mut spec, partition, shares_with } in tasks {
             let whose = || format!("task `{}`", spec.name);

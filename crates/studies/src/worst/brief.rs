@@ -1,12 +1,13 @@
 //! The victim of a search, and the experiments that put contenders beside it.
 
-use analysis::{PointSummary, Statistic, TaskSummary};
+use analysis::{Measured, Statistic, TaskSummary};
 use itertools::Itertools;
 use model::Nanos;
 use model::worst::{Harm, Keys, Metric};
 use orchestrator::plan::{Editable, PlannedTask, Sharing};
 use orchestrator::{Plan, PlanError, Source};
 use serde_json::{Value, json};
+use workloads::Arrivals;
 
 use super::space::Ground;
 
@@ -29,6 +30,8 @@ pub(super) struct Length {
     pub(super) jobs: Option<u64>,
     /// From the victim's release.
     pub(super) window: Nanos,
+    /// After which a victim that runs back to back starts no more jobs.
+    pub(super) enough: Option<Nanos>,
     pub(super) repeat: u32,
 }
 
@@ -77,6 +80,8 @@ impl Brief {
         others.retain(|task| task.get("count") != Some(&json!(0)));
         others.iter_mut().for_each(|task| drop(task.shift_remove("victim")));
         alone.tasks = own;
+        // The contenders do not keep step with it.
+        alone.tasks[0].shift_remove("lockstep");
         alone.tasks[0].insert("victim".into(), true.into());
         alone.tasks[0].extend(victim.spec.cpu.map(|core| ("cpu".into(), core.into())));
         Ok(Self {
@@ -135,18 +140,22 @@ impl Brief {
         let jobs = length.jobs.map(|jobs| timing.jobs.map_or(jobs, |most| jobs.min(most)));
         file.tasks[0].insert("release".into(), text(release));
         file.tasks[0].extend(jobs.map(|jobs| ("jobs".into(), jobs.into())));
+        let enough = length
+            .enough
+            .filter(|_| timing.arrivals == Arrivals::BackToBack && timing.until.is_none());
+        file.tasks[0].extend(enough.map(|enough| ("until".into(), text(release + enough))));
         file.tasks.extend_from_slice(contenders);
         file.plan("worst")
     }
 
-    pub(super) fn copies<'a>(&self, point: &'a PointSummary) -> Vec<&'a TaskSummary> {
-        point.pooled.tasks.values().filter(|task| task.group == self.victim.group).collect_vec()
+    pub(super) fn copies<'a>(&self, point: &'a Measured) -> Vec<&'a TaskSummary> {
+        point.tasks.values().filter(|task| task.group == self.victim.group).collect_vec()
     }
 
     /// To the copy that fared worst, against its solo run if it had one. With neither, against itself.
     pub(super) fn harm(
         &self,
-        point: &PointSummary,
+        point: &Measured,
         metric: Metric,
         alone: Option<Nanos>,
     ) -> Option<Harm> {

@@ -6,6 +6,7 @@ mod space;
 
 use std::path::Path;
 
+use analysis::{Measured, PointSummary};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
 use model::run::{FORMAT, Params, Status};
@@ -30,8 +31,8 @@ const SHORTEST_TRIAL: Nanos = Nanos::millis(20);
 const SHORTEST_PATIENCE: Nanos = Nanos::millis(300);
 /// The winner is measured this many times before it is chosen, and as many again afresh.
 const TRIALS_OF_WINNER: u32 = 3;
-/// The most trials that go to choosing it.
-const PLAYOFFS: u64 = 8;
+/// About what a trial takes to set up, on workers that are running.
+const SET_UP: Nanos = Nanos::millis(70);
 
 pub struct Options {
     pub budget: Nanos,
@@ -58,11 +59,11 @@ struct Searcher<'a, 'r> {
 }
 
 impl Searcher<'_, '_> {
-    fn measure(&mut self, what: &str, plan: &Plan) -> Result<analysis::PointSummary, Ending> {
+    fn measure(&mut self, what: &str, plan: &Plan) -> Result<Measured, Ending> {
         let number = self.tryouts.record().experiment.points.len();
         let params = Params([("trial".into(), format!("{number}: {what}").into())].into());
         let point = self.tryouts.run(params, &plan.points[0])?;
-        Ok(analysis::summarise_point(self.tryouts.record(), self.trials, point)?)
+        Ok(analysis::summarise_point(self.tryouts.record(), self.trials, point)?.pooled)
     }
 
     /// Measures the victim alone, and sizes the trials to it.
@@ -89,12 +90,13 @@ impl Searcher<'_, '_> {
         let window = Nanos((1e9 * (2.0 * jobs).max(10.0) / rate) as i64)
             .min(self.lengths[0].window)
             .max(SHORTEST_PATIENCE);
-        let afresh = window.max(budget / 60);
+        let enough = Nanos((1.5e9 * jobs / rate) as i64).max(window / 2);
+        let afresh = window.max(budget / 30);
         let repeat =
-            if afresh * (6 * u64::from(TRIALS_OF_WINNER)) > budget { 1 } else { TRIALS_OF_WINNER };
+            if afresh * (5 * u64::from(TRIALS_OF_WINNER)) > budget { 1 } else { TRIALS_OF_WINNER };
         self.lengths = [
-            Length { jobs: Some(jobs as u64), window, repeat: 1 },
-            Length { jobs: None, window: afresh, repeat },
+            Length { jobs: Some(jobs as u64), window, enough: Some(enough), repeat: 1 },
+            Length { jobs: None, window: afresh, enough: None, repeat },
         ];
         let alone = self.measure("alone", &brief.plan(&[], self.lengths[0], None)?)?;
         self.alone = brief.harm(&alone, metric, None).map(|harm| harm.response_ns);
@@ -108,20 +110,22 @@ impl Searcher<'_, '_> {
         }
     }
 
-    /// Returns how long it took.
-    fn attempt(&mut self, stage: Stage, mix: &Mix) -> Result<Nanos, Ending> {
-        let ((resource, contenders), began) = (self.contenders(mix), now());
+    fn attempt(&mut self, stage: Stage, mix: &Mix) -> Result<(), Ending> {
+        let (resource, contenders) = self.contenders(mix);
         let measured = match self.brief.plan(&contenders, self.lengths[0], None) {
             // Values that do not go together cost nothing, and are not worth recording.
             Err(_) if stage == Stage::Refine => {
                 self.ranking.note(mix, None);
-                return Ok(Nanos::ZERO);
+                return Ok(());
             }
             Err(error) => Err(error.into()),
             Ok(plan) => self.measure(&resource, &plan),
         };
         let (harm, failed) = match measured {
-            Ok(point) => (self.brief.harm(&point, self.search.metric, self.alone), None),
+            Ok(point) => {
+                let harm = self.brief.harm(&point, self.search.metric, self.alone);
+                (harm, harm.is_none().then(|| "no job of the victim was released".into()))
+            }
             Err(Ending::Failed(error)) => (None, Some(format!("{error:#}"))),
             Err(signal) => return Err(signal),
         };
@@ -136,7 +140,7 @@ impl Searcher<'_, '_> {
         });
         self.save()?;
         (self.show)(self.search);
-        Ok(now() - began)
+        Ok(())
     }
 
     /// So that even a kill keeps the worst so far.
@@ -157,27 +161,34 @@ impl Searcher<'_, '_> {
 
     fn run(&mut self) -> Result<(), Ending> {
         self.size_up()?;
-        let (mut longest, start_up) = (Nanos::ZERO, now() - self.began);
-        let (Length { window, repeat, .. }, end) =
-            (self.lengths[1], self.began + self.search.budget_ns);
-        // A fresh trial has its set-up too, and its solo run.
-        let playoffs_end =
-            end - start_up * 2 - (window + SHORTEST_PATIENCE / 3) * (2 * u64::from(repeat));
+        let [trial, afresh] = self.lengths;
+        // The fresh measurement starts its own workers, and has solo runs.
+        let start_up = (now() - self.began).min(Nanos::secs(1));
+        let end = self.began + self.search.budget_ns
+            - start_up
+            - (afresh.window + SET_UP) * (2 * u64::from(afresh.repeat));
         let own = (!self.brief.own_contenders.is_empty()).then(Mix::new);
         for mix in self.space.profile().into_iter().chain(own) {
-            if now() < playoffs_end || self.search.winner.is_none() {
-                longest = longest.max(self.attempt(Stage::Profile, &mix)?);
+            if now() < end || self.search.winner.is_none() {
+                self.attempt(Stage::Profile, &mix)?;
             }
         }
         let mut random = ChaCha8Rng::seed_from_u64(self.search.seed);
-        let playoffs = longest.min(self.lengths[0].window + SHORTEST_PATIENCE / 3) * PLAYOFFS;
-        while now() + playoffs < playoffs_end
-            && let Some(mix) = self.ranking.next(&self.space, &mut random)
+        let mut pairs = self
+            .ranking
+            .pairs()
+            .into_iter()
+            .filter(|_| self.space.most > 1)
+            .collect_vec()
+            .into_iter();
+        let playoffs = (trial.window + SET_UP) * u64::from(TRIALS_OF_WINNER);
+        while now() + playoffs < end
+            && let Some(mix) = pairs.next().or_else(|| self.ranking.next(&self.space, &mut random))
         {
             self.attempt(Stage::Refine, &mix)?;
         }
         // The leader is measured again until one has kept its place.
-        while now() < playoffs_end {
+        while now() < end {
             let leader = self
                 .ranking
                 .ranked()
@@ -204,6 +215,7 @@ pub fn search(
     let pilot = Length {
         jobs: Some(PILOT_JOBS),
         window: (options.budget / 4).max(Nanos::secs(1)),
+        enough: None,
         repeat: 1,
     };
     let (plan, mut ignore) = (brief.plan(&[], pilot, None)?, |_| {});
@@ -226,6 +238,7 @@ pub fn search(
         attempts: Vec::new(),
         winner: None,
         confirmed: None,
+        repeats: Vec::new(),
         warnings: Vec::new(),
     };
     let mut searcher = Searcher {
@@ -253,7 +266,10 @@ pub fn search(
         let Outcome { summary, ending, .. } =
             run(&winner, &RunFolder::create(&folder.path().join("winner"))?)?;
         ending?;
-        search.confirmed = brief.harm(&summary.points[0], options.metric, None);
+        let PointSummary { pooled, repeats, .. } = &summary.points[0];
+        search.confirmed = brief.harm(pooled, options.metric, None);
+        search.repeats =
+            repeats.iter().filter_map(|own| brief.harm(own, options.metric, None)).collect();
         search.warnings = doubts(&summary).cloned().collect();
         Ok(())
     });

@@ -49,6 +49,20 @@ impl Ranking {
         scored.sorted_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, own)| own)
     }
 
+    /// Every pair of the three strongest that has not been tried.
+    pub(super) fn pairs(&self) -> Vec<Mix> {
+        let strongest = self
+            .ranked()
+            .filter_map(|(mix, ..)| mix.iter().exactly_one().ok())
+            .take(3)
+            .collect_vec();
+        let pairs = strongest
+            .into_iter()
+            .combinations_with_replacement(2)
+            .map(|pair| pair.into_iter().cloned().sorted().collect());
+        pairs.filter(|pair: &Mix| !self.0.contains_key(pair)).collect()
+    }
+
     /// One that has not been tried. Only the best of each set of resources is built on, so that
     /// the variations of one do not crowd out the rest.
     pub(super) fn next(&self, space: &Space, random: &mut impl Rng) -> Option<Mix> {

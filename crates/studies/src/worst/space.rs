@@ -34,7 +34,7 @@ pub(super) struct Space {
     families: Vec<Family>,
     ground: Ground,
     /// The most contenders in a mix.
-    most: usize,
+    pub(super) most: usize,
 }
 
 fn cpu_families(core: Option<usize>, cores: usize) -> Vec<(&'static str, Value)> {
@@ -158,7 +158,8 @@ impl Space {
     }
 
     /// The keys of its tasks. Their kernels never end, so the room is divided for all to be resident.
-    /// On the victim's SMs they take half at most: one that took it all would keep out any victim.
+    /// On the victim's SMs they have 512 threads at most, and so half the registers: one that took all
+    /// the room would keep out any victim.
     pub(super) fn tasks(&self, mix: &Mix) -> Vec<Keys> {
         let kernels = mix.iter().filter(|own| self.families[own.0].keys.contains_key(LOAD)).count();
         let task = |Contender(family, picks): &Contender| {
@@ -170,7 +171,7 @@ impl Space {
                 let share = (1000.0 * load / kernels as f64).floor() / 1000.0;
                 // Small blocks make an SM set aside enough shared memory for a victim's small blocks.
                 let (blocks, threads) = match self.ground {
-                    Ground::SharedSms => (format!("{}x", (16.0 * share).floor().max(1.0)), 64),
+                    Ground::SharedSms => (format!("{}x", (8.0 * share).floor().max(1.0)), 64),
                     Ground::OwnContext => (format!("{load} waves"), 256),
                     _ => (format!("{share} waves"), 256),
                 };
@@ -214,7 +215,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_mix_takes_over_half_of_a_shared_sm_or_has_too_many_contenders() {
+    fn no_mix_has_over_512_threads_on_a_shared_sm_or_has_too_many_contenders() {
         let space = Space::new(Ground::SharedSms, 16, 3);
         let (profile, mut random) = (space.profile(), rand_chacha::ChaCha8Rng::seed_from_u64(0));
         let (mut mix, mut largest) = (profile[0].clone(), 0);
@@ -223,7 +224,7 @@ mod tests {
             let per_sm =
                 |keys: &Keys| keys.get("blocks")?.as_str()?.strip_suffix('x')?.parse::<u32>().ok();
             assert!(
-                space.tasks(&mix).iter().filter_map(per_sm).sum::<u32>() * 64 <= 1024,
+                space.tasks(&mix).iter().filter_map(per_sm).sum::<u32>() * 64 <= 512,
                 "{mix:?}"
             );
             largest = largest.max(mix.len());

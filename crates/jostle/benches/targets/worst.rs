@@ -1,0 +1,83 @@
+//! The search for the worst neighbour.
+
+use model::worst::{Attempt, Harm};
+use records::RunFolder;
+
+use crate::support::Lab;
+
+/// Searches, runs the file that it wrote, and prints both beside the streaming copy of its profile.
+fn search(lab: &mut Lab, name: &str, sharing: &str, budget: &str, keys: &str) {
+    let file = format!(
+        "sharing = '{sharing}'\nduration = '1s'\ntask = [{{ name = 'victim', victim = true, {keys} }}]"
+    );
+    lab.write("victim.toml", &file);
+    lab.write("plain.ptx", kernels::PLAIN.ptx);
+    let found =
+        lab.call(&format!("jostle worst victim.toml --budget {budget} --out {name}")).expect(0);
+    let search = RunFolder::at(&lab.path(name)).load_search().unwrap();
+    let show = |harm: Option<Harm>| {
+        harm.map(|Harm { slowdown, response_ns, alone_ns, lower_bound, .. }| {
+            format!(
+                "{}{slowdown:.2}x ({response_ns} against {alone_ns})",
+                if lower_bound { ">=" } else { "" }
+            )
+        })
+    };
+    let Attempt { resource, contenders, .. } = &search.attempts[search.winner.unwrap()];
+    let streaming = search
+        .attempts
+        .iter()
+        .find(|attempt| attempt.resource == "DRAM")
+        .and_then(|attempt| attempt.harm);
+    let again = lab.run(&std::fs::read_to_string(lab.path(name).join("worst.toml")).unwrap(), "");
+    println!(
+        "{name}, {sharing}: {} after {} trials in {:.1?}; repeated {:.2}x; a streaming copy {}\n  {resource}: {}",
+        show(search.confirmed).unwrap(),
+        search.attempts.len(),
+        found.took,
+        again.figure("0/tasks/victim/slowdown/p50"),
+        show(streaming).unwrap_or_default(),
+        serde_json::to_string(contenders).unwrap()
+    );
+}
+
+/// T16's own three, in a third of the time that it allows.
+pub(crate) fn in_a_partition(lab: &mut Lab) {
+    for (name, keys) in [
+        (
+            "copy",
+            "kind = 'kernel', file = 'plain.ptx', entry = 'move_16', blocks = '2x', threads = 1024, \
+            args = [{ buffer = '64MiB' }, { buffer = '64MiB' }, { u64 = 4194304 }]",
+        ),
+        (
+            "chase",
+            "kind = 'memory', pattern = 'chase', size = '256MiB', item = 4, accesses = 500, blocks = 1, threads = 1",
+        ),
+        ("fma", "kind = 'compute', ilp = 1, iterations = 625, blocks = '2x', threads = 1024"),
+    ] {
+        search(lab, name, "green", "20s", &format!("sms = 32, {keys}"));
+    }
+}
+
+/// Two that the search was not developed on.
+pub(crate) fn held_out(lab: &mut Lab) {
+    search(lab, "matmul", "green", "20s", "sms = 32, kind = 'matmul', width = 512");
+    search(
+        lab,
+        "gather",
+        "green",
+        "20s",
+        "sms = 32, kind = 'memory', pattern = 'random', size = '1GiB', item = 8, accesses = 2000000",
+    );
+}
+
+pub(crate) fn other_winners(lab: &mut Lab) {
+    search(
+        lab,
+        "tensor",
+        "streams",
+        "12s",
+        "kind = 'compute', unit = 'tensor', blocks = '2x', iterations = 1000",
+    );
+    search(lab, "upload", "streams", "12s", "kind = 'copy', size = '4MiB'");
+}
