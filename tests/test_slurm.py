@@ -72,7 +72,11 @@ PartitionName=all Nodes=ALL Default=YES
         try:
             wait_for((home / "munge").exists)
             daemons += [subprocess.Popen([f"/usr/sbin/{name}", "-D"], env=env) for name in ("slurmctld", "slurmd")]
-            wait_for(lambda: b"idle\n" in subprocess.run(["sinfo", "-ho%T"], env=env, capture_output=True).stdout)
+            wait_for(
+                lambda: (
+                    b"idle\n" in subprocess.run(["sinfo", "-ho%T"], env=env, capture_output=True, check=False).stdout
+                )
+            )
             yield env
         finally:
             for daemon in reversed(daemons):
@@ -90,7 +94,7 @@ def points(folder):
 def test_a_sweep_run_as_an_array_and_merged_has_the_points_of_one_run_whole(slurm, jostle, tmp_path):
     def submit(array, **more):
         words = ["sbatch", "--wait", f"--array={array}", ROOT / "scripts/slurm/sweep.sh", "a sweep.toml", "the shards"]
-        return subprocess.run(words, cwd=tmp_path, env={**slurm, **more}, timeout=120).returncode
+        return subprocess.run(words, cwd=tmp_path, env={**slurm, **more}, timeout=120, check=False).returncode
 
     (tmp_path / "a sweep.toml").write_text(SWEEP)
     assert submit("1", SHARDS="4") == 0
