@@ -5,8 +5,8 @@
 #   jostle merge FOLDER/shard-* --out MERGED
 #
 # Options go to `jostle run`. Each element has a node to itself, since any other job there would be an
-# unrecorded contender. An element that is requeued or submitted again goes on from where it stopped:
-# if you submit only some, set SHARDS to how many there are. JOSTLE names the program.
+# unrecorded contender. An element that runs again on the same GPU goes on from where it stopped.
+# If you submit only some, set SHARDS to how many there are. JOSTLE names the program.
 #
 #SBATCH --job-name=jostle
 #SBATCH --nodes=1

@@ -65,12 +65,16 @@ pub(crate) fn summarise(
         pooled.tasks.insert(task.name.clone(), beside.summary(task, alone.as_ref()));
     }
 
+    let part = trials
+        .first()
+        .and_then(|&(first, _)| run.parts.iter().rfind(|part| part.first_trial <= first));
     let unreached = shared.is_empty().then(|| "the run ended before it".into());
     let trials_done = trials.iter().filter(|(_, trial)| trial.complete).count();
     Ok(PointSummary {
         params: point.params.clone(),
         inactive: point.inactive.clone(),
         skipped: point.skipped.clone().or(unreached),
+        host: part.filter(|_| run.is_merged()).map(|part| part.machine.host.clone()),
         elsewhere: point.elsewhere,
         complete: point.skipped.is_some()
             || trials_done >= point.trials.unwrap_or(trials.len()).max(1),

@@ -67,6 +67,8 @@ pub struct PointSummary {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inactive: Vec<String>,
     pub skipped: Option<String>,
+    /// Where it was measured, if the run was merged from shards.
+    pub host: Option<String>,
     /// It is another shard's.
     #[serde(skip)]
     pub elsewhere: bool,

@@ -29,6 +29,8 @@ pub struct Search {
     pub seed: u64,
     /// In the order in which they were tried.
     pub attempts: Vec<Attempt>,
+    /// The resources for which the budget left no time.
+    pub untried: Vec<String>,
     /// The attempt that `worst.toml` has.
     pub winner: Option<usize>,
     /// The winner, as measured afresh.
@@ -80,4 +82,6 @@ pub struct Harm {
     /// The victim stalled, so the true figure is higher.
     pub lower_bound: bool,
     pub too_few: bool,
+    /// It could not keep up with its releases, so the figure grows with the trial's length.
+    pub overloaded: bool,
 }

@@ -1,11 +1,12 @@
 //! Joining the shards of one sweep into one run folder.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
-use model::facts::GpuFacts;
+use model::facts::{GpuFacts, Machine};
 use model::rows::TelemetryRow;
 use model::run::{Experiment, Part, Point, Run, Status};
 
@@ -31,24 +32,7 @@ impl Shards {
                 bail!("{other} is no shard of the same experiment as {folder}: {cause}");
             }
         }
-        // Unless the sweep itself goes from one to another, two models would pass for a swept key's effect.
-        let mut swept = first.experiment.points.iter().flat_map(|point| point.params.0.keys());
-        if !swept.any(|key| key == "device" || key.ends_with(".device")) {
-            let settings =
-                all.iter().filter(|(_, run)| !run.devices.is_empty()).map(|(folder, run)| {
-                    (
-                        folder,
-                        run.devices.iter().map(GpuFacts::setting).sorted().dedup().join(" and "),
-                    )
-                });
-            if let Some(((a, of_a), (b, of_b))) =
-                settings.unique_by(|(_, of)| of.clone()).next_tuple()
-            {
-                bail!(
-                    "{a} ran on {of_a}, and {b} on {of_b}: their points cannot be set side by side"
-                );
-            }
-        }
+        check_devices(&all)?;
 
         let (points, faults): (Vec<_>, Vec<_>) =
             (0..first.experiment.points.len()).map(|index| point(&all, index)).partition_result();
@@ -101,6 +85,32 @@ impl Shards {
         }
         out.save_run(&merged).map(|()| merged)
     }
+}
+
+/// A task must have had the same sort of device wherever the file names the same one, or else the
+/// difference would pass for a swept key's effect.
+fn check_devices(all: &[(RunFolder, Run)]) -> Result<()> {
+    let mut firsts = HashMap::new();
+    for (folder, run) in all {
+        for (trial, task) in
+            run.trials.iter().flat_map(|trial| trial.tasks.iter().map(move |task| (trial, task)))
+        {
+            let gpu = run.devices.iter().find(|gpu| Some(gpu.id) == task.facts.gpu);
+            let Machine { cores, arch, .. } = &run.machine;
+            let own =
+                gpu.map_or_else(|| format!("{} {arch} cores", cores.len()), GpuFacts::setting);
+            let params = &run.experiment.points[trial.point].params.0;
+            let swept = params.get(&format!("{}.device", task.group)).or(params.get("device"));
+            let (other, theirs) =
+                firsts.entry((&task.group, swept)).or_insert((folder, own.clone()));
+            ensure!(
+                own == *theirs,
+                "in {other}, `{}` ran on {theirs}, and in {folder} on {own}: their points cannot be set side by side",
+                task.group
+            );
+        }
+    }
+    Ok(())
 }
 
 /// A point as the one shard that measured it has it, or else what is wrong.

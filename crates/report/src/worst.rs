@@ -54,6 +54,12 @@ pub(crate) fn headline(search: &Search) -> String {
     else {
         return format!("No contender was measured beside {victim}.");
     };
+    if harm.slowdown <= 1.0 && !harm.lower_bound {
+        return format!(
+            "No neighbour was found that slows {victim}: the strongest candidate gave {}.",
+            slowdown(&harm)
+        );
+    }
     let at_least = if harm.lower_bound { "at least " } else { "" };
     format!(
         "The worst neighbour found ({}) makes {victim} take {at_least}{} times as long: a response {} of {at_least}{} against {} alone.",
@@ -77,6 +83,9 @@ pub(crate) fn details(search: &Search) -> Vec<String> {
         Some(_) => format!("It was measured afresh{repeats}. In the search it gave {}.", slowdown(harm)),
         None => "It was not measured afresh, so the search's noise may inflate it. worst.toml does that.".into(),
     };
+    let backlog = search.confirmed.unwrap_or(*harm).overloaded.then(|| {
+        format!("{} cannot keep up with its releases, so its backlog and this figure grow for as long as it runs.", search.victim)
+    });
     let tried = search
         .attempts
         .iter()
@@ -88,6 +97,7 @@ pub(crate) fn details(search: &Search) -> Vec<String> {
     contenders
         .iter()
         .map(|keys| format!("Contender: {}", contender(keys)))
+        .chain(backlog)
         .chain([how, limit])
         .collect()
 }
@@ -99,7 +109,10 @@ pub(crate) fn warnings(search: &Search) -> Vec<String> {
         .unique_by(|&(cause, _)| cause)
         .map(|(cause, what)| format!("Not measured beside {what}: {cause}."));
     let doubts = search.warnings.iter().map(|warning| format!("Warning: {warning}."));
+    let untried = (!search.untried.is_empty())
+        .then(|| format!("The budget left no time for: {}.", search.untried.join("; ")));
     failures
+        .chain(untried)
         .chain(doubts)
         .chain(findings::of_status(search.status, search.error.as_deref()))
         .collect()

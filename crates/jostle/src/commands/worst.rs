@@ -86,8 +86,10 @@ impl Worst {
         bar.finish_and_clear();
         save_report(&search, &folder)?;
         if !search.attempts.is_empty() {
+            let repeats =
+                if search.winner.is_some() { ", where worst.toml repeats it" } else { "" };
             print(&format!(
-                "{}\nResults are in {folder}, where worst.toml repeats it\n",
+                "{}\nResults are in {folder}{repeats}\n",
                 report::worst::render(&search)
             ))?;
         }

@@ -122,7 +122,11 @@ fn merged_shards_have_the_points_of_a_whole_run_and_its_verdicts() {
     let mut unfinished = record(&lab, "s3");
     unfinished.trials.pop();
     RunFolder::create(&lab.path("cut")).unwrap().save_run(&unfinished).unwrap();
+    let mut larger = record(&lab, "s3");
+    larger.machine.cores.push(999);
+    RunFolder::create(&lab.path("larger")).unwrap().save_run(&larger).unwrap();
     for (shards, words) in [
+        ("s0 s1 larger", ["cores, and in larger on", "side by side"]),
         ("s0 s1", ["a.jobs = 4, b.count = 1 is missing", "shard 1/2"]),
         ("s0 s1 s3 s1", ["a.jobs = 3, b.count = 1 is doubled", "s1 and s1"]),
         ("s0 s1 cut", ["a.jobs = 4, b.count = 1 is unfinished in cut", "--resume"]),
@@ -151,7 +155,7 @@ fn each_merged_point_keeps_its_own_gpu_and_two_models_are_refused() {
         RunFolder::at(&lab.path("s1")).save_run(second).unwrap();
     };
     rename(&mut second, "Another");
-    lab.call("jostle merge s0 s1 --out all").expect_error(2, &["s1 on Another"]);
+    lab.call("jostle merge s0 s1 --out all").expect_error(2, &["in s1 on Another"]);
     rename(&mut second, &first.devices[0].name);
     assert!(
         lab.call("jostle merge s0 s1 --out all")
@@ -160,8 +164,12 @@ fn each_merged_point_keeps_its_own_gpu_and_two_models_are_refused() {
             .contains("the shards ran on 2 GPUs")
     );
     for (point, shard) in ["s0", "s1"].into_iter().enumerate() {
-        let [merged, own] =
+        let [mut merged, own] =
             ["all", shard].map(|folder| summary(&lab, folder)["points"][point].clone());
+        assert_eq!(
+            merged.as_object_mut().unwrap().shift_remove("host").unwrap(),
+            first.machine.host
+        );
         assert!(merged["telemetry"].is_object() && merged == own, "{merged}\n{own}");
     }
 }

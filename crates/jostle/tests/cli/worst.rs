@@ -11,7 +11,6 @@ use crate::standin;
 use crate::support::{Lab, wait_for};
 
 const PINNED: &str = "device = 'cpu'
-    duration = '1s'
     task = [{ name = 'v <b>', kind = 'spin', work = '20ms', cpu = 0, victim = true }]";
 
 fn stored(lab: &Lab) -> Option<Search> {
@@ -103,6 +102,38 @@ fn a_victim_that_stalls_is_cut_short_and_gives_a_lower_bound() {
 }
 
 #[test]
+fn a_slow_victims_last_job_is_finished_and_what_the_budget_leaves_out_is_named() {
+    let lab = Lab::new();
+    lab.write(
+        "a.toml",
+        "device = 'cpu'
+        task = [{ name = 'v', kind = 'command', argv = ['sleep', '0.45'], victim = true }, { name = 'late', kind = 'spin', release = '400ms' }]",
+    );
+    let found = lab.call("jostle worst a.toml --budget 1s --out out").expect(0);
+    let search = stored(&lab).unwrap();
+    assert!(search.confirmed.unwrap().alone_ns >= model::Nanos::millis(450), "{}", found.stdout);
+    assert_eq!(search.untried, ["CPU memory", "CPU caches", "CPU time"]);
+    assert!(found.stdout.contains("The budget left no time for: CPU memory; "), "{}", found.stdout);
+}
+
+#[test]
+fn a_victim_that_falls_ever_further_behind_gives_only_a_lower_bound() {
+    let lab = Lab::new();
+    lab.write(
+        "a.toml",
+        "device = 'cpu'
+        task = [{ name = 'v', kind = 'spin', work = '20ms', period = '40ms', cpu = 0, victim = true },
+                { name = 'hog', kind = 'spin', cpu = 0, count = 8 }]",
+    );
+    let found = lab.call("jostle worst a.toml --budget 16s --contenders 1 --out out").expect(0);
+    assert!(
+        found.stdout.contains("v cannot keep up") && found.stdout.contains("take at least"),
+        "{}",
+        found.stdout
+    );
+}
+
+#[test]
 fn a_contender_that_cannot_run_does_not_end_the_search() {
     let lab = Lab::new();
     lab.write(
@@ -125,6 +156,8 @@ fn a_search_that_cannot_start_says_why_and_writes_nothing() {
         ("none.toml", "there is no victim"),
         ("none.toml --victim w", "there is no task `w`"),
         ("endless.toml", "no response time"),
+        ("deadline --set control.count=2", "would slow each other"),
+        ("sharing --set sharing=green --victim batch", "give it `sms`"),
         ("sharing", "sweeps `sharing`: pick one point"),
     ] {
         lab.call(&format!("jostle worst {line} --out out")).expect_error(2, &[words]);

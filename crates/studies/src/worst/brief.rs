@@ -1,14 +1,14 @@
 //! The victim of a search, and the experiments that put contenders beside it.
 
-use analysis::{Measured, Statistic, TaskSummary};
-use itertools::Itertools;
+use analysis::{JobSummary, Measured, Statistic, TaskSummary};
 use model::Nanos;
 use model::worst::{Harm, Keys, Metric};
-use orchestrator::plan::{Editable, PlannedTask, Sharing};
+use orchestrator::plan::{Editable, PlannedTask, PointPlan, Sharing};
 use orchestrator::{Plan, PlanError, Source};
 use serde_json::{Value, json};
 use workloads::Arrivals;
 
+use super::lengths::{Length, Pace};
 use super::space::Ground;
 
 /// For the contenders to get going.
@@ -20,34 +20,42 @@ pub struct Brief {
     pub(super) sharing: Sharing,
     /// The file, with the victim as its only task.
     alone: Editable,
-    /// The file's other tasks.
+    /// The file's other tasks, and the latest of their releases.
     pub(super) own_contenders: Vec<Keys>,
+    own_release: Nanos,
 }
 
-/// How long to measure.
-#[derive(Clone, Copy)]
-pub(super) struct Length {
-    pub(super) jobs: Option<u64>,
-    /// From the victim's release.
-    pub(super) window: Nanos,
-    /// After which a victim that runs back to back starts no more jobs.
-    pub(super) enough: Option<Nanos>,
-    pub(super) repeat: u32,
-}
-
-pub(super) fn statistic(metric: Metric) -> Statistic {
-    match metric {
-        Metric::P50 => Statistic::P50,
-        Metric::P99 => Statistic::P99,
-        Metric::Max => Statistic::Max,
-    }
-}
-
+/// Rounded up to a whole number of ms.
 fn text(time: Nanos) -> Value {
-    match time.0 % 1_000_000 {
-        0 => format!("{}ms", time.0 / 1_000_000).into(),
-        _ => format!("{}ns", time.0).into(),
-    }
+    format!("{}ms", time.unsigned().div_ceil(1_000_000)).into()
+}
+
+/// The task to slow, if its slowdown can be put down to its neighbours.
+fn find_victim<'a>(point: &'a PointPlan, name: Option<&str>) -> Result<&'a PlannedTask, String> {
+    let wanted = |task: &&PlannedTask| name.map_or(task.spec.victim, |name| task.group == name);
+    let victim = point.tasks.iter().find(wanted).ok_or_else(|| match name {
+        Some(name) => format!("there is no task `{name}`"),
+        None => "there is no victim: give a task `victim = true`, or name it with --victim".into(),
+    })?;
+    let name = &victim.group;
+    let has_rest =
+        point.sharing == Sharing::Green && victim.spec.device.is_gpu() && victim.sms.is_none();
+    Err(match () {
+        () if victim.spec.kind.is_endless() => {
+            format!("the victim `{name}` runs to the end, so it has no response time: give it jobs")
+        }
+        () if point.tasks.iter().filter(|task| task.group == *name).count() > 1 => {
+            format!(
+                "the copies of `{name}` would slow each other: search for one, with --set {name}.count=1"
+            )
+        }
+        () if has_rest && point.tasks.iter().any(|task| task.sms.is_some()) => {
+            format!(
+                "the SMs of `{name}` are what other tasks leave, and the search replaces those: give it `sms`"
+            )
+        }
+        () => return Ok(victim),
+    })
 }
 
 impl Brief {
@@ -57,39 +65,37 @@ impl Brief {
         overrides: &[String],
         victim: Option<&str>,
     ) -> Result<Self, PlanError> {
-        let (mut alone, plan) = (Editable::new(source, overrides)?, Plan::new(source, overrides)?);
-        let fault = |words: String| PlanError(format!("{}: {words}", source.label));
-        let wanted =
-            |task: &&PlannedTask| victim.map_or(task.spec.victim, |name| task.group == name);
-        let victim =
-            plan.points[0].tasks.iter().find(wanted).cloned().ok_or_else(|| match victim {
-                Some(name) => fault(format!("there is no task `{name}`")),
-                None => fault(
-                    "there is no victim: give a task `victim = true`, or name it with --victim"
-                        .into(),
-                ),
-            })?;
-        if victim.spec.kind.is_endless() {
-            return Err(fault(format!(
-                "the victim `{}` runs to the end, so it has no response time: give it jobs",
-                victim.group
-            )));
-        }
+        let mut alone = Editable::new(source, overrides)?;
+        // The search sets the duration, so the file needs none.
+        let with_duration = [overrides, &["duration=3600s".into()]].concat();
+        let plan = Plan::new(source, overrides)
+            .or_else(|error| Plan::new(source, &with_duration).map_err(|_| error))?;
+        let point = &plan.points[0];
+        let victim = find_victim(point, victim)
+            .map_err(|words| PlanError(format!("{}: {words}", source.label)))?
+            .clone();
+
+        // Tasks that come and go cannot keep step.
+        alone
+            .tasks
+            .iter_mut()
+            .for_each(|task| task.retain(|key, _| key != "lockstep" && key != "victim"));
         let is_victim = |task: &Keys| task["name"] == victim.group.as_str();
-        let (own, mut others): (Vec<_>, Vec<_>) = alone.tasks.into_iter().partition(is_victim);
-        others.retain(|task| task.get("count") != Some(&json!(0)));
-        others.iter_mut().for_each(|task| drop(task.shift_remove("victim")));
+        let (own, mut own_contenders): (Vec<_>, Vec<_>) =
+            alone.tasks.into_iter().partition(is_victim);
+        own_contenders.retain(|task| task.get("count") != Some(&json!(0)));
         alone.tasks = own;
-        // The contenders do not keep step with it.
-        alone.tasks[0].shift_remove("lockstep");
         alone.tasks[0].insert("victim".into(), true.into());
         alone.tasks[0].extend(victim.spec.cpu.map(|core| ("cpu".into(), core.into())));
+        let others = point.tasks.iter().filter(|task| task.group != victim.group);
+        let own_release = others.map(|task| task.spec.timing.release).max().unwrap_or_default();
         Ok(Self {
-            name: plan.experiment.name,
-            sharing: plan.points[0].sharing,
+            name: plan.experiment.name.clone(),
+            sharing: point.sharing,
             victim,
             alone,
-            own_contenders: others,
+            own_contenders,
+            own_release,
         })
     }
 
@@ -122,7 +128,7 @@ impl Brief {
         contenders.into_iter().zip(1..).map(task).collect()
     }
 
-    /// The victim runs no more jobs than the file gives it.
+    /// The victim runs no more jobs than the file gives it, and for no longer.
     pub(super) fn plan(
         &self,
         contenders: &[Keys],
@@ -130,49 +136,77 @@ impl Brief {
         description: Option<String>,
     ) -> Result<Plan, PlanError> {
         let (mut file, timing) = (self.alone.clone(), &self.victim.spec.timing);
-        let release = timing.release.max(HEAD_START);
-        let window = Nanos::millis((length.window.0 as f64 / 1e6).ceil() as i64);
+        let all_released =
+            if contenders == self.own_contenders { self.own_release } else { Nanos::ZERO };
+        let release = timing.release.max(all_released + HEAD_START);
+        let first =
+            if let Arrivals::Traced(times) = &timing.arrivals { times[0] } else { Nanos::ZERO };
+        let span = first + timing.jitter + length.span;
+        let until = release
+            + timing
+                .until
+                .map_or(span, |until| span.min(until - timing.release))
+                .max(Nanos::millis(1));
         file.top.extend([
-            ("duration".into(), text(release + window)),
+            ("duration".into(), text(until + length.patience)),
             ("repeat".into(), length.repeat.into()),
         ]);
         description.map(|words| file.top.shift_insert(0, "description".into(), words.into()));
         let jobs = length.jobs.map(|jobs| timing.jobs.map_or(jobs, |most| jobs.min(most)));
-        file.tasks[0].insert("release".into(), text(release));
+        file.tasks[0].extend([("release".into(), text(release)), ("until".into(), text(until))]);
         file.tasks[0].extend(jobs.map(|jobs| ("jobs".into(), jobs.into())));
-        let enough = length
-            .enough
-            .filter(|_| timing.arrivals == Arrivals::BackToBack && timing.until.is_none());
-        file.tasks[0].extend(enough.map(|enough| ("until".into(), text(release + enough))));
         file.tasks.extend_from_slice(contenders);
         file.plan("worst")
     }
 
-    pub(super) fn copies<'a>(&self, point: &'a Measured) -> Vec<&'a TaskSummary> {
-        point.tasks.values().filter(|task| task.group == self.victim.group).collect_vec()
+    fn own<'a>(&self, point: &'a Measured) -> Option<&'a TaskSummary> {
+        point.tasks.get(&self.victim.spec.name)
     }
 
-    /// To the copy that fared worst, against its solo run if it had one. With neither, against itself.
-    pub(super) fn harm(
-        &self,
-        point: &Measured,
-        metric: Metric,
-        alone: Option<Nanos>,
-    ) -> Option<Harm> {
-        let which = statistic(metric);
-        let harm = |task: &TaskSummary| {
-            let responses = task.jobs.as_ref()?.response_ns.as_ref()?;
-            let response_ns = responses.get(which)?;
-            let solo = || task.alone.as_ref()?.jobs.as_ref()?.response_ns.as_ref()?.get(which);
-            let alone_ns = solo().or(alone).unwrap_or(response_ns);
-            Some(Harm {
-                slowdown: response_ns.as_secs() / alone_ns.max(Nanos(1)).as_secs(),
-                response_ns,
-                alone_ns,
-                lower_bound: responses.lower_bound.contains(&which),
-                too_few: responses.too_few.contains(&which),
-            })
+    /// `None` if it finished no job.
+    pub(super) fn pace(&self, alone: &Measured) -> Option<Pace> {
+        let (timing, responses) =
+            (&self.victim.spec.timing, self.own(alone)?.jobs.as_ref()?.response_ns.as_ref()?);
+        let response = responses
+            .get(Statistic::P50)
+            .filter(|_| !responses.lower_bound.contains(&Statistic::P50))?;
+        let gap = match &timing.arrivals {
+            Arrivals::BackToBack => Nanos::ZERO,
+            Arrivals::Periodic(gap) | Arrivals::Poisson(gap) => *gap,
+            Arrivals::Traced(times) => times[times.len() - 1] / times.len() as i64,
         };
-        self.copies(point).into_iter().filter_map(harm).max_by_key(|harm| harm.response_ns)
+        Some(Pace {
+            release: timing.release.max(HEAD_START),
+            between_jobs: gap.max(response),
+            response,
+        })
     }
+
+    /// Against its solo run if it had one, or else against `alone`. `None` if that is only a lower bound.
+    pub(super) fn harm(&self, point: &Measured, metric: Metric, alone: &Measured) -> Option<Harm> {
+        let which = match metric {
+            Metric::P50 => Statistic::P50,
+            Metric::P99 => Statistic::P99,
+            Metric::Max => Statistic::Max,
+        };
+        let task = self.own(point)?;
+        let (jobs, solo) =
+            (task.jobs.as_ref()?, task.alone.as_deref().or(self.own(alone))?.jobs.as_ref()?);
+        let (responses, baseline) = (jobs.response_ns.as_ref()?, solo.response_ns.as_ref()?);
+        let alone_ns = baseline.get(which).filter(|_| !baseline.lower_bound.contains(&which))?;
+        let (response_ns, overloaded) = (responses.get(which)?, is_overloaded(jobs));
+        Some(Harm {
+            slowdown: response_ns.as_secs() / alone_ns.max(Nanos(1)).as_secs(),
+            response_ns,
+            alone_ns,
+            lower_bound: overloaded || responses.lower_bound.contains(&which),
+            too_few: responses.too_few.contains(&which),
+            overloaded,
+        })
+    }
+}
+
+/// Nearly every job was released while an earlier one still ran.
+fn is_overloaded(jobs: &JobSummary) -> bool {
+    jobs.scheduled && jobs.jobs >= 5 && 10 * jobs.held_up_jobs >= 9 * (jobs.jobs - 1)
 }

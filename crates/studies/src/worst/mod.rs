@@ -1,6 +1,7 @@
 //! Searching for the contenders that slow a victim most.
 
 mod brief;
+mod lengths;
 mod ranking;
 mod space;
 
@@ -21,18 +22,9 @@ use testbench::time::now;
 
 use crate::{Outcome, doubts};
 pub use brief::Brief;
-use brief::Length;
+use lengths::Length;
 use ranking::Ranking;
 use space::{Mix, Space};
-
-const PILOT_JOBS: u64 = 5;
-/// A trial has at least as many jobs as take this long alone, and may last at least the second.
-const SHORTEST_TRIAL: Nanos = Nanos::millis(20);
-const SHORTEST_PATIENCE: Nanos = Nanos::millis(300);
-/// The winner is measured this many times before it is chosen, and as many again afresh.
-const TRIALS_OF_WINNER: u32 = 3;
-/// About what a trial takes to set up, on workers that are running.
-const SET_UP: Nanos = Nanos::millis(70);
 
 pub struct Options {
     pub budget: Nanos,
@@ -53,7 +45,7 @@ struct Searcher<'a, 'r> {
     ranking: Ranking,
     /// Of a trial of the search, and of the winner's own run.
     lengths: [Length; 2],
-    alone: Option<Nanos>,
+    alone: Measured,
     /// The winner's own run.
     winner: Option<Plan>,
 }
@@ -66,41 +58,22 @@ impl Searcher<'_, '_> {
         Ok(analysis::summarise_point(self.tryouts.record(), self.trials, point)?.pooled)
     }
 
-    /// Measures the victim alone, and sizes the trials to it.
-    fn size_up(&mut self) -> Result<(), Ending> {
+    /// Measures the victim alone, sizes the trials to it, and returns what to keep for the fresh run.
+    fn size_up(&mut self) -> Result<Nanos, Ending> {
         let (budget, metric, brief) = (self.search.budget_ns, self.search.metric, self.brief);
         let pilot = self.measure("alone", &brief.plan(&[], self.lengths[0], None)?)?;
+        let start_up = (now() - self.began).min(Nanos::secs(1));
         self.search.gpu = self.tryouts.record().devices.first().cloned();
-        let rate = brief
-            .copies(&pilot)
-            .iter()
-            .find_map(|task| task.jobs.as_ref()?.jobs_per_s)
-            .filter(|&rate| rate > 0.0);
-        let rate = rate.with_context(|| {
+        let pace = brief.pace(&pilot).with_context(|| {
             format!(
                 "the victim finished no job alone in {}, so it needs a larger --budget",
-                self.lengths[0].window
+                self.lengths[0].patience
             )
         })?;
-        let wanted = if metric == Metric::P50 { 15.0 } else { 300.0 };
-        let jobs = (rate * SHORTEST_TRIAL.as_secs())
-            .max(wanted)
-            .min(rate * budget.as_secs() / 60.0)
-            .max(1.0);
-        let window = Nanos((1e9 * (2.0 * jobs).max(10.0) / rate) as i64)
-            .min(self.lengths[0].window)
-            .max(SHORTEST_PATIENCE);
-        let enough = Nanos((1.5e9 * jobs / rate) as i64).max(window / 2);
-        let afresh = window.max(budget / 30);
-        let repeat =
-            if afresh * (5 * u64::from(TRIALS_OF_WINNER)) > budget { 1 } else { TRIALS_OF_WINNER };
-        self.lengths = [
-            Length { jobs: Some(jobs as u64), window, enough: Some(enough), repeat: 1 },
-            Length { jobs: None, window: afresh, enough: None, repeat },
-        ];
-        let alone = self.measure("alone", &brief.plan(&[], self.lengths[0], None)?)?;
-        self.alone = brief.harm(&alone, metric, None).map(|harm| harm.response_ns);
-        Ok(())
+        let trial = Length::trial(budget, metric, pace);
+        self.lengths = [trial, trial.afresh(budget, pace)];
+        self.alone = self.measure("alone", &brief.plan(&[], trial, None)?)?;
+        Ok(start_up + self.lengths[1].cost_afresh(pace))
     }
 
     fn contenders(&self, mix: &Mix) -> (String, Vec<Keys>) {
@@ -123,8 +96,12 @@ impl Searcher<'_, '_> {
         };
         let (harm, failed) = match measured {
             Ok(point) => {
-                let harm = self.brief.harm(&point, self.search.metric, self.alone);
-                (harm, harm.is_none().then(|| "no job of the victim was released".into()))
+                let harm = self.brief.harm(&point, self.search.metric, &self.alone);
+                (
+                    harm,
+                    harm.is_none()
+                        .then(|| "the victim had no job, or left one unfinished alone".into()),
+                )
             }
             Err(Ending::Failed(error)) => (None, Some(format!("{error:#}"))),
             Err(signal) => return Err(signal),
@@ -145,7 +122,7 @@ impl Searcher<'_, '_> {
 
     /// So that even a kill keeps the worst so far.
     fn save(&mut self) -> Result<()> {
-        let winner = self.ranking.ranked().next().map(|(_, attempt, _)| attempt);
+        let winner = self.ranking.winner();
         if std::mem::replace(&mut self.search.winner, winner) != winner
             && let Some(winner) = winner
         {
@@ -160,42 +137,29 @@ impl Searcher<'_, '_> {
     }
 
     fn run(&mut self) -> Result<(), Ending> {
-        self.size_up()?;
-        let [trial, afresh] = self.lengths;
-        // The fresh measurement starts its own workers, and has solo runs.
-        let start_up = (now() - self.began).min(Nanos::secs(1));
-        let end = self.began + self.search.budget_ns
-            - start_up
-            - (afresh.window + SET_UP) * (2 * u64::from(afresh.repeat));
+        let end = self.began + self.search.budget_ns - self.size_up()?;
         let own = (!self.brief.own_contenders.is_empty()).then(Mix::new);
-        for mix in self.space.profile().into_iter().chain(own) {
-            if now() < end || self.search.winner.is_none() {
-                self.attempt(Stage::Profile, &mix)?;
+        for mix in own.into_iter().chain(self.space.profile()) {
+            match now() < end || self.search.winner.is_none() {
+                true => self.attempt(Stage::Profile, &mix)?,
+                false => self.search.untried.push(self.contenders(&mix).0),
             }
         }
         let mut random = ChaCha8Rng::seed_from_u64(self.search.seed);
-        let mut pairs = self
-            .ranking
-            .pairs()
-            .into_iter()
-            .filter(|_| self.space.most > 1)
-            .collect_vec()
-            .into_iter();
-        let playoffs = (trial.window + SET_UP) * u64::from(TRIALS_OF_WINNER);
-        while now() + playoffs < end
-            && let Some(mix) = pairs.next().or_else(|| self.ranking.next(&self.space, &mut random))
-        {
-            self.attempt(Stage::Refine, &mix)?;
-        }
-        // The leader is measured again until one has kept its place.
-        while now() < end {
-            let leader = self
-                .ranking
-                .ranked()
-                .next()
-                .filter(|&(.., trials)| trials < TRIALS_OF_WINNER as usize);
-            let Some(mix) = leader.map(|(mix, ..)| mix.clone()) else { break };
-            self.attempt(Stage::Playoff, &mix)?;
+        let pairs = if self.space.most > 1 { self.ranking.pairs() } else { Vec::new() };
+        let (mut pairs, mut last_took) = (pairs.into_iter(), Nanos::ZERO);
+        while now() + last_took < end {
+            let began = now();
+            if let Some(leader) = self.ranking.unproven_leader() {
+                self.attempt(Stage::Playoff, &leader)?;
+            } else if let Some(mix) =
+                pairs.next().or_else(|| self.ranking.next(&self.space, &mut random))
+            {
+                self.attempt(Stage::Refine, &mix)?;
+            } else {
+                break;
+            }
+            last_took = now() - began;
         }
         Ok(())
     }
@@ -212,12 +176,7 @@ pub fn search(
     run: impl FnOnce(&Plan, &RunFolder) -> Result<Outcome>,
 ) -> Result<(Search, Result<(), Ending>)> {
     let (began, trials) = (now(), RunFolder::create(&folder.path().join("search"))?);
-    let pilot = Length {
-        jobs: Some(PILOT_JOBS),
-        window: (options.budget / 4).max(Nanos::secs(1)),
-        enough: None,
-        repeat: 1,
-    };
+    let pilot = Length::pilot(options.budget);
     let (plan, mut ignore) = (brief.plan(&[], pilot, None)?, |_| {});
     let mut tryouts = Tryouts::new(Runner::new(&plan, &trials, program, signals, &mut ignore)?);
     let record = tryouts.record();
@@ -236,6 +195,7 @@ pub fn search(
         budget_ns: options.budget,
         seed: brief.victim.spec.seed[0],
         attempts: Vec::new(),
+        untried: Vec::new(),
         winner: None,
         confirmed: None,
         repeats: Vec::new(),
@@ -252,7 +212,7 @@ pub fn search(
         began,
         ranking: Ranking::default(),
         lengths: [pilot; 2],
-        alone: None,
+        alone: Measured::default(),
         winner: None,
     };
     let searched = searcher.run();
@@ -267,9 +227,13 @@ pub fn search(
             run(&winner, &RunFolder::create(&folder.path().join("winner"))?)?;
         ending?;
         let PointSummary { pooled, repeats, .. } = &summary.points[0];
-        search.confirmed = brief.harm(pooled, options.metric, None);
+        let no_other = Measured::default();
+        let confirmed = brief.harm(pooled, options.metric, &no_other);
+        search.confirmed = Some(
+            confirmed.context("measured afresh, the victim left a job unfinished even alone")?,
+        );
         search.repeats =
-            repeats.iter().filter_map(|own| brief.harm(own, options.metric, None)).collect();
+            repeats.iter().filter_map(|own| brief.harm(own, options.metric, &no_other)).collect();
         search.warnings = doubts(&summary).cloned().collect();
         Ok(())
     });

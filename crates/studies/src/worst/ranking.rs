@@ -7,8 +7,10 @@ use rand::seq::IndexedRandom;
 
 use super::space::{Mix, Space};
 
-/// What a further contender must add, or the simpler mix is taken to be as bad.
-const PRICE_OF_COMPANY: f64 = 1.03;
+/// What a candidate must add for each further contender, and for not being proven, to rank above another.
+const PRICE: f64 = 1.03;
+/// The trials that prove one.
+const PROOF: usize = 3;
 /// Each place in the ranking is built on this much less often than the one above.
 const DECAY: f64 = 0.6;
 const PARENTS: usize = 8;
@@ -38,15 +40,24 @@ impl Ranking {
     }
 
     /// The worst first, each with its attempt's number and its trials.
-    pub(super) fn ranked(&self) -> impl Iterator<Item = (&Mix, usize, usize)> {
+    fn ranked(&self) -> impl Iterator<Item = (&Mix, usize, usize)> {
         let scored = self.0.iter().filter_map(|(mix, entry)| {
             let (slowdown, attempt) = entry.least?;
             Some((
-                slowdown / PRICE_OF_COMPANY.powi(mix.len().max(1) as i32),
+                slowdown / PRICE.powi(mix.len().max(1) as i32 + i32::from(entry.trials < PROOF)),
                 (mix, attempt, entry.trials),
             ))
         });
         scored.sorted_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, own)| own)
+    }
+
+    pub(super) fn unproven_leader(&self) -> Option<Mix> {
+        self.ranked().next().filter(|&(.., trials)| trials < PROOF).map(|(mix, ..)| mix.clone())
+    }
+
+    /// The attempt of the worst that was measured more than once, if any was.
+    pub(super) fn winner(&self) -> Option<usize> {
+        self.ranked().find_or_first(|&(.., trials)| trials > 1).map(|(_, attempt, _)| attempt)
     }
 
     /// Every pair of the three strongest that has not been tried.
@@ -132,5 +143,11 @@ mod tests {
             ranking.note(&mixes[mix], Some((slowdown, attempt)));
         }
         assert_eq!(ranking.ranked().map(|(_, attempt, _)| attempt).collect_vec(), [1, 2]);
+        assert_eq!(
+            (ranking.unproven_leader().as_ref(), ranking.winner()),
+            (Some(&mixes[1]), Some(2))
+        );
+        ranking.note(&mixes[1], Some((4.0, 3)));
+        assert_eq!(ranking.winner(), Some(3));
     }
 }

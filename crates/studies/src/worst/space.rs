@@ -58,7 +58,8 @@ fn cpu_families(core: Option<usize>, cores: usize) -> Vec<(&'static str, Value)>
     ]
 }
 
-/// Kernels run to the end, since a victim that is stalled gets through in the gap between two.
+/// Kernels run to the end, since a victim that is stalled gets through in the gap between two. Those
+/// that reach across partitions come first, in case the budget does not last.
 fn gpu_families(ground: Ground) -> Vec<(&'static str, Value)> {
     let compute =
         |unit| json!({ "kind": "compute", "unit": unit, "ilp": [4, 8, 2, 1], "endless": true });
@@ -69,24 +70,6 @@ fn gpu_families(ground: Ground) -> Vec<(&'static str, Value)> {
     };
     let copy = |direction| json!({ "kind": "copy", "direction": direction, "size": ["64MiB", "512MiB", "4MiB", "64KiB"], "pinned": [true, false] });
     let mut all = vec![
-        ("issue slots", compute("fp32")),
-        ("FP64 pipeline", compute("fp64")),
-        ("integer pipeline", compute("int")),
-        ("special functions", compute("sfu")),
-        ("tensor cores", compute("tensor")),
-        ("shared memory", compute("shared")),
-        (
-            "L1",
-            memory(
-                json!({ "pattern": "random", "l1": true, "size": ["0.1xL2", "64KiB"], "tile": [32, 1] }),
-            ),
-        ),
-        (
-            "L2",
-            memory(
-                json!({ "pattern": "random", "op": ["write", "read", "copy", "add"], "size": ["0.25xL2", "1xL2", "1MiB"], "tile": [1, 2, 32] }),
-            ),
-        ),
         (
             "one L2 line",
             memory(
@@ -108,6 +91,24 @@ fn gpu_families(ground: Ground) -> Vec<(&'static str, Value)> {
         ),
         ("copy engines, to", copy("to")),
         ("copy engines, from", copy("from")),
+        (
+            "L1",
+            memory(
+                json!({ "pattern": "random", "l1": true, "size": ["0.1xL2", "64KiB"], "tile": [32, 1] }),
+            ),
+        ),
+        (
+            "L2",
+            memory(
+                json!({ "pattern": "random", "op": ["write", "read", "copy", "add"], "size": ["0.25xL2", "1xL2", "1MiB"], "tile": [1, 2, 32] }),
+            ),
+        ),
+        ("issue slots", compute("fp32")),
+        ("FP64 pipeline", compute("fp64")),
+        ("integer pipeline", compute("int")),
+        ("special functions", compute("sfu")),
+        ("tensor cores", compute("tensor")),
+        ("shared memory", compute("shared")),
         ("launch path", json!({ "kind": "spin", "iterations": 1, "launch": ["direct", "graph"] })),
     ];
     if ground == Ground::OwnContext {
