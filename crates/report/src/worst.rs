@@ -76,8 +76,15 @@ pub(crate) fn details(search: &Search) -> Vec<String> {
     let Some(Attempt { contenders, harm: Some(harm), .. }) = winner(search) else {
         return Vec::new();
     };
-    let repeats = search.repeats.iter().map(slowdown).join(", ");
-    let repeats = if repeats.is_empty() { repeats } else { format!(", with repeats of {repeats}") };
+    let extremes = search.repeats.iter().minmax_by(|a, b| a.slowdown.total_cmp(&b.slowdown));
+    let repeats = extremes.into_option().map_or(String::new(), |(least, most)| {
+        format!(
+            ", in {} repeats that gave {} to {}",
+            search.repeats.len(),
+            slowdown(least),
+            slowdown(most)
+        )
+    });
     let how = match search.confirmed {
         Some(Harm { too_few: true, lower_bound: false, .. }) => format!("It was measured afresh{repeats}, on too few jobs to trust that percentile."),
         Some(_) => format!("It was measured afresh{repeats}. In the search it gave {}.", slowdown(harm)),

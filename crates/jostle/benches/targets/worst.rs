@@ -31,17 +31,18 @@ fn search(lab: &mut Lab, name: &str, sharing: &str, budget: &str, keys: &str) {
         .and_then(|attempt| attempt.harm);
     let again = lab.run(&std::fs::read_to_string(lab.path(name).join("worst.toml")).unwrap(), "");
     println!(
-        "{name}, {sharing}: {} after {} trials in {:.1?}; repeated {:.2}x; a streaming copy {}\n  {resource}: {}",
+        "{name}, {sharing}: {} after {} trials in {:.1?}, its repeats {:.1?}; repeated {:.2}x; a streaming copy {}\n  {resource}: {}",
         show(search.confirmed).unwrap(),
         search.attempts.len(),
         found.took,
+        search.repeats.iter().map(|harm| harm.slowdown).collect::<Vec<_>>(),
         again.figure("0/tasks/victim/slowdown/p50"),
         show(streaming).unwrap_or_default(),
         serde_json::to_string(contenders).unwrap()
     );
 }
 
-/// T16's own three, in a third of the time that it allows.
+/// T16's own three, in less time than it allows. The copy's trials are the longest.
 pub(crate) fn in_a_partition(lab: &mut Lab) {
     for (name, keys) in [
         (
@@ -55,18 +56,19 @@ pub(crate) fn in_a_partition(lab: &mut Lab) {
         ),
         ("fma", "kind = 'compute', ilp = 1, iterations = 625, blocks = '2x', threads = 1024"),
     ] {
-        search(lab, name, "green", "20s", &format!("sms = 32, {keys}"));
+        let budget = if name == "copy" { "45s" } else { "15s" };
+        search(lab, name, "green", budget, &format!("sms = 32, {keys}"));
     }
 }
 
 /// Two that the search was not developed on.
 pub(crate) fn held_out(lab: &mut Lab) {
-    search(lab, "matmul", "green", "20s", "sms = 32, kind = 'matmul', width = 512");
+    search(lab, "matmul", "green", "15s", "sms = 32, kind = 'matmul', width = 512");
     search(
         lab,
         "gather",
         "green",
-        "20s",
+        "15s",
         "sms = 32, kind = 'memory', pattern = 'random', size = '1GiB', item = 8, accesses = 2000000",
     );
 }
@@ -76,8 +78,8 @@ pub(crate) fn other_winners(lab: &mut Lab) {
         lab,
         "tensor",
         "streams",
-        "12s",
+        "10s",
         "kind = 'compute', unit = 'tensor', blocks = '2x', iterations = 1000",
     );
-    search(lab, "upload", "streams", "12s", "kind = 'copy', size = '4MiB'");
+    search(lab, "upload", "streams", "10s", "kind = 'copy', size = '4MiB'");
 }

@@ -164,7 +164,7 @@ fn a_users_kernel_runs_and_each_mistake_in_it_is_named() {
         ("mine.args=[{u32=1}]", "takes arguments of [4, 4, 8, 8] bytes, and `args` gives [4]"),
         ("mine.file=broken.cu", "\"oops\" is undefined"),
         ("mine.file=broken.ptx", "oops"),
-        ("mine.args=[{buffer='1000GiB'}]", "no room for"),
+        ("mine.args=[{u32=1},{f32=1},{buffer='1000GiB'},{u64=0}]", "no room for"),
         ("mine.args=[{u32=1},{f32=1},{u64=0},{u64=0}]", "CUDA_ERROR_ILLEGAL_ADDRESS"),
     ];
     for (option, cause) in mistakes {

@@ -18,7 +18,7 @@ pub(super) struct Length {
 }
 
 /// The victim, as it runs alone.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Pace {
     pub(super) release: Nanos,
     pub(super) between_jobs: Nanos,
@@ -49,10 +49,14 @@ impl Length {
         }
     }
 
-    /// For the winner's own run, with repeats if they take under half of the budget.
-    pub(super) fn afresh(self, budget: Nanos, pace: Pace) -> Self {
-        let thrice = Self { jobs: None, span: self.span.max(budget / 30), repeat: 3, ..self };
-        if thrice.cost_afresh(pace) * 2 < budget { thrice } else { Self { repeat: 1, ..thrice } }
+    /// For the own run of a winner beside which a job takes `response`. Where its buffers and blocks
+    /// fall changes the harm from trial to trial, so the time goes to many short repeats.
+    pub(super) fn afresh(self, budget: Nanos, pace: Pace, response: Nanos) -> Self {
+        const MOST_REPEATS: u64 = 15;
+        let span = (response * 4).clamp(budget / 120, budget / 30).max(self.span);
+        let once = Self { jobs: None, span, repeat: 1, ..self };
+        let repeats = (budget * 3 / 10).unsigned() / once.cost_afresh(pace).unsigned();
+        Self { repeat: repeats.clamp(1, MOST_REPEATS) as u32, ..once }
     }
 
     /// The contenders run to the end, and a solo run ends with its last job.
@@ -77,9 +81,9 @@ mod tests {
         );
         assert_eq!([ms(1), ms(10)].map(|job| jobs(Metric::P99, job)), [300, 100]);
 
-        let afresh = |pace| Length::trial(minute, Metric::P50, pace).afresh(minute, pace);
+        let afresh = |pace| Length::trial(minute, Metric::P50, pace).afresh(minute, pace, ms(2));
         let (prompt, late) = (pace(ms(5), ms(1)), pace(ms(10_000), ms(1)));
-        assert_eq!([prompt, late].map(|pace| afresh(pace).repeat), [3, 1]);
-        assert!(afresh(late).cost_afresh(late) > Nanos::secs(24));
+        assert_eq!([prompt, late].map(|pace| afresh(pace).repeat), [13, 1]);
+        assert!(afresh(late).cost_afresh(late) > Nanos::secs(21));
     }
 }

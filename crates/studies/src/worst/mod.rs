@@ -22,7 +22,7 @@ use testbench::time::now;
 
 use crate::{Outcome, doubts};
 pub use brief::Brief;
-use lengths::Length;
+use lengths::{Length, Pace};
 use ranking::Ranking;
 use space::{Mix, Space};
 
@@ -43,8 +43,9 @@ struct Searcher<'a, 'r> {
     began: HostTime,
     space: Space,
     ranking: Ranking,
-    /// Of a trial of the search, and of the winner's own run.
-    lengths: [Length; 2],
+    /// Of a trial.
+    length: Length,
+    pace: Pace,
     alone: Measured,
     /// The winner's own run.
     winner: Option<Plan>,
@@ -61,19 +62,21 @@ impl Searcher<'_, '_> {
     /// Measures the victim alone, sizes the trials to it, and returns what to keep for the fresh run.
     fn size_up(&mut self) -> Result<Nanos, Ending> {
         let (budget, metric, brief) = (self.search.budget_ns, self.search.metric, self.brief);
-        let pilot = self.measure("alone", &brief.plan(&[], self.lengths[0], None)?)?;
+        let pilot = self.measure("alone", &brief.plan(&[], self.length, None)?)?;
         let start_up = (now() - self.began).min(Nanos::secs(1));
         self.search.gpu = self.tryouts.record().devices.first().cloned();
         let pace = brief.pace(&pilot).with_context(|| {
             format!(
                 "the victim finished no job alone in {}, so it needs a larger --budget",
-                self.lengths[0].patience
+                self.length.patience
             )
         })?;
         let trial = Length::trial(budget, metric, pace);
-        self.lengths = [trial, trial.afresh(budget, pace)];
+        (self.length, self.pace) = (trial, pace);
         self.alone = self.measure("alone", &brief.plan(&[], trial, None)?)?;
-        Ok(start_up + self.lengths[1].cost_afresh(pace))
+        let costs = [Nanos::ZERO, budget]
+            .map(|response| trial.afresh(budget, pace, response).cost_afresh(pace));
+        Ok(start_up + costs[0].max(costs[1]))
     }
 
     fn contenders(&self, mix: &Mix) -> (String, Vec<Keys>) {
@@ -85,7 +88,7 @@ impl Searcher<'_, '_> {
 
     fn attempt(&mut self, stage: Stage, mix: &Mix) -> Result<(), Ending> {
         let (resource, contenders) = self.contenders(mix);
-        let measured = match self.brief.plan(&contenders, self.lengths[0], None) {
+        let measured = match self.brief.plan(&contenders, self.length, None) {
             // Values that do not go together cost nothing, and are not worth recording.
             Err(_) if stage == Stage::Refine => {
                 self.ranking.note(mix, None);
@@ -126,11 +129,12 @@ impl Searcher<'_, '_> {
         if std::mem::replace(&mut self.search.winner, winner) != winner
             && let Some(winner) = winner
         {
-            let Search { attempts, victim, .. } = &self.search;
+            let Search { attempts, victim, budget_ns, .. } = &self.search;
+            let response = attempts[winner].harm.map_or(Nanos::ZERO, |harm| harm.response_ns);
+            let afresh = self.length.afresh(*budget_ns, self.pace, response);
             let words =
                 format!("The worst neighbour found for {victim}: {}", attempts[winner].resource);
-            let plan =
-                self.brief.plan(&attempts[winner].contenders, self.lengths[1], Some(words))?;
+            let plan = self.brief.plan(&attempts[winner].contenders, afresh, Some(words))?;
             self.folder.save_worst(&self.winner.insert(plan).experiment.source)?;
         }
         self.folder.save_search(self.search)
@@ -211,7 +215,8 @@ pub fn search(
         show,
         began,
         ranking: Ranking::default(),
-        lengths: [pilot; 2],
+        length: pilot,
+        pace: Pace::default(),
         alone: Measured::default(),
         winner: None,
     };
