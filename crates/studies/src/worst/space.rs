@@ -84,7 +84,7 @@ fn gpu_families(ground: Ground) -> Vec<(&'static str, Value)> {
             ),
         ),
         (
-            "the bus, from the SMs",
+            "bus, from kernels",
             memory(
                 json!({ "location": "pinned", "pattern": ["sequential", "random"], "op": ["read", "write"], "size": "16MiB", "tile": [32, 1] }),
             ),
