@@ -74,7 +74,7 @@ pub fn compare(sides: [&Fingerprint; 2]) -> Comparison<'_> {
     let claims = sides.iter().flat_map(|side| &side.rules).map(Rule::claim).unique();
     Comparison {
         differences: differences::between(sides.map(|side| {
-            json!({ "status": side.status, "jostle": side.jostle, "machine": side.machine, "gpu": side.gpu })
+            json!({ "status": side.status, "jostle": side.provenance.jostle, "machine": side.provenance.machine, "gpu": side.gpu })
         })),
         rules: claims.map(pair).collect(),
     }

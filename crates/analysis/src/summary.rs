@@ -174,6 +174,17 @@ pub struct JobSummary {
     pub starved: bool,
 }
 
+impl JobSummary {
+    pub fn missed_share(&self) -> Option<f64> {
+        Some(self.deadline_misses? as f64 / self.deadlines? as f64)
+    }
+
+    /// Only of jobs that the clock releases: one that is queued ahead has no delay worth the name.
+    pub fn scheduled_start_delay(&self) -> Option<&Distribution> {
+        self.start_delay_ns.as_ref().filter(|_| self.scheduled)
+    }
+}
+
 /// How a task that logs its gaps took turns with others.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]

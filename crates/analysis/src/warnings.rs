@@ -138,8 +138,7 @@ fn uncovered(trial: &Trial) -> impl Iterator<Item = About<'_>> {
 
 /// The points at which `work`, or blocks counted in SMs, made a task's job another size than at its first.
 fn unequal_work(run: &Run) -> impl Iterator<Item = (usize, About<'_>)> {
-    let tasks =
-        run.trials.iter().flat_map(|trial| trial.tasks.iter().map(|task| (trial.point, task)));
+    let tasks = run.tasks().map(|(trial, task)| (trial.point, task));
     let mut firsts = HashMap::new();
     // The other kinds' jobs are set by their data, whatever the geometry.
     tasks.filter(|(_, task)| ["spin", "compute"].contains(&task.kind.as_str())).filter_map(

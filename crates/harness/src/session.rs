@@ -3,7 +3,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use anyhow::{Result, anyhow};
 use model::bench::{Bench, Gpu, Row};
@@ -88,13 +87,11 @@ impl Session {
             format: FORMAT,
             status: Status::Running,
             error: None,
-            jostle: env!("CARGO_PKG_VERSION").into(),
-            started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            provenance: testbench::host::provenance()?,
             name: name.into(),
             program: words.next().unwrap_or_default(),
             arguments: words.collect(),
             beside: None,
-            machine: testbench::host::machine()?,
             devices: Vec::new(),
             warnings: Vec::new(),
             rows: Vec::new(),

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::Nanos;
-use crate::facts::{DeviceId, GpuFacts, Limits, Machine};
-use crate::run::{Params, Status};
+use crate::facts::{DeviceId, GpuFacts, Limits};
+use crate::run::{Params, Provenance, Status};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,8 +14,8 @@ pub struct Bench {
     pub format: u32,
     pub status: Status,
     pub error: Option<String>,
-    pub jostle: String,
-    pub started: String,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     pub name: String,
     /// The command line.
     #[serde(default)]
@@ -23,7 +23,6 @@ pub struct Bench {
     pub arguments: Vec<String>,
     /// The experiment whose tasks ran beside each measurement, and how they shared the GPU.
     pub beside: Option<String>,
-    pub machine: Machine,
     pub devices: Vec<Gpu>,
     pub warnings: Vec<String>,
     pub rows: Vec<Row>,

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use crate::expect::Expectation;
-use crate::facts::{GpuFacts, Machine};
-use crate::run::Status;
+use crate::facts::GpuFacts;
+use crate::run::{Provenance, Status};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,9 +13,8 @@ pub struct Fingerprint {
     pub format: u32,
     pub status: Status,
     pub error: Option<String>,
-    pub jostle: String,
-    pub started: String,
-    pub machine: Machine,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     pub gpu: Option<GpuFacts>,
     /// Whatever casts doubt on the machine, each with its experiment's name.
     pub warnings: Vec<String>,

@@ -26,6 +26,16 @@ pub enum Status {
     Failed,
 }
 
+/// What made a result, when, and where.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Provenance {
+    /// The version of Jostle.
+    pub jostle: String,
+    /// RFC 3339, in UTC.
+    pub started: String,
+    pub machine: Machine,
+}
+
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
@@ -33,12 +43,9 @@ pub struct Run {
     pub status: Status,
     /// Why it failed.
     pub error: Option<String>,
-    /// The version of Jostle that made it.
-    pub jostle: String,
-    /// RFC 3339, in UTC.
-    pub started: String,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     pub experiment: Experiment,
-    pub machine: Machine,
     pub devices: Vec<GpuFacts>,
     /// In the order in which they ran.
     pub trials: Vec<Trial>,
@@ -58,7 +65,7 @@ pub struct Part {
 
 impl Part {
     pub fn of(run: &Run, first_trial: usize) -> Self {
-        let (started, machine) = (run.started.clone(), run.machine.clone());
+        let Provenance { started, machine, .. } = run.provenance.clone();
         Self { first_trial, started, machine, shard: run.experiment.shard }
     }
 }
@@ -66,6 +73,11 @@ impl Part {
 impl Run {
     pub fn all_parts(&self) -> Vec<Part> {
         if self.parts.is_empty() { vec![Part::of(self, 0)] } else { self.parts.clone() }
+    }
+
+    /// Each task of each trial.
+    pub fn tasks(&self) -> impl Iterator<Item = (&Trial, &TaskRun)> {
+        self.trials.iter().flat_map(|trial| trial.tasks.iter().map(move |task| (trial, task)))
     }
 
     pub fn is_merged(&self) -> bool {
@@ -91,8 +103,11 @@ impl Run {
     pub fn differs_from(&self, other: &Self) -> Option<String> {
         let (own, theirs) = (&self.experiment, &other.experiment);
         Some(match () {
-            () if self.jostle != other.jostle => {
-                format!("it was run by Jostle {}, not {}", self.jostle, other.jostle)
+            () if self.provenance.jostle != other.provenance.jostle => {
+                format!(
+                    "it was run by Jostle {}, not {}",
+                    self.provenance.jostle, other.provenance.jostle
+                )
             }
             () if own.source != theirs.source => "its experiment file is another".into(),
             () if own.overrides != theirs.overrides => {

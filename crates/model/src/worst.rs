@@ -5,8 +5,8 @@ use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
 
 use crate::Nanos;
-use crate::facts::{GpuFacts, Machine};
-use crate::run::Status;
+use crate::facts::GpuFacts;
+use crate::run::{Provenance, Status};
 
 /// A task's keys, as an experiment file has them.
 pub type Keys = Map<String, Value>;
@@ -17,9 +17,8 @@ pub struct Search {
     pub format: u32,
     pub status: Status,
     pub error: Option<String>,
-    pub jostle: String,
-    pub started: String,
-    pub machine: Machine,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     pub gpu: Option<GpuFacts>,
     pub name: String,
     pub victim: String,

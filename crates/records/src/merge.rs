@@ -92,11 +92,9 @@ impl Shards {
 fn check_devices(all: &[(RunFolder, Run)]) -> Result<()> {
     let mut firsts = HashMap::new();
     for (folder, run) in all {
-        for (trial, task) in
-            run.trials.iter().flat_map(|trial| trial.tasks.iter().map(move |task| (trial, task)))
-        {
+        for (trial, task) in run.tasks() {
             let gpu = run.devices.iter().find(|gpu| Some(gpu.id) == task.facts.gpu);
-            let Machine { cores, arch, .. } = &run.machine;
+            let Machine { cores, arch, .. } = &run.provenance.machine;
             let own =
                 gpu.map_or_else(|| format!("{} {arch} cores", cores.len()), GpuFacts::setting);
             let params = &run.experiment.points[trial.point].params.0;

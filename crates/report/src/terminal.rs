@@ -31,10 +31,13 @@ pub fn render(run: &Run, summary: &Summary) -> String {
 
 fn heading(run: &Run) -> String {
     let gpus = run.devices.iter().map(findings::of_gpu);
-    let on_cpu =
-        run.trials.iter().flat_map(|trial| &trial.tasks).any(|task| task.facts.gpu.is_none());
+    let on_cpu = run.tasks().any(|(_, task)| task.facts.gpu.is_none());
     let cpu = on_cpu.then(|| {
-        format!("the CPU ({} cores, Linux {})", run.machine.cores.len(), run.machine.kernel)
+        format!(
+            "the CPU ({} cores, Linux {})",
+            run.provenance.machine.cores.len(),
+            run.provenance.machine.kernel
+        )
     });
     let devices = gpus.chain(cpu).join("; ");
     let measured =

@@ -1,7 +1,5 @@
 //! Running experiments once each, to say which of their claims hold.
 
-use std::time::SystemTime;
-
 use anyhow::Result;
 use model::fingerprint::Fingerprint;
 use model::run::{FORMAT, Status};
@@ -21,9 +19,7 @@ pub fn take(
         format: FORMAT,
         status: Status::Running,
         error: None,
-        jostle: env!("CARGO_PKG_VERSION").into(),
-        started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
-        machine: testbench::host::machine()?,
+        provenance: testbench::host::provenance()?,
         gpu: None,
         warnings: Vec::new(),
         rules: Vec::new(),

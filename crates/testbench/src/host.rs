@@ -1,6 +1,9 @@
 //! The host: what it is, and where and how its threads are scheduled.
 
+use std::time::SystemTime;
+
 use model::facts::Machine;
+use model::run::Provenance;
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
@@ -18,6 +21,15 @@ pub fn machine() -> Result<Machine> {
     let [host, kernel, arch] = [names.nodename(), names.release(), names.machine()]
         .map(|name| name.to_string_lossy().into_owned());
     Ok(Machine { host, kernel, arch, cores: cores()? })
+}
+
+/// Of a result that begins now.
+pub fn provenance() -> Result<Provenance> {
+    Ok(Provenance {
+        jostle: env!("CARGO_PKG_VERSION").into(),
+        started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        machine: machine()?,
+    })
 }
 
 /// The cores that the calling thread may use.

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 use model::bench::{Bench, Measurement, Row};
+use model::run::Provenance;
 use serde_json::json;
 
 use super::{Change, Comparison, Evidence, Figure, MISSING, Scale, Unit, differences};
@@ -77,7 +78,9 @@ pub fn benches(sides: [&Bench; 2], tolerance: f64) -> Comparison {
             !is_output(word.split('=').next().unwrap_or_default())
                 && (place == 0 || !is_output(&bench.arguments[place - 1]))
         });
-        let Bench { status, jostle, machine, devices, beside, .. } = bench;
+        let Bench {
+            status, provenance: Provenance { jostle, machine, .. }, devices, beside, ..
+        } = bench;
         let arguments = words.map(|(_, word)| word).join(" ");
         json!({ "status": status, "jostle": jostle, "machine": machine, "gpu": devices, "beside": beside, "arguments": arguments })
     };

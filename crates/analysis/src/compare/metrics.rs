@@ -59,19 +59,9 @@ pub(super) const METRICS: &[Metric] = &[
         statistic(task.jobs.as_ref()?.response_ns.as_ref(), Statistic::P99)
     }),
     time("start_delay_ns.p50", LAUNCH_ALLOWANCE, |task| {
-        statistic(
-            task.jobs.as_ref().filter(|jobs| jobs.scheduled)?.start_delay_ns.as_ref(),
-            Statistic::P50,
-        )
+        statistic(task.jobs.as_ref()?.scheduled_start_delay(), Statistic::P50)
     }),
-    amount("missed", Unit::Share, false, |task| {
-        let jobs = task.jobs.as_ref()?;
-        plain(
-            jobs.deadline_misses
-                .zip(jobs.deadlines)
-                .map(|(misses, all)| misses as f64 / all as f64),
-        )
-    }),
+    amount("missed", Unit::Share, false, |task| plain(task.jobs.as_ref()?.missed_share())),
     amount("bytes_per_s", Unit::BytesPerS, true, |task| {
         plain(task.jobs.as_ref().filter(|jobs| !jobs.scheduled)?.bytes_per_s)
     }),

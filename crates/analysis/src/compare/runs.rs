@@ -158,7 +158,7 @@ fn reach((a, a_freedom): (f64, f64), (b, b_freedom): (f64, f64), risk: f64) -> f
 fn settings(run: &Run) -> Value {
     let file = settings::Node::parse(&run.experiment.source)
         .map_or(json!({}), |file| file.value.to_json());
-    let mut all = json!({ "status": run.status, "jostle": run.jostle, "machine": run.machine, "gpu": run.devices });
+    let mut all = json!({ "status": run.status, "jostle": run.provenance.jostle, "machine": run.provenance.machine, "gpu": run.devices });
     let overrides = run.experiment.overrides.iter().filter_map(|option| option.split_once('='));
     let read = |text: &str| {
         let node = settings::Node::from_option(text.trim(), &settings::Origin::File(0));

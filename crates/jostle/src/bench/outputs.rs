@@ -77,7 +77,7 @@ impl Outputs {
             }),
         ];
         if self.files().all(|path| path != STDOUT) {
-            print(&format!("{markdown}\nResults are in {}\n", folder.path().display()))?;
+            print(&format!("{markdown}\nResults are in {folder}\n"))?;
         }
         written.into_iter().collect()
     }

@@ -18,7 +18,7 @@ use testbench::signals::Signals;
 
 use super::outputs::Outputs;
 use super::{Options, devices};
-use crate::commands::{new_folder, plan, progress_bar};
+use crate::commands::{new_folder, own_program, plan, progress_bar};
 use crate::exit::{Exit, UsageError, finish, print};
 
 /// Tells a process the folder whose session it is to go on with.
@@ -43,8 +43,7 @@ impl Options {
             .transpose()?;
         let devices = self.devices(&benchmarks)?;
 
-        let (signals, program) =
-            (Signals::catch()?, std::env::current_exe().context("cannot find this program")?);
+        let (signals, program) = (Signals::catch()?, own_program()?);
         let folder = match &resumed {
             Some(path) => RunFolder::at(Path::new(path)),
             None => new_folder(self.outputs.out.as_deref(), name)?,

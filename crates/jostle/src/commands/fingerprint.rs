@@ -6,11 +6,10 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use model::facts::DeviceId;
 use orchestrator::{Plan, Source};
-use studies::Outcome;
 use studies::fingerprint::take;
 use testbench::signals::Signals;
 
-use super::run::{carry_out, exit_of, new_folder, progress_bar_for};
+use super::run::{exit_of, new_folder, outcome, progress_bar_for};
 use crate::exit::{Exit, UsageError, print};
 use crate::instrument::find_gpu;
 
@@ -50,15 +49,13 @@ impl Fingerprint {
         let bar = progress_bar_for(&plans)?;
         let (fingerprint, ending) = take(&plans, &folder, |plan, folder| {
             bar.set_prefix(format!("{}: ", plan.experiment.name));
-            let (run, summary, ending) = carry_out(plan, folder, signals.clone(), None, &bar)?;
-            Ok(Outcome { run, summary: summary?, ending })
+            outcome(plan, folder, signals.clone(), &bar)
         })?;
         bar.finish_and_clear();
         folder.save_report(&report::fingerprint_page(&fingerprint))?;
         print(&format!(
-            "{}\nResults are in {}\n",
-            report::fingerprint::render(&fingerprint),
-            folder.path().display()
+            "{}\nResults are in {folder}\n",
+            report::fingerprint::render(&fingerprint)
         ))?;
         exit_of(ending, || Ok(Exit::Done))
     }

@@ -20,7 +20,7 @@ use orchestrator::Plan;
 
 use crate::exit::Exit;
 pub(crate) use clocks::Control;
-pub(crate) use run::{new_folder, progress_bar};
+pub(crate) use run::{new_folder, own_program, progress_bar};
 pub(crate) use stored::save_bench_report;
 
 /// Measure what happens to GPU work when something else runs beside it

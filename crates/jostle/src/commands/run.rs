@@ -10,6 +10,7 @@ use model::run::{Run, Status};
 use orchestrator::{Ending, Plan, Progress, Runner};
 use records::{RunFolder, Shards};
 use report::{printable, terminal};
+use studies::Outcome;
 use testbench::signals::Signals;
 
 use crate::exit::{Exit, UsageError, print};
@@ -37,12 +38,12 @@ pub(crate) fn progress_bar(steps: u64) -> Result<ProgressBar> {
 }
 
 /// Rebuilds `summary.json` and `report.html` from the rest of the folder.
-pub(super) fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
+fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
     let summary = analysis::summarise(run, folder)?;
     super::stored::save_report(run, &summary, folder).map(|_| summary)
 }
 
-pub(super) fn own_program() -> Result<PathBuf> {
+pub(crate) fn own_program() -> Result<PathBuf> {
     std::env::current_exe().context("cannot find this program, to start its workers")
 }
 
@@ -50,9 +51,9 @@ pub(super) fn progress_bar_for(plans: &[Plan]) -> Result<ProgressBar> {
     progress_bar((plans.iter().flat_map(Plan::trials).count() as f64 * STEPS_PER_TRIAL) as u64)
 }
 
-/// Runs `plan` into `folder`, resuming any run that is there, and moves `bar` on by its trials. The run's own fault is to be told
-/// before any that it caused in the summary, so they are returned apart.
-pub(super) fn carry_out(
+/// Runs `plan` into `folder`, resuming any run that is there, and moves `bar` on by its trials.
+/// The run's own fault is to be told before any that it caused in the summary, so they are returned apart.
+fn carry_out(
     plan: &Plan,
     folder: &RunFolder,
     signals: Signals,
@@ -85,6 +86,17 @@ pub(super) fn carry_out(
     summarise(folder, runner.record())?;
     let ending = runner.run();
     Ok((runner.record().clone(), summarise(folder, runner.record()), ending))
+}
+
+/// The same, as a step of a study.
+pub(super) fn outcome(
+    plan: &Plan,
+    folder: &RunFolder,
+    signals: Signals,
+    bar: &ProgressBar,
+) -> Result<Outcome> {
+    let (run, summary, ending) = carry_out(plan, folder, signals, None, bar)?;
+    Ok(Outcome { run, summary: summary?, ending })
 }
 
 pub(super) fn exit_of(

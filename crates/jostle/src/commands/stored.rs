@@ -15,6 +15,7 @@ use report::export::{csv, examiner, perfetto};
 use report::{BenchReport, RunReport, printable, terminal};
 use serde::Serialize;
 
+use super::run::usage;
 use crate::exit::{Exit, STDOUT, UsageError, note, print, write_to};
 
 enum Stored {
@@ -46,7 +47,7 @@ fn open(path: &Path) -> Result<(RunFolder, Stored)> {
     } else {
         folder.load_run().map(Stored::Run)
     };
-    Ok((folder, stored.map_err(|error| UsageError(format!("{error:#}")))?))
+    Ok((folder, stored.map_err(usage)?))
 }
 
 fn lacks(stored: &Stored, what: &str) -> UsageError {

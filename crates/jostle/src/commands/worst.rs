@@ -9,11 +9,10 @@ use indicatif::ProgressBar;
 use model::Nanos;
 use model::worst::{Metric, Search};
 use records::RunFolder;
-use studies::Outcome;
 use studies::worst::{Brief, Options, search};
 use testbench::signals::Signals;
 
-use super::run::{carry_out, exit_of, new_folder, own_program, progress_bar};
+use super::run::{exit_of, new_folder, outcome, own_program, progress_bar};
 use super::{Experiment, catalogue};
 use crate::exit::{Exit, print};
 
@@ -78,9 +77,7 @@ impl Worst {
             &mut show,
             |plan, folder| {
                 bar.set_prefix("measuring the winner afresh; ");
-                let (run, summary, ending) =
-                    carry_out(plan, folder, signals, None, &ProgressBar::hidden())?;
-                Ok(Outcome { run, summary: summary?, ending })
+                outcome(plan, folder, signals, &ProgressBar::hidden())
             },
         )?;
         bar.finish_and_clear();

@@ -172,7 +172,7 @@ fn a_fingerprint_says_what_cannot_be_tested_and_two_can_be_compared() {
     );
 
     fingerprint.rules[1].standing = Standing::Holds;
-    fingerprint.machine.kernel = "newer".into();
+    fingerprint.provenance.machine.kernel = "newer".into();
     RunFolder::create(&lab.path("b")).unwrap().save_fingerprint(&fingerprint).unwrap();
     let compared = lab.call("jostle compare a b --threshold 5%").expect(3).stdout;
     let places =

@@ -123,7 +123,7 @@ fn merged_shards_have_the_points_of_a_whole_run_and_its_verdicts() {
     unfinished.trials.pop();
     RunFolder::create(&lab.path("cut")).unwrap().save_run(&unfinished).unwrap();
     let mut larger = record(&lab, "s3");
-    larger.machine.cores.push(999);
+    larger.provenance.machine.cores.push(999);
     RunFolder::create(&lab.path("larger")).unwrap().save_run(&larger).unwrap();
     for (shards, words) in [
         ("s0 s1 larger", ["cores, and in larger on", "side by side"]),
@@ -168,7 +168,7 @@ fn each_merged_point_keeps_its_own_gpu_and_two_models_are_refused() {
             ["all", shard].map(|folder| summary(&lab, folder)["points"][point].clone());
         assert_eq!(
             merged.as_object_mut().unwrap().shift_remove("host").unwrap(),
-            first.machine.host
+            first.provenance.machine.host
         );
         assert!(merged["telemetry"].is_object() && merged == own, "{merged}\n{own}");
     }

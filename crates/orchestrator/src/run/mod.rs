@@ -15,7 +15,6 @@ mod tryouts;
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
-use std::time::SystemTime;
 
 use itertools::Itertools;
 use model::clock::Anchor;
@@ -115,10 +114,8 @@ impl<'a> Runner<'a> {
             format: FORMAT,
             status: Status::Running,
             error: None,
-            jostle: env!("CARGO_PKG_VERSION").into(),
-            started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            provenance: testbench::host::provenance()?,
             experiment: plan.experiment.clone(),
-            machine: testbench::host::machine()?,
             devices: Vec::new(),
             trials: Vec::new(),
             parts: Vec::new(),

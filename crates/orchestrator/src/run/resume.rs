@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use model::facts::GpuFacts;
-use model::run::{Part, Run, Status};
+use model::run::{Part, Run, Status, Trial};
 
 use super::cast::Cast;
 use super::seating::plain_needs;
@@ -13,7 +13,7 @@ use crate::plan::TrialPlan;
 
 impl Runner<'_> {
     fn refusal(&self, cause: String) -> Ending {
-        PlanError(format!("cannot resume {}: {cause}", self.folder.path().display())).into()
+        PlanError(format!("cannot resume {}: {cause}", self.folder)).into()
     }
 
     /// Goes on from the complete trials of `before`, which the folder holds. A refusal changes nothing.
@@ -33,22 +33,19 @@ impl Runner<'_> {
         before.devices.truncate(used);
         self.check_devices(&before)?;
 
-        for trial in &before.trials {
-            for task in &trial.tasks {
-                let planned = self.plan.points[trial.point].task(&task.name);
-                let key = planned.map(|planned| calibration_key(&task.facts, &planned.spec.kind));
-                self.calibrations.extend(key.zip(task.facts.iterations));
+        for (trial, task) in before.tasks() {
+            let planned = self.plan.points[trial.point].task(&task.name);
+            let key = planned.map(|planned| calibration_key(&task.facts, &planned.spec.kind));
+            self.calibrations.extend(key.zip(task.facts.iterations));
+        }
+        if done > 0 {
+            let part = Part::of(&self.run, done);
+            let parts =
+                before.all_parts().into_iter().filter(|part| part.first_trial < done).collect();
+            self.run = Run { status: Status::Running, error: None, parts, ..before };
+            if self.pending().next().is_some() {
+                self.run.parts.push(part);
             }
-        }
-        let part = Part::of(&self.run, done);
-        before.parts =
-            before.all_parts().into_iter().filter(|part| part.first_trial < done).collect();
-        match done {
-            0 => {}
-            _ => self.run = Run { status: Status::Running, error: None, ..before },
-        }
-        if done > 0 && self.pending().next().is_some() {
-            self.run.parts.push(part);
         }
         self.folder.save_run(&self.run)?;
         Ok((done..self.folder.trials())
@@ -57,16 +54,10 @@ impl Runner<'_> {
     }
 
     fn check_devices(&mut self, before: &Run) -> Result<(), Ending> {
-        let (then, now) = (&before.machine, &self.run.machine);
-        let tasks = || {
-            before
-                .trials
-                .iter()
-                .flat_map(|trial| trial.tasks.iter().map(move |task| (trial.point, task)))
-        };
+        let (then, now) = (&before.provenance.machine, &self.run.provenance.machine);
         // A GPU's UUID says more than a host's name, which a container changes.
         let has_moved = before.devices.is_empty() && then.host != now.host;
-        if tasks().any(|(_, task)| task.facts.gpu.is_none())
+        if before.tasks().any(|(_, task)| task.facts.gpu.is_none())
             && (has_moved || then.cores.len() != now.cores.len())
         {
             return Err(self.refusal(format!(
@@ -77,7 +68,9 @@ impl Runner<'_> {
                 now.host
             )));
         }
-        for (index, task) in tasks().unique_by(|(_, task)| task.facts.gpu) {
+        for (&Trial { point: index, .. }, task) in
+            before.tasks().unique_by(|(_, task)| task.facts.gpu)
+        {
             let point = &self.plan.points[index];
             let Some((then, planned)) = task.facts.gpu.zip(point.task(&task.name)) else {
                 continue;

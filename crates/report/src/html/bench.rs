@@ -68,7 +68,7 @@ impl<'a> BenchReport<'a> {
             @for mark in tables::legend(sections.iter().map(|(section, _)| section.table())) { p.note { (mark) } }
             section {
                 h2 { "To repeat it" }
-                (machine(&bench.jostle, &bench.started, &bench.machine, bench.devices.iter().map(|gpu| &gpu.facts)))
+                (machine(&bench.provenance, bench.devices.iter().map(|gpu| &gpu.facts)))
                 (command([&bench.program].into_iter().chain(&bench.arguments).map(String::as_str)))
             }
         };

@@ -8,7 +8,6 @@ use super::{command, document, list, machine, table};
 use crate::fingerprint::{doubts, headline, rules};
 
 pub fn page(fingerprint: &Fingerprint) -> String {
-    let Fingerprint { jostle, started, gpu, .. } = fingerprint;
     let failed = fingerprint.rules.iter().filter(|rule| rule.standing == Standing::DoesNotHold);
     let failed = failed.map(Rule::claim).map(|claim| format!("Does not hold: {claim}."));
     let experiments = fingerprint.rules.iter().map(|rule| &rule.experiment).unique().collect_vec();
@@ -22,7 +21,7 @@ pub fn page(fingerprint: &Fingerprint) -> String {
         }
         section {
             h2 { "To repeat it" }
-            (machine(jostle, started, &fingerprint.machine, gpu.iter()))
+            (machine(&fingerprint.provenance, fingerprint.gpu.iter()))
             (command(["jostle", "fingerprint"].into_iter().chain(experiments.iter().map(|name| name.as_str()))))
         }
     };

@@ -22,11 +22,6 @@ enum News {
     NewMisses,
 }
 
-fn missed_share(task: &TaskSummary) -> Option<f64> {
-    let jobs = task.jobs.as_ref()?;
-    Some(jobs.deadline_misses? as f64 / jobs.deadlines? as f64)
-}
-
 /// What could be said of a task, each with its size among news of that sort.
 fn news(point: &Measured, name: &str, task: &TaskSummary) -> [Option<(News, f64, String)>; 4] {
     let (jobs, alone) = (task.jobs.as_ref().filter(|_| !task.open_ended), task.alone.as_deref());
@@ -38,7 +33,8 @@ fn news(point: &Measured, name: &str, task: &TaskSummary) -> [Option<(News, f64,
     let missed = jobs.and_then(|jobs| {
         let misses = jobs.deadline_misses.filter(|&misses| misses > 0)?;
         let words = deadlines(name, jobs, alone)?;
-        let more = missed_share(task)? - alone.and_then(missed_share).unwrap_or(1.0);
+        let more = jobs.missed_share()?
+            - alone.and_then(|alone| alone.jobs.as_ref()?.missed_share()).unwrap_or(1.0);
         Some(match &slowed {
             _ if more <= 0.0 => (News::Misses, misses as f64, words),
             Some((News::Slowdown, _, slowed)) => {

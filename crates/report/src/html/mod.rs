@@ -10,6 +10,7 @@ pub(crate) mod worst_found;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use model::facts::{GpuFacts, Machine};
+use model::run::Provenance;
 use settings::units::show_size;
 
 use crate::chart::Chart;
@@ -72,9 +73,7 @@ fn figures(charts: &[Chart]) -> Markup {
 }
 
 fn machine<'a>(
-    jostle: &str,
-    started: &str,
-    machine: &Machine,
+    Provenance { jostle, started, machine }: &Provenance,
     gpus: impl Iterator<Item = &'a GpuFacts>,
 ) -> Markup {
     let Machine { host, kernel, arch, cores } = machine;

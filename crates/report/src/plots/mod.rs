@@ -71,11 +71,6 @@ fn tails(
     Chart::new(id, title, axes.0, axes.1, series).map(|chart| chart.captioned(caption))
 }
 
-/// Only of jobs that the clock releases.
-fn start_delay(task: &TaskSummary) -> Option<&Distribution> {
-    task.jobs.as_ref().filter(|jobs| jobs.scheduled)?.start_delay_ns.as_ref()
-}
-
 fn response(task: &TaskSummary) -> Option<&Distribution> {
     task.jobs.as_ref()?.response_ns.as_ref()
 }
@@ -189,8 +184,12 @@ pub(crate) fn across_points(points: &[PointSummary]) -> Vec<Chart> {
                 &format!("{name} response"),
                 [("contended", responses), ("alone", alone)],
             ));
-            let delays = tasks.iter().map(|&task| start_delay(task?)).collect();
-            let alone = tasks.iter().map(|&task| start_delay(task?.alone.as_deref()?)).collect();
+            let delays =
+                tasks.iter().map(|&task| task?.jobs.as_ref()?.scheduled_start_delay()).collect();
+            let alone = tasks
+                .iter()
+                .map(|&task| task?.alone.as_ref()?.jobs.as_ref()?.scheduled_start_delay())
+                .collect();
             let sides = [("contended", delays), ("alone", alone)];
             charts.extend(sweep.boxes(MOST_CHARTS + place, &format!("{name} start delay"), sides));
         }

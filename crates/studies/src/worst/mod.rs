@@ -183,14 +183,11 @@ pub fn search(
     let pilot = Length::pilot(options.budget);
     let (plan, mut ignore) = (brief.plan(&[], pilot, None)?, |_| {});
     let mut tryouts = Tryouts::new(Runner::new(&plan, &trials, program, signals, &mut ignore)?);
-    let record = tryouts.record();
     let mut search = Search {
         format: FORMAT,
         status: Status::Running,
         error: None,
-        jostle: record.jostle.clone(),
-        started: record.started.clone(),
-        machine: record.machine.clone(),
+        provenance: tryouts.record().provenance.clone(),
         gpu: None,
         name: brief.name.clone(),
         victim: brief.victim.group.clone(),
@@ -206,7 +203,11 @@ pub fn search(
         warnings: Vec::new(),
     };
     let mut searcher = Searcher {
-        space: Space::new(brief.ground(), search.machine.cores.len(), options.most_contenders),
+        space: Space::new(
+            brief.ground(),
+            search.provenance.machine.cores.len(),
+            options.most_contenders,
+        ),
         brief,
         folder,
         trials: &trials,
