@@ -139,3 +139,16 @@ fn copies_of_a_task_share_a_series_of_blocks_and_gpus_share_no_plot() {
     assert_eq!(column(&lab, "point-0-blocks-0", "series"), ["s (10 copies)"; 10]);
     assert_eq!(column(&lab, "point-0-blocks-1", "series"), ["far"]);
 }
+
+#[test]
+fn a_gap_that_the_trials_end_cut_short_is_not_drawn_among_whole_ones() {
+    let lab = no_gpu();
+    let run = crate::recordings::stored(&lab, "timeslice");
+    lab.call("jostle report run --figures paper").expect(0);
+    let least = |task| run.figure(&format!("2/tasks/monitor-{task}/gap_ns/min"));
+    let shortest = (0..4).map(least).fold(f64::MAX, f64::min);
+    let drawn = column(&lab, "point-2-gaps", "gap");
+    // Plots are in host time, and the summary's gaps in the GPU's.
+    let is_whole = |gap: &String| gap.parse::<f64>().unwrap() > 0.999 * shortest;
+    assert!(!drawn.is_empty() && drawn.iter().all(is_whole), "{shortest}: {drawn:?}");
+}

@@ -111,7 +111,12 @@ pub(crate) fn gaps(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Option<C
     let series = monitors.clone().take(COLOURS.len()).enumerate().map(|(style, lane)| {
         let between = lane.whole.iter().tuple_windows().map(|(a, b)| (a.span.1, b.span.0));
         let within = lane.whole.iter().filter(|group| group.count > 1).map(|group| group.gap);
-        let all = between.chain(within).sorted().collect_vec();
+        let mut all = between.chain(within).sorted().collect_vec();
+        // As in the summary, one that the end cut short counts only if it is the longest.
+        let TaskRecords { task, trial, .. } = tasks[lane.task];
+        let end = task.outcome.map(|outcome| outcome.ended - trial.start);
+        let most = all.iter().copied().map(length).max();
+        all.retain(|&gap| end.is_none_or(|end| gap.1 <= end) || Some(length(gap)) == most);
         let stretches = all.chunks(all.len().div_ceil(MOST_DOTS).max(1));
         let longest = stretches.filter_map(|gaps| gaps.iter().max_by_key(|&&gap| length(gap)));
         Series::new(
