@@ -11,6 +11,9 @@ use crate::task::Tally;
 use crate::trace::TaskRecords;
 use crate::{Measured, PointSummary, telemetry, turns};
 
+/// The longest that NVML averages over. In a shorter trial its figure could be of the set-up.
+const UTILIZATION_PERIOD: Nanos = Nanos::secs(1);
+
 /// `trials` are the point's own, with their numbers in the run.
 pub(crate) fn summarise(
     folder: &RunFolder,
@@ -34,6 +37,7 @@ pub(crate) fn summarise(
         let nvml_utilization = folder
             .rows::<TelemetryRow>(number, gpu.unwrap_or(0))?
             .last()
+            .filter(|row| row.time - trial.start >= UTILIZATION_PERIOD)
             .and_then(|row| row.utilization);
         pooled.nvml_utilization = pooled.nvml_utilization.into_iter().chain(nvml_utilization).min();
         repeats.push(Measured {

@@ -110,6 +110,8 @@ impl Journal {
         if let Some(on) = request.persistence {
             let persistence_was = Some(knobs.persistence()?);
             self.step(Changes { persistence_was, ..self.changes }, || knobs.set_persistence(on))?;
+            // That ends the handle of a GPU whose memory is a NUMA node.
+            *knobs = Knobs::of(&self.chip)?;
         }
         if let Some(lock) = request.lock {
             self.step(Changes { lock: Some(lock), ..self.changes }, || knobs.lock(lock))?;

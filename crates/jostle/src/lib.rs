@@ -4,3 +4,4 @@ pub mod bench;
 pub mod commands;
 pub mod exit;
 pub mod instrument;
+pub mod small;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use testbench::Error::NoSuchSharing;
-use testbench::mps::{Control, OWNED_VARIABLE, PIPE_VARIABLE, PROGRAM};
+use testbench::mps::{CAP_VARIABLE, Control, OWNED_VARIABLE, PIPE_VARIABLE, PROGRAM};
 use testbench::signals::Signals;
 use testbench::time::wait_for;
 use testbench::{Pid, keeper, session};
@@ -39,7 +39,8 @@ pub(crate) struct Daemon {
 impl Daemon {
     pub(crate) fn start(program: &Path, logs: &Path, visible: &str) -> Result<Self> {
         let mut command = Command::new(program);
-        command.arg("mps-keeper").arg(logs).env("CUDA_VISIBLE_DEVICES", visible);
+        command.args(["mps-keeper", "--"]).arg(logs);
+        command.env("CUDA_VISIBLE_DEVICES", visible).env_remove(CAP_VARIABLE);
         let (keeper, answer) =
             keeper::start(&mut command).context("cannot start the MPS daemon's keeper")?;
         let mut daemon = Self { keeper, visible: visible.into(), pipe: String::new() };

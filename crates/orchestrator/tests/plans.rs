@@ -73,6 +73,7 @@ fn each_fault_in_a_task_is_given_its_line_column_and_cause() {
             "f:7:20: `work`: \"2\": it needs a unit, as in \"1.5ms\" (where a.work = 2)",
         ),
         ("[sweep]\n'a.work' = []", "f:7:12: `a.work` is swept over no values"),
+        ("[sweep]\n'a.env' = [5]\n'a.env.X' = [1]", "f:7:12: `env`: expected a table"),
         ("[sweep]\nseed = [1, 1]", "f:7:12: this value is listed twice"),
         (
             "[[expect]]\nmetric = 'a.response.p99'",
@@ -130,6 +131,18 @@ fn keys_of_each_kind_and_way_of_sharing_are_checked() {
             "a gate cannot hold back",
         ),
         ("'copy', size = '1MiB', batch = 2, stream = 'null'", "cannot use the null stream"),
+        (
+            "'sequence', stream = 'null', steps = [{ kind = 'copy', size = '1B', batch = 2 }]",
+            "cannot use the null stream",
+        ),
+        (
+            "'sequence', steps = [{ kind = 'copy', size = '1B', batch = 2, stream = 'null' }]",
+            "cannot use the null stream",
+        ),
+        (
+            "'sequence', stream = 'independent', steps = [{ kind = 'memset', size = '1B', stream = 'null' }]",
+            "would not wait for a step",
+        ),
         ("'command', argv = []", "must name a program"),
         ("'command', argv = 'ls -l'", "`argv`: expected a list"),
     ];
@@ -151,6 +164,72 @@ fn values_that_clash_skip_their_point_in_a_sweep_and_are_an_error_outside_one() 
         [Some("a `command` is a process of its own, so it cannot share by `green`".into()), None]
     );
     refused(text, &["sharing=streams"], "f:2:30: a `command` is a process of its own");
+}
+
+#[test]
+fn steps_are_held_to_what_their_way_of_sharing_allows() {
+    let text = "task = [{ name = 'a', kind = 'sequence', jobs = 1, steps = [{ kind = 'copy', size = '1B', direction = 'peer', stream = 'null' }] }]";
+    assert!(read(text, &[]).is_ok());
+    refused(text, &["sharing=green"], "f:1:9: a green context's streams do not wait");
+    refused(text, &["sharing=mps"], "f:1:9: MPS numbers the GPUs afresh");
+}
+
+#[test]
+fn a_file_past_a_limit_is_told_which() {
+    let many = |count, item: &dyn Fn(usize) -> String| (0..count).map(item).collect::<String>();
+    let seeds = format!("[sweep]\nseed = {:?}\n", Vec::from_iter(0..10_000));
+    let cases = [
+        (format!("x = {}{}", "[".repeat(20), "]".repeat(20)), "nested more than 16 deep"),
+        (format!("x = {}", "[".repeat(100_000)), "nested more than 16 deep"),
+        (format!("{}x = 1", "x.".repeat(100_000)), "nested more than 16 deep"),
+        (format!("{} = 1", "x".repeat(401)), "longer than 400 bytes"),
+        (format!("[[task]]\nname = '{}'", "x".repeat(201)), "200 bytes at most"),
+        (many(1024, &|task| format!("[[task]]\nname = 't{task}'\n")), "1024 tasks at most"),
+        ("count = 1024\n[[task]]\nname = 'b'\nkind = 'spin'".into(), "1024 tasks at most"),
+        (
+            format!("[sweep]\n{}", many(65, &|key| format!("a.env.V{key} = [1]\n"))),
+            "64 keys at most",
+        ),
+        (format!("count = 21\n{seeds}"), "more than 200000 tasks"),
+        (format!("victim = true\n{seeds}repeat = [51]"), "more than 1000000 trials"),
+        (
+            format!("{}{seeds}", many(200, &|key| format!("env.V{key} = 1\n"))),
+            "more than 2000000 values",
+        ),
+        (
+            format!("{seeds}{}", "[[expect]]\nmetric = 'a.jobs'\nmin = 1\n".repeat(100)),
+            "more than 2000000 values",
+        ),
+        ("arrivals = '/dev/zero'".into(), "larger than 32 MiB"),
+    ];
+    for (addition, cause) in cases {
+        let error = read(&format!("{SPIN}{addition}"), &[]).map(drop).unwrap_err();
+        assert!(error.starts_with("f:") && error.contains(cause), "{cause}: {error}");
+    }
+    let endless = Source::from_file("/dev/zero".as_ref());
+    assert!(endless.unwrap_err().0.contains("larger than 1 MiB"));
+}
+
+#[test]
+fn keys_take_any_letter_case_and_the_users_own_names_keep_theirs() {
+    let plain = "duration = '1s'
+        task = [{ name = 'Loop', kind = 'sequence', steps = [{ kind = 'memset', size = '1MiB' }] }]
+        sweep = { Loop.period = ['1ms', '2ms'], Loop.env.Mode = [1], seed = [3] }
+        expect = [{ metric = 'Loop.jobs', min = 1, where = { Loop.period = '2ms' } }]";
+    let words = [
+        "duration", "task", "name", "kind", "steps", "size", "sweep", "env", "seed", "expect",
+        "min", "where",
+    ];
+    let loud =
+        words.iter().fold(plain.to_owned(), |text, word| text.replace(word, &word.to_uppercase()));
+    let loud = loud.replacen("period", "Period", 1);
+    for overrides in [&[][..], &["Loop.PERIOD=2ms"]] {
+        let [plain, loud] = [plain, &loud].map(|text| read(text, overrides).unwrap());
+        assert_eq!((plain.points.len(), &plain.points), (2 - overrides.len(), &loud.points));
+        assert_eq!(loud.experiment.expectations[0].points, [plain.points.len() - 1]);
+        assert!(loud.points[0].processes[0].contains_key("Mode"));
+    }
+    refused(&format!("{SPIN}Work = '2ms'"), &[], "f:6:1: `work` is given twice");
 }
 
 #[test]
@@ -200,6 +279,11 @@ fn a_sweep_is_crossed_in_order_and_an_option_takes_its_key_out() {
     );
     assert_eq!(plan.points[3].tasks[0].spec.name, "a-0");
     assert_eq!(plan.experiment.expectations[0].points, [3, 5]);
+
+    let held = |option| {
+        read(&text, &[option]).unwrap().experiment.expectations.pop().map(|own| own.points)
+    };
+    assert_eq!([held("a.period=7ms"), held("a.period=5ms")], [Some(vec![0, 2]), None]);
 
     let plan = read(text.split("[[expect]]").next().unwrap(), &["a.period=2 ms"]).unwrap();
     let timing = &plan.points[2].tasks[2].spec.timing;

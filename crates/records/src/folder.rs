@@ -20,6 +20,8 @@ const RUN: &str = "run.json";
 const BENCH: &str = "bench.json";
 const SEARCH: &str = "worst.json";
 const WORST: &str = "worst.toml";
+const SUMMARY: &str = "summary.json";
+const REPORT: &str = "report.html";
 const FINGERPRINT: &str = "fingerprint.json";
 
 #[derive(Clone, Debug)]
@@ -105,6 +107,12 @@ impl RunFolder {
 
     pub fn holds_run(&self) -> bool {
         self.0.join(RUN).exists()
+    }
+
+    /// Whether a run claimed it, and was killed before it wrote anything.
+    pub fn is_bare(&self) -> bool {
+        let entries = |path: &Path| fs::read_dir(path).map(Iterator::count).ok();
+        (entries(&self.0), entries(&self.0.join(RECORDS))) == (Some(1), Some(0))
     }
 
     pub fn path(&self) -> &Path {
@@ -256,11 +264,26 @@ impl RunFolder {
     }
 
     pub fn save_summary(&self, summary: &impl Serialize) -> Result<()> {
-        self.save("summary.json", summary)
+        self.save(SUMMARY, summary)
     }
 
     pub fn save_report(&self, html: &str) -> Result<()> {
-        self.save_text("report.html", html)
+        self.save_text(REPORT, html)
+    }
+
+    /// Removes what `jostle report` can rebuild.
+    pub fn discard_reports(&self) {
+        [SUMMARY, REPORT].iter().for_each(|name| drop(fs::remove_file(self.0.join(name))));
+    }
+
+    /// Each process has its own, since a report may be rebuilt while the run goes on.
+    fn draft(&self, process: u32) -> PathBuf {
+        self.0.join(format!(".draft-{process}"))
+    }
+
+    /// Removes the file that a process was writing when it died, if it was writing one.
+    pub fn discard_draft(&self, process: u32) {
+        let _ = fs::remove_file(self.draft(process));
     }
 
     fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
@@ -269,7 +292,7 @@ impl RunFolder {
 
     /// Replaces the file in one step, so that a kill leaves the old or the new.
     fn save_text(&self, name: &str, text: &str) -> Result<()> {
-        let (path, draft) = (self.0.join(name), self.0.join(format!(".{name}.new")));
+        let (path, draft) = (self.0.join(name), self.draft(std::process::id()));
         fs::write(&draft, text)
             .and_then(|()| fs::rename(&draft, &path))
             .inspect_err(|_| drop(fs::remove_file(&draft)))

@@ -32,8 +32,8 @@ impl Keys {
     }
 
     /// Fails on the first key that is not `known`, naming the nearest of `likely`.
-    pub fn reject_unknown(&self, known: &[&str], likely: &[&str]) -> Result<()> {
-        match self.table.iter().find(|(key, _)| !known.contains(&key.as_str())) {
+    pub fn reject_unknown<K: AsRef<str>>(&self, known: &[K], likely: &[K]) -> Result<()> {
+        match self.table.iter().find(|(key, _)| known.iter().all(|known| known.as_ref() != *key)) {
             Some((key, node)) => {
                 Err(node.key_at.error(format!("unknown key `{key}`{}", suggest(key, likely))))
             }

@@ -3,10 +3,12 @@
 mod error;
 mod keys;
 mod node;
+pub mod schema;
 mod setting;
 pub mod units;
 
 pub use error::{Error, Origin, Result, suggest};
 pub use keys::{Inactive, Keys};
 pub use node::{Node, Table, Value};
+pub use schema::{Json, Key, json};
 pub use setting::{Bytes, Positive, Setting, Within, choose};

@@ -6,6 +6,11 @@ use toml::de::{DeTable, DeValue};
 
 use crate::{Keys, Origin, Result, Setting};
 
+/// Lists and tables within each other.
+const DEEPEST: usize = 16;
+/// Bytes in a key, with those of the tables around it.
+const LONGEST_PATH: usize = 400;
+
 pub type Table = IndexMap<String, Node>;
 
 #[derive(Clone, Debug)]
@@ -30,15 +35,21 @@ impl Node {
     /// A whole file.
     pub fn parse(source: &str) -> Result<Self> {
         let root = DeTable::parse(source).map_err(|error| {
-            Origin::File(error.span().unwrap_or_default().start).error(error.message().trim())
+            let cause = match error.message().trim() {
+                cause if cause.contains("recurs") => {
+                    format!("this is nested more than {DEEPEST} deep")
+                }
+                cause => cause.into(),
+            };
+            Origin::File(error.span().unwrap_or_default().start).error(cause)
         })?;
-        Self::convert(&Spanned::new(0..0, DeValue::Table(root.into_inner())), &Origin::File)
+        Self::convert(&Spanned::new(0..0, DeValue::Table(root.into_inner())), &Origin::File, [0, 0])
     }
 
     /// A value from the command line: TOML if it reads as that, and otherwise text.
     pub fn from_option(text: &str, at: &Origin) -> Result<Self> {
         match DeValue::parse(text) {
-            Ok(value) => Self::convert(&value, &|_| at.clone()),
+            Ok(value) => Self::convert(&value, &|_| at.clone(), [0, 0]),
             Err(_) => Ok(Self::new(Value::Text(text.into()), at.clone())),
         }
     }
@@ -47,8 +58,18 @@ impl Node {
         Self { value, key_at: at.clone(), at }
     }
 
-    fn convert(parsed: &Spanned<DeValue>, place: &dyn Fn(usize) -> Origin) -> Result<Self> {
+    fn convert(
+        parsed: &Spanned<DeValue>,
+        place: &dyn Fn(usize) -> Origin,
+        [depth, path]: [usize; 2],
+    ) -> Result<Self> {
         let at = place(parsed.span().start);
+        if depth > DEEPEST {
+            return Err(at.error(format!("this is nested more than {DEEPEST} deep")));
+        }
+        if path > LONGEST_PATH {
+            return Err(at.error(format!("its key is longer than {LONGEST_PATH} bytes")));
+        }
         let value = match parsed.get_ref() {
             DeValue::Boolean(flag) => Value::Bool(*flag),
             DeValue::Integer(digits) => Value::Integer(
@@ -62,13 +83,17 @@ impl Node {
             DeValue::String(text) => Value::Text(text.to_string()),
             DeValue::Datetime(date) => Value::Text(date.to_string()),
             DeValue::Array(items) => Value::List(
-                items.iter().map(|item| Self::convert(item, place)).collect::<Result<_>>()?,
+                items
+                    .iter()
+                    .map(|item| Self::convert(item, place, [depth + 1, path]))
+                    .collect::<Result<_>>()?,
             ),
             DeValue::Table(entries) => {
                 let mut table = Table::new();
                 for (key, value) in entries {
                     let node =
-                        Self { key_at: place(key.span().start), ..Self::convert(value, place)? };
+                        Self::convert(value, place, [depth + 1, path + key.get_ref().len()])?;
+                    let node = Self { key_at: place(key.span().start), ..node };
                     table.insert(key.get_ref().to_string(), node);
                 }
                 Value::Table(table)
@@ -79,7 +104,32 @@ impl Node {
 
     /// The keys of a table, which `key` names.
     pub fn keys(&self, key: &str) -> Result<Keys> {
-        Ok(Keys::new(self.read(key)?, self.at.clone()))
+        Ok(Keys::new(self.lowered(key)?, self.at.clone()))
+    }
+
+    /// A table whose keys are Jostle's words and not the user's, with those in lower case.
+    pub fn lowered(&self, key: &str) -> Result<Table> {
+        self.read::<Table>(key)?.into_iter().try_fold(Table::new(), |mut table, (key, node)| {
+            let (key, at) = (key.to_ascii_lowercase(), node.key_at.clone());
+            match table.insert_full(key, node) {
+                (place, Some(_)) => {
+                    Err(at.error(format!("`{}` is given twice", table.keys()[place])))
+                }
+                (_, None) => Ok(table),
+            }
+        })
+    }
+
+    /// What it costs to copy: a unit for each value, and for every 64 bytes of text.
+    pub fn weight(&self) -> usize {
+        1 + match &self.value {
+            Value::Text(text) => text.len() / 64,
+            Value::List(items) => items.iter().map(Self::weight).sum(),
+            Value::Table(table) => {
+                table.iter().map(|(key, node)| key.len() / 64 + node.weight()).sum()
+            }
+            _ => 0,
+        }
     }
 
     /// The value as a `T`. `key` names it if it is not one.

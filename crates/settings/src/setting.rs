@@ -4,15 +4,19 @@ use indexmap::IndexMap;
 use model::Nanos;
 use model::facts::DeviceId;
 
-use crate::{Node, Table, Value, units};
+use crate::schema::{either, quantity};
+use crate::{Json, Node, Table, Value, json, units};
 
 pub trait Setting: Sized {
     /// The error is the cause alone; the caller adds the key and its place.
     fn read(value: &Value) -> Result<Self, String>;
+
+    /// The values that it takes, as JSON Schema. Words are in lower case there.
+    fn schema() -> Json;
 }
 
 macro_rules! plain {
-    ($($type:ty: $variant:ident, $expected:literal;)*) => {$(
+    ($($type:ty: $variant:ident, $expected:literal, $json:literal;)*) => {$(
         impl Setting for $type {
             fn read(value: &Value) -> Result<Self, String> {
                 match value {
@@ -20,14 +24,18 @@ macro_rules! plain {
                     _ => value.mismatch($expected),
                 }
             }
+
+            fn schema() -> Json {
+                json!({ "type": $json })
+            }
         }
     )*};
 }
 plain! {
-    bool: Bool, "true or false";
-    String: Text, "text in quotes";
-    Vec<Node>: List, "a list";
-    Table: Table, "a table";
+    bool: Bool, "true or false", "boolean";
+    String: Text, "text in quotes", "string";
+    Vec<Node>: List, "a list", "array";
+    Table: Table, "a table", "object";
 }
 
 /// A whole number from `MIN` to `MAX`.
@@ -43,11 +51,19 @@ impl<const MIN: u64, const MAX: u64> Setting for Within<MIN, MAX> {
             _ => value.mismatch(&format!("a whole number from {MIN} to {MAX}")),
         }
     }
+
+    fn schema() -> Json {
+        json!({ "type": "integer", "minimum": MIN, "maximum": MAX })
+    }
 }
 
 impl Setting for u64 {
     fn read(value: &Value) -> Result<Self, String> {
         Within::<0, { u64::MAX }>::read(value).map(|number| number.0)
+    }
+
+    fn schema() -> Json {
+        json!({ "type": "integer", "minimum": 0 })
     }
 }
 
@@ -58,6 +74,10 @@ impl Setting for f64 {
             Value::Float(number) => Ok(number),
             _ => value.mismatch("a number"),
         }
+    }
+
+    fn schema() -> Json {
+        json!({ "type": "number" })
     }
 }
 
@@ -74,6 +94,10 @@ impl Setting for Nanos {
     fn read(value: &Value) -> Result<Self, String> {
         units::duration(&scalar(value, "a duration such as \"250us\"")?)
     }
+
+    fn schema() -> Json {
+        either([quantity("[a-zA-Zµμ][a-zA-Z0-9. ]*"), json!({ "enum": [0, "0"] })])
+    }
 }
 
 /// A size.
@@ -84,11 +108,21 @@ impl Setting for Bytes {
     fn read(value: &Value) -> Result<Self, String> {
         units::size(&scalar(value, "a size such as \"64MiB\"")?).map(Self)
     }
+
+    fn schema() -> Json {
+        either([quantity("([kKmMgGtT][iI]?)?[bB]"), json!({ "enum": [0, "0"] })])
+    }
 }
 
 impl Setting for DeviceId {
     fn read(value: &Value) -> Result<Self, String> {
         scalar(value, "an ordinal, a UUID or \"cpu\"")?.parse()
+    }
+
+    fn schema() -> Json {
+        let named =
+            json!({ "type": "string", "pattern": "^(cpu|[0-9]+|(GPU-|MIG-)?[0-9a-fA-F-]{36})$" });
+        either([Within::<0, { u16::MAX as u64 }>::schema(), named])
     }
 }
 
@@ -104,6 +138,10 @@ impl Setting for IndexMap<String, String> {
         };
         Table::read(value)?.into_iter().map(variable).collect()
     }
+
+    fn schema() -> Json {
+        json!({ "type": "object", "additionalProperties": { "type": ["string", "number"] } })
+    }
 }
 
 /// A `T` that is more than zero.
@@ -116,6 +154,12 @@ impl<T: Setting + Default + PartialOrd> Setting for Positive<T> {
             .filter(|read| *read > T::default())
             .map(Self)
             .ok_or("it must be more than zero".into())
+    }
+
+    fn schema() -> Json {
+        let mut schema = T::schema();
+        schema["exclusiveMinimum"] = 0.into();
+        schema
     }
 }
 
@@ -142,6 +186,10 @@ macro_rules! choice {
         impl $crate::Setting for $name {
             fn read(value: &$crate::Value) -> ::std::result::Result<Self, String> {
                 $crate::choose(value, &[$(($word, Self::$variant)),+])
+            }
+
+            fn schema() -> $crate::Json {
+                $crate::json!({ "enum": [$($word),+] })
             }
         }
 

@@ -27,14 +27,15 @@ pub fn duration(text: &str) -> Result<Nanos, String> {
     let (number, unit) = split(text, "1.5ms")?;
     let leading_zero = if number.starts_with('.') { "0" } else { "" };
     // Keyboards give either the micro sign or the Greek letter.
-    let length = humantime::parse_duration(&format!(
-        "{leading_zero}{number}{}",
-        unit.replace(['µ', 'μ'], "u")
-    ))
-    .map_err(|_| {
-        format!("{text:?} is not a whole number of nanoseconds in ns, us, ms, s, min or h")
-    })?;
-    let nanos = i64::try_from(length.as_nanos()).ok().map(Nanos).filter(|&nanos| nanos <= LONGEST);
+    let unit = unit.replace(['µ', 'μ'], "u");
+    // The library refuses a part of an hour that is not whole seconds.
+    let (unit, scale) = if unit == "h" { ("min", 60) } else { (unit.as_str(), 1) };
+    let length =
+        humantime::parse_duration(&format!("{leading_zero}{number}{unit}")).map_err(|_| {
+            format!("{text:?} is not a whole number of nanoseconds in ns, us, ms, s, min or h")
+        })?;
+    let nanos =
+        i64::try_from(length.as_nanos() * scale).ok().map(Nanos).filter(|&nanos| nanos <= LONGEST);
     nanos.ok_or_else(|| format!("{text:?} is longer than a year"))
 }
 

@@ -31,7 +31,9 @@ impl Outcome for CUptiResult {
             Self::CUPTI_ERROR_INSUFFICIENT_PRIVILEGES => {
                 "the driver lets only root read them: see NVreg_RestrictProfilingToAdminUsers"
             }
-            _ => "CUPTI cannot profile here, as under MPS or beside another profiler",
+            _ => {
+                "CUPTI cannot profile here, as under MPS, beside another profiler, or on a chip that is newer than it"
+            }
         };
         let (code, name) = (self as u32, format!("{self:?}"));
         Err(CallError { code, name, description: description.into(), call, file, line }.into())
@@ -59,7 +61,7 @@ pub fn available() -> Result<()> {
         return Ok(());
     }
     Err(Error::Unavailable(
-        "CUPTI (libcupti.so, from CUDA 12.6 or later) was not found: add it to LD_LIBRARY_PATH"
+        "CUPTI, from CUDA 12.6 or later, was not found: put it on LD_LIBRARY_PATH as libcupti.so"
             .into(),
     ))
 }

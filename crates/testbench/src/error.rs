@@ -25,8 +25,8 @@ pub enum Error {
 impl Error {
     /// Whether a kernel faulted. That spoils its whole context, so the error may reach any task in it.
     pub fn is_fault(&self) -> bool {
-        // The driver numbers such errors in the 700s, and those of an MPS server from 805.
-        matches!(self, Self::Call(call) if matches!(call.code, 700 | 702 | 709 | 710 | 714..=719 | 805..=810))
+        // The errors after which all further work fails, and those of an MPS server that has failed.
+        matches!(self, Self::Call(call) if matches!(call.code, 226 | 700 | 702 | 709 | 710 | 714..=719 | 721 | 805..=807 | 810))
     }
 
     /// Replaces the error of a call that failed with `code` by one that explains it.
@@ -95,8 +95,12 @@ impl Outcome for sys::CUresult {
             return Ok(());
         }
         let name = error_text(self, sys::cuGetErrorName).unwrap_or_else(|| "CUDA error".into());
-        let description =
-            error_text(self, sys::cuGetErrorString).unwrap_or_else(|| "no description".into());
+        let description = match self {
+            Self::CUDA_ERROR_MPS_MAX_CLIENTS_REACHED | Self::CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED => {
+                "MPS has no room for another client: use fewer processes, or a lower CUDA_DEVICE_MAX_CONNECTIONS".into()
+            }
+            _ => error_text(self, sys::cuGetErrorString).unwrap_or_else(|| "no description".into()),
+        };
         Err(CallError { code: self as u32, name, description, call, file, line }.into())
     }
 }

@@ -70,7 +70,7 @@ fn compile(context: &Context, file: &Path, source: &str) -> Result<String> {
     // SAFETY: loading NVRTC runs its initialisers, which ask nothing of the caller.
     if !unsafe { nvrtc::sys::is_culib_present() } {
         return Err(Error::Unavailable(format!(
-            "{name} needs NVRTC (libnvrtc.so), which was not found: add it to LD_LIBRARY_PATH, or give PTX from `nvcc -ptx`"
+            "{name} needs NVRTC, which was not found: put it on LD_LIBRARY_PATH as libnvrtc.so, or give PTX from `nvcc -ptx`"
         )));
     }
     let (major, minor) = context.device().compute_capability()?;

@@ -10,6 +10,8 @@ use wait_timeout::ChildExt;
 
 pub const PROGRAM: &str = "nvidia-cuda-mps-control";
 pub const PIPE_VARIABLE: &str = "CUDA_MPS_PIPE_DIRECTORY";
+/// Caps a client, or all of a daemon's. Only `sms` may do that, so it is never inherited.
+pub const CAP_VARIABLE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
 /// A pipe folder in which no daemon can be. It keeps a process away from the machine's own.
 pub const NO_DAEMON: &str = "/dev/null";
 /// Set in the processes for which Jostle started the daemon. No other daemon is ever spoken to.

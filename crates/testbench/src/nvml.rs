@@ -5,7 +5,9 @@ use std::sync::OnceLock;
 use model::facts::{Chip, ClockLock, DeviceId, GpuFacts, NvmlFacts};
 use model::rows::TelemetryRow;
 use nvml_wrapper::enum_wrappers::device::{Clock, ClockLimitId, TemperatureSensor};
-use nvml_wrapper::enums::device::GpuLockedClocksSetting;
+use nvml_wrapper::enums::device::{GpuLockedClocksSetting, SampleValue};
+use nvml_wrapper::structs::device::FieldId;
+use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_POWER_INSTANT;
 use nvml_wrapper::{Device, Nvml};
 
 use crate::time::now;
@@ -80,12 +82,27 @@ impl Sensors {
         self.0.current_throttle_reasons().ok().map(|reasons| reasons.bits())
     }
 
+    /// Since Ampere, the plain query gives the mean over a second. Older drivers have only that.
+    fn instant_power(&self) -> Option<u32> {
+        match self
+            .0
+            .field_values_for(&[FieldId(NVML_FI_DEV_POWER_INSTANT)])
+            .ok()?
+            .pop()?
+            .ok()?
+            .value
+        {
+            Ok(SampleValue::U32(milliwatts)) => Some(milliwatts),
+            _ => None,
+        }
+    }
+
     pub fn sample(&self) -> TelemetryRow {
         TelemetryRow {
             time: now(),
             sm_clock_mhz: self.0.clock_info(Clock::SM).ok(),
             memory_clock_mhz: self.0.clock_info(Clock::Memory).ok(),
-            power_mw: self.0.power_usage().ok(),
+            power_mw: self.instant_power().or_else(|| self.0.power_usage().ok()),
             temperature_c: self.0.temperature(TemperatureSensor::Gpu).ok(),
             utilization: self.0.utilization_rates().ok().map(|rates| rates.gpu),
             throttle_reasons: self.throttle_reasons(),

@@ -5,6 +5,7 @@
 
 mod calibrate;
 mod cpu;
+mod files;
 pub mod gpu;
 mod jobs;
 pub mod kinds;
@@ -18,6 +19,7 @@ mod task;
 mod timing;
 mod workload;
 
+pub use files::Files;
 pub use jobs::Window;
 pub use kinds::Kind;
 pub use pages::PAGE;

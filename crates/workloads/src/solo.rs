@@ -16,11 +16,10 @@ use crate::kinds::Site;
 use crate::workload::{Bench, Workload};
 use crate::{Kind, TaskSpec};
 
-const STREAM_KEYS: &[&str] = &["launch", "priority", "stream"];
-
 /// The keys that [`read`] takes, for the kind that `keys` names.
 pub fn keys(keys: &mut Keys) -> settings::Result<Vec<&'static str>> {
-    Ok([STREAM_KEYS, &Kind::keys_of(keys.require("kind")?)].concat())
+    let own = Kind::keys_of(keys.require("kind")?);
+    Ok(Options::STREAM_KEYS.iter().chain(&own).map(|key| key.name).collect())
 }
 
 /// Reads a kind and its stream. Paths are relative to `folder`.

@@ -1,15 +1,15 @@
 //! Everything that a task needs to be set up.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use model::Nanos;
 use model::facts::DeviceId;
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Within};
+use settings::{Json, Key, Keys, Setting, Within, json, schema};
 
 use crate::gpu::{Launch, Options};
-use crate::kinds::Site;
-use crate::{Arrivals, Kind, Timing};
+use crate::kinds::{KindName, Site};
+use crate::{Arrivals, Files, Kind, Timing};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskSpec {
@@ -37,6 +37,24 @@ pub struct TaskSpec {
     pub output: PathBuf,
 }
 
+type Core = Within<0, 1023>;
+
+const KEYS: &[Key] = &[
+    Key::new::<KindName>("kind", "What it does"),
+    Key::new::<DeviceId>("device", "Its own device"),
+    Key::shaped("cpu", "The core to pin its thread to", || {
+        schema::either([Core::schema(), json!({ "const": "auto" })])
+    }),
+    Key::new::<Within<1, 99>>("fifo", "Its thread's SCHED_FIFO priority"),
+    Key::new::<bool>("victim", "Also run it alone, and report its slowdown"),
+    Key::new::<bool>("queue_ahead", "Keep the next job queued"),
+    Key::new::<bool>("lockstep", "Wait for the others that have this after each job"),
+];
+
+fn common_keys(others: &[Key]) -> Vec<Key> {
+    [others, KEYS, Timing::KEYS, &[Options::WAIT], Options::STREAM_KEYS].concat()
+}
+
 impl TaskSpec {
     /// A task with every default: back-to-back jobs, for as long as it is left running.
     pub fn new(name: &str, device: DeviceId, kind: Kind) -> Self {
@@ -58,29 +76,22 @@ impl TaskSpec {
         }
     }
 
-    /// Reads a `[[task]]` table, whose paths are relative to `folder`. `others` are the keys that
-    /// the caller reads itself.
+    /// Reads a `[[task]]` table. `others` are the keys that the caller reads itself.
     pub fn read(
         keys: &mut Keys,
         name: &str,
         device: DeviceId,
-        folder: &Path,
-        others: &[&str],
+        files: &mut Files,
+        others: &[Key],
     ) -> settings::Result<Self> {
-        let common = [
-            others,
-            &["kind", "device", "cpu", "fifo", "victim", "queue_ahead", "lockstep"],
-            Timing::KEYS,
-            Options::KEYS,
-        ]
-        .concat();
+        let common = common_keys(others);
         let known = [common.as_slice(), &Kind::all_keys()].concat();
         let own = keys.get("kind")?.map_or(Kind::all_keys(), Kind::keys_of);
         keys.reject_unknown(&known, &[common, own].concat())?;
 
         let device = keys.get("device")?.unwrap_or(device);
-        let kind = Kind::read(keys, &Site { on_gpu: device.is_gpu(), folder })?;
-        let timing = Timing::read(keys, kind.is_endless(), folder)?;
+        let kind = Kind::read(keys, &Site { on_gpu: device.is_gpu(), folder: &files.folder })?;
+        let timing = Timing::read(keys, kind.is_endless(), files)?;
         let in_a_row = timing.arrivals == Arrivals::BackToBack && !kind.is_endless();
         let not_in_a_row = (!in_a_row).then_some("this task's jobs do not run back to back");
         if timing.until.is_some() && keys.get("lockstep")? == Some(true) {
@@ -95,11 +106,16 @@ impl TaskSpec {
                 .and_then(|on: bool| on.then_some(1)),
             timing,
             gpu: Options::read(keys, device, &kind)?,
-            cpu: keys.get("cpu")?.map(|Within::<0, 1023>(core)| core as usize),
+            cpu: keys.get("cpu")?.map(|core: Core| core.0 as usize),
             fifo: keys.get("fifo")?.map(|Within::<1, 99>(priority)| priority as u8),
             victim: keys.get("victim")?.unwrap_or(false),
             ..Self::new(name, device, kind)
         })
+    }
+
+    /// Of the table that [`read`](Self::read) takes.
+    pub fn schema(others: &[Key]) -> Json {
+        schema::by_kind(&common_keys(others), &Kind::each_with_keys())
     }
 
     /// Whether it is a program of which nothing says that it should ever exit.

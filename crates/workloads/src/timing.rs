@@ -1,13 +1,14 @@
 //! When a task's jobs are released.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use model::Nanos;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Positive, units};
+use settings::{Key, Keys, Positive};
+
+use crate::Files;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Arrivals {
@@ -42,11 +43,21 @@ pub(crate) enum Release {
 }
 
 impl Timing {
-    pub(crate) const KEYS: &[&str] =
-        &["release", "period", "deadline", "jobs", "until", "arrivals", "jitter"];
+    pub(crate) const KEYS: &[Key] = &[
+        Key::new::<Nanos>("release", "From the start to the first job"),
+        Key::new::<Positive<Nanos>>("period", "Between releases"),
+        Key::new::<Positive<Nanos>>("deadline", "From a job's release"),
+        Key::new::<Positive<u64>>("jobs", "How many"),
+        Key::new::<Nanos>("until", "From the start. No job is released after it"),
+        Key::new::<String>("arrivals", "periodic, poisson, or a file of release times"),
+        Key::new::<Nanos>("jitter", "Each release is delayed by a random time below this"),
+    ];
 
-    /// A trace's path is relative to `folder`.
-    pub(crate) fn read(keys: &mut Keys, endless: bool, folder: &Path) -> settings::Result<Self> {
+    pub(crate) fn read(
+        keys: &mut Keys,
+        endless: bool,
+        files: &mut Files,
+    ) -> settings::Result<Self> {
         let no_jobs = endless.then_some("this task runs to the end, so it has no jobs");
         let release = keys.get("release")?.unwrap_or_default();
         let named: Option<String> = keys.get_unless("arrivals", no_jobs)?;
@@ -58,7 +69,8 @@ impl Timing {
 
         let arrivals = match (trace, word.as_deref(), period) {
             (Some(file), ..) => Arrivals::Traced(
-                read_trace(&folder.join(file))
+                files
+                    .trace(&file)
                     .map_err(|cause| keys.error("arrivals", format!("`arrivals`: {cause}")))?,
             ),
             (None, Some("poisson"), Some(period)) => Arrivals::Poisson(period),
@@ -142,27 +154,6 @@ impl Timing {
 /// The same numbers for the same seed, on any machine.
 pub(crate) fn generator(seed: [u64; 4]) -> ChaCha8Rng {
     ChaCha8Rng::from_seed(bytemuck::cast(seed.map(u64::to_le_bytes)))
-}
-
-/// A release time on each line, in order. `#` starts a comment.
-fn read_trace(path: &Path) -> Result<Arc<[Nanos]>, String> {
-    let file = path.display();
-    let text = std::fs::read_to_string(path).map_err(|error| {
-        format!("expected \"periodic\", \"poisson\" or a file, and cannot read {file}: {error}")
-    })?;
-    let mut times = Vec::new();
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
-        let entry = line.split('#').next().unwrap_or_default().trim();
-        if entry.is_empty() {
-            continue;
-        }
-        let time = units::duration(entry).map_err(|cause| format!("{file}:{number}: {cause}"))?;
-        if times.last().is_some_and(|&last| time < last) {
-            return Err(format!("{file}:{number}: {entry} is earlier than the release before it"));
-        }
-        times.push(time);
-    }
-    if times.is_empty() { Err(format!("{file} holds no release times")) } else { Ok(times.into()) }
 }
 
 #[cfg(test)]

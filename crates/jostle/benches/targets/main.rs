@@ -7,6 +7,7 @@ mod precision;
 mod pressure;
 mod programs;
 mod reports;
+mod sanitizer;
 mod sharing;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -40,6 +41,8 @@ const BENCHMARKS: &[Benchmark] = &[
     ("compare", reports::comparisons),
     ("sharing", sharing::facts),
     ("pipelines", sharing::pipelines),
+    ("kernels", sanitizer::every_kernel),
+    ("overrun", sanitizer::overrun),
 ];
 
 fn main() -> ExitCode {

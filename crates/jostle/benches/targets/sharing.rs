@@ -2,7 +2,8 @@
 
 use model::rows::{IntervalRow, JobRow};
 use orchestrator::{Plan, Source};
-use workloads::Task;
+use testbench::Context;
+use workloads::{Task, TaskSpec};
 
 use crate::support::Lab;
 
@@ -51,24 +52,27 @@ pub(crate) fn facts(lab: &mut Lab) {
 pub(crate) fn pipelines(_: &mut Lab) {
     let text = "task = [{ name = 'c', kind = 'compute', jobs = 1, iterations = 1000 }]
         sweep = { c.unit = ['fp32', 'fp64', 'int', 'sfu', 'tensor', 'shared'] }";
-    let plan = Plan::new(&Source::from_text("pipelines", text), &[]).unwrap();
-    let context = jostle::instrument::open(plan.points[0].tasks[0].spec.device).unwrap();
-    for spec in plan.points.iter().map(|point| &point.tasks[0].spec) {
-        let mut jobs: Vec<JobRow> = Vec::new();
-        jostle::instrument::run(
-            Task::prepare(spec, context.clone()).unwrap(),
-            spec,
-            &Default::default(),
-            |rows| {
-                jobs.extend(rows.jobs);
-                Ok(std::ops::ControlFlow::Continue(()))
-            },
-        )
+    run_here(&jostle::instrument::open("0".parse().unwrap()).unwrap().unwrap(), text);
+}
+
+/// Runs the one task of each point in this process, and prints how long its first job took.
+pub(crate) fn run_here(context: &Context, text: &str) {
+    let plan = Plan::new(&Source::from_text("here", text), &[]).unwrap();
+    for (point, task) in plan.points.iter().filter_map(|point| Some((point, point.tasks.first()?)))
+    {
+        let (spec, mut jobs) =
+            (TaskSpec { horizon: point.duration, ..task.spec.clone() }, Vec::<JobRow>::new());
+        let task = Task::prepare(&spec, Some(context.clone())).unwrap();
+        jostle::instrument::run(task, &spec, &Default::default(), |rows| {
+            jobs.extend(rows.jobs);
+            Ok(std::ops::ControlFlow::Continue(()))
+        })
         .unwrap();
+        let took = jobs.first().and_then(|job| Some(job.device_end? - job.device_start?));
         println!(
             "{}: {}",
             spec.kind.describe(),
-            jobs[0].device_end.unwrap() - jobs[0].device_start.unwrap()
+            took.map_or("done".into(), |took| took.to_string())
         );
     }
 }

@@ -5,6 +5,13 @@ use records::RunFolder;
 
 use crate::support::Lab;
 
+/// A user's kernel that touches no memory at all.
+const CHAINS: &str = r#"extern "C" __global__ void chains(float *out) {
+  float a = threadIdx.x, b = a + 1, c = a + 2, d = a + 3;
+  for (int i = 0; i < 20000; i++) a = a * 0.999f + 0.5f, b = b * 0.999f + 0.5f, c = c * 0.999f + 0.5f, d = d * 0.999f + 0.5f;
+  if (a + b + c + d < 0) *out = a;
+}"#;
+
 /// Searches, runs the file that it wrote, and prints both beside the streaming copy of its profile.
 fn search(lab: &mut Lab, name: &str, sharing: &str, budget: &str, keys: &str) {
     let file = format!(
@@ -61,9 +68,9 @@ pub(crate) fn in_a_partition(lab: &mut Lab) {
     }
 }
 
-/// Two that the search was not developed on.
+/// Two that the search was not developed on. The harm to the first is unsteady, so it gets the default budget.
 pub(crate) fn held_out(lab: &mut Lab) {
-    search(lab, "matmul", "green", "15s", "sms = 32, kind = 'matmul', width = 512");
+    search(lab, "matmul", "green", "60s", "sms = 32, kind = 'matmul', width = 512");
     search(
         lab,
         "gather",
@@ -74,12 +81,12 @@ pub(crate) fn held_out(lab: &mut Lab) {
 }
 
 pub(crate) fn other_winners(lab: &mut Lab) {
-    search(
-        lab,
-        "tensor",
-        "streams",
-        "10s",
-        "kind = 'compute', unit = 'tensor', blocks = '2x', iterations = 1000",
-    );
+    for unit in ["fp64", "tensor"] {
+        let keys = format!("kind = 'compute', unit = '{unit}', blocks = '2x', iterations = 1000");
+        search(lab, unit, "streams", "10s", &keys);
+    }
+    lab.write("chains.cu", CHAINS);
+    let keys = "kind = 'kernel', file = 'chains.cu', entry = 'chains', blocks = '2x', threads = 256, args = [{ buffer = '4B' }]";
+    search(lab, "chains", "streams", "10s", keys);
     search(lab, "upload", "streams", "10s", "kind = 'copy', size = '4MiB'");
 }

@@ -1,10 +1,5 @@
-//! The orchestrator's command line.
+//! See [`jostle::commands`].
 
-use std::process::ExitCode;
-
-use clap::Parser;
-use jostle::commands::Cli;
-
-pub(crate) fn main() -> ExitCode {
-    jostle::exit::finish(Cli::parse().run())
+fn main() -> std::process::ExitCode {
+    jostle::commands::main()
 }

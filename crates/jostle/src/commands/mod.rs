@@ -6,19 +6,21 @@ mod check;
 mod clocks;
 mod fingerprint;
 mod info;
+mod manuals;
 mod plot;
 mod run;
 mod stored;
 mod worst;
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 use model::run::Shard;
 use orchestrator::Plan;
 
-use crate::exit::Exit;
+use crate::exit::{Exit, finish, print};
 pub(crate) use clocks::Control;
 pub(crate) use run::{new_folder, own_program, progress_bar};
 pub(crate) use stored::save_bench_report;
@@ -26,12 +28,6 @@ pub(crate) use stored::save_bench_report;
 /// Measure what happens to GPU work when something else runs beside it
 #[derive(Parser)]
 #[command(name = "jostle", version)]
-pub struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
 enum Command {
     /// Show the devices, what is available here, and why the rest is not
     Info {
@@ -94,17 +90,26 @@ enum Command {
     Plot(plot::Plot),
     /// Say what changed from one stored result to another; needs no GPU
     Compare(stored::Compare),
-    #[command(flatten)]
-    Helper(Helper),
+    /// Print the JSON Schema of experiment files, for an editor
+    Schema,
+    /// Print a shell's completions
+    Completions(manuals::Completions),
+    /// Write the man pages of every program and command into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 /// The parts that a program plays for itself, in processes of their own.
-#[derive(Subcommand)]
+#[derive(Parser)]
 pub(crate) enum Helper {
     #[command(hide = true)]
     Worker { folder: PathBuf, orchestrator: u32 },
     #[command(hide = true)]
     MpsKeeper { logs: PathBuf },
+    #[command(hide = true)]
+    Sweeper { folder: PathBuf, orchestrator: u32 },
     #[command(hide = true)]
     ClockGuard { order: String },
 }
@@ -137,36 +142,49 @@ impl Helper {
                 orchestrator::worker::serve(&folder, orchestrator)
             }
             Self::MpsKeeper { logs } => orchestrator::mps::keep(&logs)?,
+            Self::Sweeper { folder, orchestrator } => {
+                orchestrator::sweeper::keep(&folder, orchestrator)
+            }
             Self::ClockGuard { order } => ::clocks::stand_guard(&order)?,
         }
         Ok(Exit::Done)
     }
 }
 
-impl Cli {
-    pub fn run(self) -> Result<Exit> {
-        match self.command {
-            Command::Info { require_gpu: true, .. } => info::require_gpu()?,
-            Command::Info { json, .. } => info::show(json)?,
-            Command::List => catalogue::list()?,
-            Command::New { name } => catalogue::print_one(&name)?,
-            Command::Import { scenario } => catalogue::print_imported(&scenario)?,
-            Command::Plot(plot) => plot.run()?,
-            Command::Check(experiment) => check::show(&experiment.plan()?)?,
-            Command::Run { experiment, out, resume, shard, control } => {
+pub fn main() -> ExitCode {
+    // The helpers are parsed apart, which keeps them out of completions and suggestions.
+    let is_helper = std::env::args_os()
+        .nth(1)
+        .is_some_and(|word| word.to_str().is_some_and(Helper::has_subcommand));
+    finish(if is_helper { Helper::parse().run() } else { Command::parse().run() })
+}
+
+impl Command {
+    fn run(self) -> Result<Exit> {
+        match self {
+            Self::Info { require_gpu: true, .. } => info::require_gpu()?,
+            Self::Info { json, .. } => info::show(json)?,
+            Self::List => catalogue::list()?,
+            Self::New { name } => catalogue::print_one(&name)?,
+            Self::Import { scenario } => catalogue::print_imported(&scenario)?,
+            Self::Plot(plot) => plot.run()?,
+            Self::Check(experiment) => check::show(&experiment.plan()?)?,
+            Self::Run { experiment, out, resume, shard, control } => {
                 let plan = shard.into_iter().fold(experiment.plan()?, Plan::shard);
                 return run::run(&plan, out.as_deref(), resume, control.request());
             }
-            Command::Merge { shards, out } => return run::merge(&shards, out.as_deref()),
-            Command::Worst(worst) => return worst.run(),
-            Command::Fingerprint(fingerprint) => return fingerprint.run(),
-            Command::Clocks(command) => return command.run(),
-            Command::Bench(bench) => return bench.run(None),
-            Command::Tune(tune) => return tune.run(),
-            Command::Report(report) => report.run()?,
-            Command::Export(export) => export.run()?,
-            Command::Compare(compare) => return compare.run(),
-            Command::Helper(helper) => return helper.run(),
+            Self::Merge { shards, out } => return run::merge(&shards, out.as_deref()),
+            Self::Worst(worst) => return worst.run(),
+            Self::Fingerprint(fingerprint) => return fingerprint.run(),
+            Self::Clocks(command) => return command.run(),
+            Self::Bench(bench) => return bench.run(None),
+            Self::Tune(tune) => return tune.run(),
+            Self::Report(report) => report.run()?,
+            Self::Export(export) => export.run()?,
+            Self::Compare(compare) => return compare.run(),
+            Self::Schema => print(&format!("{:#}\n", orchestrator::plan::schema()))?,
+            Self::Completions(completions) => completions.run()?,
+            Self::Man { folder } => manuals::write_pages(&folder)?,
         }
         Ok(Exit::Done)
     }

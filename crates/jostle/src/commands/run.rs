@@ -121,7 +121,8 @@ pub(super) fn run(
         UsageError("this experiment uses no GPU whose settings could be changed".into())
     );
     let signals = Signals::catch()?;
-    let begun = out.map(RunFolder::at).filter(|folder| resume && folder.holds_run());
+    let begun =
+        out.map(RunFolder::at).filter(|folder| resume && (folder.holds_run() || folder.is_bare()));
     let folder = begun.map_or_else(|| new_folder(out, &plan.experiment.name), Ok)?;
     let bar = progress_bar_for(std::slice::from_ref(plan))?;
     let (run, summary, ending) = carry_out(plan, &folder, signals, control, &bar)?;

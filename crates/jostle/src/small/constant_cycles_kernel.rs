@@ -6,24 +6,25 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use jostle::exit::{self, Exit, UsageError, note};
-use jostle::instrument::{self, Count, DeviceOption};
 use testbench::signals::Signals;
 use workloads::gpu::Shape;
 use workloads::kinds::spin::{Length, Spin};
 use workloads::{Kind, Task, TaskSpec};
 
+use crate::exit::{self, Exit, UsageError, note};
+use crate::instrument::{self, Count, DeviceOption};
+
 /// Spin one GPU thread for a fixed number of iterations, and say how long that took
 #[derive(Parser)]
 #[command(name = "constant_cycles_kernel", version, allow_negative_numbers = true)]
-struct Cli {
+pub(super) struct Cli {
     /// Millions of iterations, or -1 to spin until signalled
     millions: Count,
     #[command(flatten)]
     on: DeviceOption,
 }
 
-pub(crate) fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     exit::finish(spin(&Cli::parse()))
 }
 

@@ -7,17 +7,18 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, value_parser};
-use jostle::exit::{self, Exit, print};
-use jostle::instrument::{self, Count, DeviceOption};
 use testbench::Context;
 use testbench::signals::Signals;
 use workloads::kinds::copy::{Copies, Direction};
 use workloads::{Kind, PAGE, Task, TaskSpec};
 
+use crate::exit::{self, Exit, print};
+use crate::instrument::{self, Count, DeviceOption};
+
 /// Copy back to back, and print how long each copy took
 #[derive(Parser)]
 #[command(name = "copy_contender", version, allow_negative_numbers = true)]
-struct Cli {
+pub(super) struct Cli {
     /// The size of each copy, in pages of 4 KiB
     #[arg(value_parser = value_parser!(u64).range(1..=1 << 38))]
     pages: u64,
@@ -30,7 +31,7 @@ struct Cli {
     on: DeviceOption,
 }
 
-pub(crate) fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     exit::finish(contend(&Cli::parse()))
 }
 

@@ -7,8 +7,6 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{ArgAction, ArgGroup, CommandFactory, FromArgMatches, Parser, value_parser};
 use itertools::Itertools;
-use jostle::exit::{self, Exit, UsageError, note, print};
-use jostle::instrument::{self, DeviceOption};
 use model::clock::ClockMap;
 use model::{HostTime, Nanos};
 use testbench::signals::Signals;
@@ -17,13 +15,16 @@ use testbench::{ClockLink, Context};
 use workloads::kinds::copy::{Copies, Direction, Watcher};
 use workloads::{Kind, PAGE, Task, TaskSpec};
 
+use crate::exit::{self, Exit, UsageError, note, print};
+use crate::instrument::{self, DeviceOption};
+
 /// Time for every copy's thread to be waiting for the start.
 const LEAD: Nanos = Nanos::millis(10);
 
 /// Print a line for each copy: when each of its pages arrived, in host ns
 #[derive(Parser)]
 #[command(name = "copy_monitor", version, group(ArgGroup::new("copies").required(true).multiple(true)))]
-struct Cli {
+pub(super) struct Cli {
     /// The size of each copy, in pages of 4 KiB
     #[arg(short = 's', long = "size", value_name = "PAGES", value_parser = value_parser!(u64).range(1..=1 << 24))]
     pages: u64,
@@ -37,7 +38,7 @@ struct Cli {
     on: DeviceOption,
 }
 
-pub(crate) fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let flags = |id, watcher| {

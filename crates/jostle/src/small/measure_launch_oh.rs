@@ -5,13 +5,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use jostle::exit::{self, Exit, print};
-use jostle::instrument::{self, Count, DeviceOption};
 use model::Nanos;
 use testbench::Context;
 use testbench::signals::Signals;
 use testbench::time::now;
 use workloads::launch_cost::LaunchProbe;
+
+use crate::exit::{self, Exit, print};
+use crate::instrument::{self, Count, DeviceOption};
 
 /// Samples are printed between bursts of this length.
 const BURST: Nanos = Nanos::millis(100);
@@ -21,14 +22,14 @@ const WARM_UPS: usize = 8;
 /// Print a line for each launch: the ns from the call until the kernel was seen to run
 #[derive(Parser)]
 #[command(name = "measure_launch_oh", version, allow_negative_numbers = true)]
-struct Cli {
+pub(super) struct Cli {
     /// How many launches, or -1 to launch until signalled
     samples: Count,
     #[command(flatten)]
     on: DeviceOption,
 }
 
-pub(crate) fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     exit::finish(measure(&Cli::parse()))
 }
 

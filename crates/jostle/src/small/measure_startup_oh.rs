@@ -8,12 +8,13 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context as _, Result};
 use clap::Parser;
-use jostle::exit::{self, Exit, note, print};
-use jostle::instrument::{self, DeviceOption};
 use model::HostTime;
 use testbench::time::now;
 use testbench::{Context, partition};
 use workloads::launch_cost::LaunchProbe;
+
+use crate::exit::{self, Exit, note, print};
+use crate::instrument::{self, DeviceOption};
 
 /// Starts the line on which the second copy answers, since PROGRAM may print too.
 const ANSWER: &str = "first kernel seen at ";
@@ -21,7 +22,7 @@ const ANSWER: &str = "first kernel seen at ";
 /// Print the ns from starting a process until its first kernel's result
 #[derive(Parser)]
 #[command(name = "measure_startup_oh", version)]
-struct Cli {
+pub(super) struct Cli {
     /// Set a variable in the process that is timed; may be repeated
     #[arg(short, long, value_name = "VAR=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
@@ -46,7 +47,7 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.into(), value.into()))
 }
 
-fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     let cli = Cli::parse();
     exit::finish(if cli.timed { first_kernel(&cli) } else { measure(cli) })
 }

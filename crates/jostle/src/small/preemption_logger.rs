@@ -6,8 +6,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use jostle::exit::{self, Exit, note, print};
-use jostle::instrument::{self, Count, DeviceOption};
 use model::Nanos;
 use model::clock::ClockMap;
 use settings::units;
@@ -16,10 +14,13 @@ use testbench::time::now;
 use workloads::kinds::monitor::Monitor;
 use workloads::{Kind, Task, TaskSpec};
 
+use crate::exit::{self, Exit, note, print};
+use crate::instrument::{self, Count, DeviceOption};
+
 /// Print `START, END` in ns for each interval in which this process held the GPU
 #[derive(Parser)]
 #[command(name = "preemption_logger", version, allow_negative_numbers = true)]
-struct Cli {
+pub(super) struct Cli {
     /// How many intervals, or -1 for no limit
     intervals: Count,
     /// Print the GPU's own clock, and not the host's CLOCK_MONOTONIC_RAW
@@ -35,7 +36,7 @@ struct Cli {
     on: DeviceOption,
 }
 
-pub(crate) fn main() -> ExitCode {
+pub fn main() -> ExitCode {
     exit::finish(log(&Cli::parse()))
 }
 

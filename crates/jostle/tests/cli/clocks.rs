@@ -78,7 +78,7 @@ fn settings_are_put_back_however_a_run_or_its_guard_ends() {
     let running = lab.start(TICKS, &format!("{BOTH} --set duration=1s"));
     running.await_records();
     lab.start(TICKS, BOTH).wait().expect_error(1, &["another run has changed"]);
-    kill(running.workers()[1], Signal::SIGKILL).unwrap();
+    kill(running.helpers("clock-guard")[0], Signal::SIGKILL).unwrap();
     running.wait().expect(0);
     assert_eq!(changes(&lab), CHANGED_AND_UNDONE);
 }
@@ -88,7 +88,7 @@ fn if_the_guard_is_killed_too_the_next_run_says_so_and_restore_undoes_it() {
     let mut lab = lab("");
     let running = lab.start(TICKS, &format!("{BOTH} --set duration=60s"));
     running.await_records();
-    let guard = running.workers()[1];
+    let guard = running.helpers("clock-guard")[0];
     kill(guard, Signal::SIGKILL).unwrap();
     wait_for("the guard to die", || !is_alive(guard));
     running.signal(Signal::SIGKILL);

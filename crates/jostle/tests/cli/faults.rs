@@ -1,11 +1,15 @@
-//! Signals, and workers that die or hang.
+//! Signals, workers that die or hang, closed pipes and crowded machines.
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use model::rows::JobRow;
+use model::run::Status;
 use nix::sys::signal::{Signal, kill};
+use records::RunFolder;
 
 use crate::standin;
+use crate::support::kills::{ALL_SIGNALS, Blow, blows, prepare};
 use crate::support::{Ended, Lab, Running, is_alive, wait_for};
 
 const LONG_RUN: &str = "device = 'cpu'\nduration = '60s'
@@ -117,4 +121,127 @@ fn a_kernel_that_faults_or_ignores_its_stop_flag_fails_the_run_by_name() {
     lab.start(&no_duration, "--set bad.jobs=1")
         .wait()
         .expect_error(1, &["jobs of `bad` were not done within 1.00 s"]);
+}
+
+#[test]
+fn a_signal_at_any_of_200_moments_leaves_nothing_behind_and_loses_a_second_at_most() {
+    let lab = Lab::new();
+    let others = "{ name = 'other', kind = 'memory', size = '64KiB', period = '20ms' },
+        { name = 'program', kind = 'command', argv = ['sh', '-c', 'sleep 60 & sleep 60'] }";
+    prepare(&lab, "device = 'cpu'", others);
+    let blows = blows(200, ALL_SIGNALS, Duration::from_millis(2000));
+    let statuses: Vec<_> = std::thread::scope(|scope| {
+        let strike =
+            |share: &[Blow]| share.iter().filter_map(|blow| blow.strike(&lab)).collect_vec();
+        let threads =
+            blows.chunks(40).map(|share| scope.spawn(move || strike(share))).collect_vec();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    for status in [Status::Running, Status::Interrupted, Status::Failed] {
+        assert!(statuses.iter().filter(|&&seen| seen == status).count() >= 15, "{statuses:?}");
+    }
+}
+
+#[test]
+fn a_draft_goes_with_a_killed_orchestrator() {
+    let mut lab = Lab::new();
+    let running = lab.start(LONG_RUN, "");
+    running.await_records();
+    let draft = running.folder.join(format!(".draft-{}", running.pid()));
+    std::fs::write(&draft, "half").unwrap();
+    running.signal(Signal::SIGKILL);
+    drop(running.wait());
+    assert!(!draft.exists());
+}
+
+#[test]
+fn a_run_killed_before_it_wrote_anything_can_be_resumed() {
+    let mut lab = Lab::new();
+    std::fs::create_dir_all(lab.path("run1/records")).unwrap();
+    assert_eq!(lab.run(LONG_RUN, "--set duration=20ms --resume").figure("0/tasks/tick/jobs"), 20.0);
+}
+
+#[test]
+fn runs_at_once_get_folders_of_their_own_and_only_one_gets_a_named_folder() {
+    let lab = Lab::new();
+    lab.write("test.toml", LONG_RUN);
+    let race = |options: &str| {
+        let line = format!("jostle run test.toml --set duration=300ms {options}");
+        let runs = [(); 4].map(|()| lab.spawn(&line));
+        runs.map(|run| run.wait().code.unwrap()).into_iter().sorted().collect_vec()
+    };
+    assert_eq!(race(""), [0; 4]);
+    let jobs = |entry: std::io::Result<std::fs::DirEntry>| {
+        RunFolder::at(&entry.unwrap().path()).rows::<JobRow>(0, 0).unwrap().count()
+    };
+    assert_eq!(std::fs::read_dir(lab.path("results")).unwrap().map(jobs).collect_vec(), [300; 4]);
+    assert_eq!(race("--out=-one"), [0, 2, 2, 2]);
+}
+
+#[test]
+fn reports_can_be_rebuilt_side_by_side_while_the_run_goes_on() {
+    let mut lab = Lab::new();
+    let running = lab.start(LONG_RUN, "");
+    running.await_records();
+    let reports = [(); 8].map(|()| lab.spawn("jostle report run1"));
+    reports.into_iter().for_each(|report| drop(report.wait().expect(0)));
+    running.signal(Signal::SIGINT);
+    running.wait().expect(130);
+}
+
+#[test]
+fn a_closed_pipe_ends_each_command_quietly_and_keeps_the_run() {
+    let lab = standin("");
+    lab.write("test.toml", LONG_RUN);
+    for line in [
+        "jostle run test.toml --set duration=50ms --out piped",
+        "jostle report piped",
+        "jostle export piped --csv - --table jobs",
+        "jostle export piped --perfetto -",
+        "jostle compare piped piped",
+        "jostle list",
+        "jostle new timeslice",
+        "jostle check timeslice",
+        "jostle info",
+        "jostle clocks --watch",
+        "jostle bench spin time=10us",
+        "jostle schema",
+        "jostle completions bash",
+        "preemption_logger -1 --device cpu --duration 50ms",
+        "copy_contender 1 -1 to",
+        "measure_launch_oh -1",
+    ] {
+        let (_, writer) = std::io::pipe().unwrap();
+        let ended = lab.adopt(lab.command(line).stdout(writer)).wait();
+        assert!(
+            ended.code == Some(141) && !ended.stderr.contains("error"),
+            "{line}: {}",
+            ended.stderr
+        );
+    }
+    let folder = RunFolder::at(&lab.path("piped"));
+    assert_eq!(folder.load_run().unwrap().status, Status::Complete);
+    assert_eq!(folder.rows::<JobRow>(0, 0).unwrap().count(), 50);
+}
+
+#[test]
+fn sixty_four_spinners_run_on_two_cores() {
+    let lab = Lab::new();
+    lab.write(
+        "test.toml",
+        "device = 'cpu'\nduration = '2s'\ntask = [{ name = 'm', kind = 'monitor', count = 64 }]",
+    );
+    let mut two = nix::sched::CpuSet::new();
+    testbench::host::cores().unwrap().iter().take(2).for_each(|&core| two.set(core).unwrap());
+    // The run inherits this thread's cores.
+    nix::sched::sched_setaffinity(nix::unistd::Pid::from_raw(0), &two).unwrap();
+    let mut running = lab.spawn("jostle run test.toml --out many");
+    running.folder = lab.path("many");
+    let run = running.wait().expect(0);
+    let shares =
+        (0..64).map(|task| run.figure(&format!("0/tasks/m-{task}/running_share"))).collect_vec();
+    assert!(
+        shares.iter().all(|&share| share > 0.0) && shares.iter().sum::<f64>() < 2.1,
+        "{shares:?}"
+    );
 }

@@ -165,8 +165,7 @@ fn the_daemon_quits_however_the_run_ends_and_only_a_stuck_client_is_terminated()
     {
         let running = lab.start(TWO_TASKS, "--set sharing=mps --set duration=60s");
         running.await_records();
-        // The first child is the daemon's keeper.
-        let workers = running.workers().split_off(1);
+        let workers = running.workers();
         lab.write("clients", &format!("{}\n{}\n", workers[0], workers[1]));
         kill(if to_worker { workers[1] } else { running.pid() }, signal).unwrap();
         drop(running.wait());

@@ -2,6 +2,7 @@
 
 mod binaries;
 mod experiments;
+mod faults;
 mod harness;
 mod rules;
 mod sharing;

@@ -95,7 +95,7 @@ fn ctrl_c_under_mps_leaves_nothing_behind_and_the_next_run_works() {
     let running = lab.start(text, "");
     wait_for("the start", || running.folder.join("records/0/1.jobs.arrows").exists());
     std::thread::sleep(std::time::Duration::from_secs(1));
-    let children = running.workers();
+    let children = running.children();
     running.signal(Signal::SIGINT);
     let run = running.wait().expect(130);
     println!("all gone in {:?}", run.took);

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test program uses its own part")]
 
+pub(crate) mod kills;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -66,8 +68,12 @@ impl Lab {
     }
 
     pub(crate) fn spawn(&self, line: &str) -> Running {
+        self.adopt(&mut self.command(line))
+    }
+
+    pub(crate) fn adopt(&self, command: &mut Command) -> Running {
         Running {
-            child: Some(self.command(line).spawn().unwrap()),
+            child: Some(command.spawn().unwrap()),
             folder: PathBuf::new(),
             scratch: self.folder.clone(),
         }
@@ -124,6 +130,18 @@ pub(crate) fn is_alive(pid: Pid) -> bool {
         .any(|stat| !stat.contains(") Z "))
 }
 
+/// The processes whose `file` in /proc holds `text`.
+pub(crate) fn processes_with(file: &str, text: &str) -> Vec<Pid> {
+    let holds = |pid: &i32| {
+        fs::read(format!("/proc/{pid}/{file}"))
+            .is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))
+    };
+    let pids = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter(holds).map(Pid::from_raw).collect()
+}
+
 /// Killed if a test ends first.
 pub(crate) struct Running {
     child: Option<Child>,
@@ -141,16 +159,18 @@ impl Running {
     }
 
     /// Its children, oldest first.
+    pub(crate) fn children(&self) -> Vec<Pid> {
+        processes_with("status", &format!("PPid:\t{}\n", self.pid()))
+    }
+
+    /// Those that play one part, such as `clock-guard`.
+    pub(crate) fn helpers(&self, part: &str) -> Vec<Pid> {
+        let players = processes_with("cmdline", &format!("\0{part}\0"));
+        self.children().into_iter().filter(|child| players.contains(child)).collect()
+    }
+
     pub(crate) fn workers(&self) -> Vec<Pid> {
-        let parent = format!("PPid:\t{}\n", self.pid());
-        let is_child = |pid: &i32| {
-            fs::read_to_string(format!("/proc/{pid}/status"))
-                .is_ok_and(|status| status.contains(&parent))
-        };
-        let pids = fs::read_dir("/proc")
-            .unwrap()
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        pids.filter(is_child).map(Pid::from_raw).collect()
+        self.helpers("worker")
     }
 
     /// Waits until the first trial is in `run.json`, and its first task has written a file.

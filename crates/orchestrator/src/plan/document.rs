@@ -1,14 +1,57 @@
 //! An experiment file split into its parts, on which `--set` and the sweep lay their values.
 
 use indexmap::IndexMap;
-use settings::{Keys, Node, Origin, Result, Table, Value, suggest};
+use itertools::Itertools;
+use settings::{
+    Json, Key, Keys, Node, Origin, Result, Setting, Table, Value, json, schema, suggest,
+};
 
-use super::point::POINT_KEYS;
+use super::expect;
+use super::limits::{self, MOST_NAME_BYTES};
+use super::point::{POINT_KEYS, TASK_KEYS};
 use super::sweep::{Sweep, VARIANT};
+use workloads::TaskSpec;
 
 /// The top-level keys that are the same at every point.
-const FIXED_KEYS: &[&str] =
-    &["name", "description", "folder", "task", "sweep", "variant", "expect"];
+const FIXED_KEYS: &[Key] = &[
+    Key::new::<String>("name", "For the heading and the run folder's name"),
+    Key::new::<String>("description", "The question that it asks"),
+    Key::new::<String>("folder", "What paths are relative to"),
+    Key::shaped("task", "The tasks that run together", tasks_schema),
+    Key::shaped(
+        "sweep",
+        "KEY or TASK.KEY, each with a list of values. They are crossed",
+        || json!({ "type": "object", "additionalProperties": { "type": ["array", "object"] } }),
+    ),
+    Key::shaped(
+        "variant",
+        "Named sets of keys that change together",
+        || json!({ "type": "object", "additionalProperties": Table::schema() }),
+    ),
+    Key::shaped("expect", "Limits that the figures must keep", || {
+        schema::list(schema::table(expect::KEYS))
+    }),
+];
+
+fn tasks_schema() -> Json {
+    let mut task = TaskSpec::schema(TASK_KEYS);
+    // A sweep can give any other key.
+    task["required"] = json!(["name"]);
+    schema::list(task)
+}
+
+/// The JSON Schema of an experiment file.
+pub fn schema() -> Json {
+    let mut file = schema::table(&[FIXED_KEYS, POINT_KEYS].concat());
+    file["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    file["title"] = "A Jostle experiment".into();
+    file["required"] = json!(["task"]);
+    file
+}
+
+fn can_vary(key: &str) -> bool {
+    POINT_KEYS.iter().any(|known| known.name == key)
+}
 
 #[derive(Clone, Debug)]
 pub(super) struct Document {
@@ -33,7 +76,7 @@ fn tables(keys: &mut Keys, key: &str) -> Result<Vec<Node>> {
 }
 
 /// The leaves of a table by dotted key, so that `a.b = 1` and `"a.b" = 1` are one thing.
-pub(super) fn flatten(table: Table) -> Vec<(String, Node)> {
+fn flatten(table: Table) -> Vec<(String, Node)> {
     let leaves = |(key, node): (String, Node)| match node.value {
         Value::Table(inner) => {
             flatten(inner).into_iter().map(|(rest, leaf)| (format!("{key}.{rest}"), leaf)).collect()
@@ -56,20 +99,25 @@ pub(super) fn split_name<'a>(
 
 impl Document {
     pub(super) fn parse(text: &str) -> Result<Self> {
-        let mut top: Table = Node::parse(text)?.read("the file")?;
+        let mut top = Node::parse(text)?.lowered("the file")?;
         let mut keys = Keys::new(top.clone(), Origin::File(0));
         let known = [FIXED_KEYS, POINT_KEYS].concat();
         keys.reject_unknown(&known, &known)?;
-        top.retain(|key, _| POINT_KEYS.contains(&key.as_str()));
+        top.retain(|key, _| can_vary(key));
 
         let mut tasks = IndexMap::new();
         for task in tables(&mut keys, "task")? {
-            let table: Table = task.read("task")?;
+            let table = task.lowered("task")?;
             let mut keys = Keys::new(table.clone(), task.at.clone());
             let name: String = keys.require("name")?;
             if name.trim().is_empty() || name.contains(char::is_control) {
                 return Err(keys.error("name", "a task's name must be visible text on one line"));
             }
+            if name.len() > MOST_NAME_BYTES {
+                return Err(keys
+                    .error("name", format!("a task's name has {MOST_NAME_BYTES} bytes at most")));
+            }
+            limits::check_tasks(tasks.len() + 1, &task.at)?;
             if tasks.insert(name.clone(), (table, task.at)).is_some() {
                 return Err(keys.error("name", format!("two tasks are named {name:?}")));
             }
@@ -86,24 +134,46 @@ impl Document {
         })
     }
 
+    /// A dotted key with Jostle's words in lower case. The names of tasks and variables are the user's.
+    pub(super) fn spell(&self, key: &str) -> String {
+        match split_name(key, self.tasks.keys()) {
+            Some((task, rest)) => {
+                let (word, variable) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
+                format!("{task}.{}{variable}", word.to_ascii_lowercase())
+            }
+            None if key.contains('.') => key.into(),
+            None => key.to_ascii_lowercase(),
+        }
+    }
+
+    /// The leaves of a table in the file's order, by their dotted keys as [`spell`](Self::spell) has them.
+    pub(super) fn leaves(&self, table: Table) -> Vec<(String, Node)> {
+        let leaves = flatten(table).into_iter().sorted_by(|(_, a), (_, b)| a.key_at.cmp(&b.key_at));
+        leaves.map(|(key, node)| (self.spell(&key), node)).collect()
+    }
+
     /// Applies one `--set KEY=VALUE`, and takes its key out of `sweep`. True if it was swept.
     pub(super) fn set_option(&mut self, option: &str, sweep: &mut Sweep) -> Result<bool> {
         let at = Origin::Option(format!("--set {option}").into());
         let (key, value) = option.split_once('=').ok_or_else(|| at.error("expected KEY=VALUE"))?;
-        let (key, value) = (key.trim(), value.trim());
+        let (key, value) = (&*self.spell(key.trim()), value.trim());
         match key {
             "name" => self.name = Some(value.into()),
             "description" => self.description = Some(value.into()),
             "folder" => self.folder = value.into(),
             VARIANT => return sweep.pick(value, &at).map(|()| true),
-            _ => self.set(key, Node::from_option(value, &at)?)?,
+            _ => {
+                let node = Node::from_option(value, &at)?;
+                self.set(key, node.clone())?;
+                return Ok(sweep.fix(key, &node.value));
+            }
         }
-        Ok(sweep.remove(key))
+        Ok(false)
     }
 
     /// Sets a top-level key, `task.key` or `task.env.VARIABLE`.
     pub(super) fn set(&mut self, key: &str, node: Node) -> Result<()> {
-        if POINT_KEYS.contains(&key) {
+        if can_vary(key) {
             self.top.insert(key.into(), node);
             return Ok(());
         }
@@ -123,13 +193,13 @@ impl Document {
         let table = &mut self.tasks[&task].0;
         match rest.strip_prefix("env.") {
             Some(variable) => {
-                let mut env = table
-                    .get("env")
-                    .map(|env| env.read::<Table>("env"))
-                    .transpose()?
-                    .unwrap_or_default();
-                env.insert(variable.into(), node.clone());
-                table.insert("env".into(), Node { value: Value::Table(env), ..node })
+                let empty = || Node { value: Value::Table(Table::new()), ..node.clone() };
+                let env = table.entry("env".into()).or_insert_with(empty);
+                let Value::Table(variables) = &mut env.value else {
+                    return env.read::<Table>("env").map(drop);
+                };
+                (env.at, env.key_at) = (node.at.clone(), node.key_at.clone());
+                variables.insert(variable.into(), node)
             }
             None if rest == "name" => {
                 return Err(node.key_at.error("a task's name cannot be changed"));

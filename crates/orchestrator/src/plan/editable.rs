@@ -3,6 +3,7 @@
 use model::worst::Keys;
 use serde_json::Value as Json;
 use settings::Table;
+use workloads::Files;
 
 use super::document::{Document, split_name};
 use super::{Plan, PlanError, PointPlan, Source};
@@ -23,7 +24,7 @@ impl Editable {
         let located = |error: settings::Error| PlanError(error.locate(&source.label, &source.text));
         let (document, sweep, _) = Plan::open(source, overrides).map_err(located)?;
         let mut points = sweep.expand(&document).map_err(located)?;
-        let (params, point) = points.next().expect("a sweep has a point");
+        let (params, point) = points.next().expect("a sweep has a point").map_err(located)?;
         if points.next().is_some() {
             let swept = Vec::from_iter(params.0.into_keys()).join("`, `");
             return Err(PlanError(format!(
@@ -47,7 +48,8 @@ impl Editable {
     /// Plans it, without the keys that changes have left with no effect.
     pub fn plan(mut self, name: &str) -> Result<Plan, PlanError> {
         let read = |document: Document| {
-            let (_, inactive) = PointPlan::read(&document, document.folder.as_ref())?;
+            let (_, inactive) =
+                PointPlan::read(&document, &mut Files::new(document.folder.clone().into()))?;
             Ok((document, inactive))
         };
         let (document, inactive) = Document::parse(&self.source(name).text)

@@ -5,15 +5,26 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use model::Nanos;
 use model::expect::{Edge, Expectation, Moment, Relation, is_duration, point_paths, task_paths};
-use model::run::Point;
+use model::run::{Params, Point};
 use serde_json::Value as Json;
-use settings::{Keys, Node, Result, Value, choose, suggest, units};
+use settings::{
+    Key, Keys, Node, Result, Setting, Table, Value, choose, json, schema, suggest, units,
+};
 
 use super::PointPlan;
-use super::document::{Document, flatten, split_name};
+use super::document::{Document, split_name};
 
-const KEYS: &[&str] =
-    &["claim", "metric", "order", "overlap", "min", "max", "where", "control", "baseline"];
+pub(super) const KEYS: &[Key] = &[
+    Key::new::<String>("claim", "What it tests, in words"),
+    Key::new::<String>("metric", "A figure of summary.json, such as TASK.response_ns.p99"),
+    Key::shaped("order", "Two moments, such as a.end and b.start", pair),
+    Key::shaped("overlap", "Two tasks", pair),
+    Key::shaped("min", "The least that passes", limit),
+    Key::shaped("max", "The most that passes", limit),
+    Key::new::<Table>("where", "Picks the points at which it must hold"),
+    Key::new::<Table>("control", "Picks points at which it must fail"),
+    Key::new::<Table>("baseline", "Picks the point by whose figure the metric is divided"),
+];
 const EDGES: &[(&str, Edge)] = &[
     ("start", Edge::Start),
     ("last_start", Edge::LastStart),
@@ -21,26 +32,38 @@ const EDGES: &[(&str, Edge)] = &[
     ("end", Edge::End),
 ];
 
+fn pair() -> Json {
+    json!({ "type": "array", "items": String::schema(), "minItems": 2, "maxItems": 2 })
+}
+
+fn limit() -> Json {
+    schema::either([f64::schema(), Nanos::schema()])
+}
+
 struct Scope<'a> {
+    document: &'a Document,
     names: BTreeSet<&'a String>,
     points: &'a [Point],
     plans: &'a [PointPlan],
     /// Options have left only some of the file's points.
     narrowed: bool,
+    /// The values with which they did so.
+    fixed: Option<&'a Params>,
 }
 
 pub(super) fn read(
     document: &Document,
     points: &[Point],
     plans: &[PointPlan],
-    narrowed: bool,
+    fixed: Option<&Params>,
 ) -> Result<Vec<Expectation>> {
+    let narrowed = fixed.is_some();
     let tasks = plans.iter().flat_map(|plan| &plan.tasks);
     let names = tasks
         .flat_map(|task| [&task.group, &task.spec.name])
         .chain(document.tasks.keys().filter(|_| narrowed))
         .collect();
-    let scope = Scope { names, points, plans, narrowed };
+    let scope = Scope { document, names, points, plans, narrowed, fixed };
     document.expects.iter().filter_map(|table| scope.read_one(table).transpose()).collect()
 }
 
@@ -136,13 +159,14 @@ impl Scope<'_> {
     fn select(&self, keys: &mut Keys, table: &str) -> Result<Option<Vec<usize>>> {
         let Some(wanted) = keys.get(table)? else { return Ok(None) };
         let mut selected: Vec<usize> = (0..self.points.len()).collect();
-        for (key, wanted) in flatten(wanted) {
+        for (key, wanted) in self.document.leaves(wanted) {
             let swept = &self.points[0].params.0;
             selected.retain(|&point| {
                 self.points[point]
                     .params
                     .0
                     .get(&key)
+                    .or_else(|| self.fixed?.0.get(&key))
                     .is_some_and(|value| selects(&wanted.value, value))
             });
             match swept.contains_key(&key) {
@@ -165,7 +189,9 @@ impl Scope<'_> {
         points: impl Iterator<Item = &'p usize>,
         baselines: &[usize],
     ) -> Result<IndexMap<usize, usize>> {
-        let own: Vec<_> = flatten(keys.get("baseline")?.unwrap_or_default())
+        let own: Vec<_> = self
+            .document
+            .leaves(keys.get("baseline")?.unwrap_or_default())
             .into_iter()
             .map(|(key, _)| key)
             .collect();

@@ -3,6 +3,7 @@
 mod document;
 mod editable;
 mod expect;
+mod limits;
 mod point;
 mod processes;
 mod source;
@@ -15,16 +16,15 @@ use itertools::Itertools;
 use model::Nanos;
 use model::run::{Experiment, Point, Shard};
 use settings::{Inactive, Origin};
+use workloads::Files;
 
 use document::Document;
+pub use document::schema;
 pub use editable::Editable;
 pub use point::{PlannedTask, PointPlan};
 pub use processes::{Environment, Sharing, Sms};
 pub use source::Source;
 use sweep::Sweep;
-
-/// Tasks, summed over the points of a sweep.
-const MOST_TASKS: usize = 200_000;
 
 /// A fault in an experiment file or an option, with its place.
 #[derive(Debug, thiserror::Error)]
@@ -69,23 +69,25 @@ impl Plan {
             }
         }
 
+        limits::check_totals(&document, &sweep)?;
         Ok((document, sweep, plain))
     }
 
     fn read(source: &Source, overrides: &[String]) -> settings::Result<Self> {
         let (document, sweep, plain) = Self::open(source, overrides)?;
-        let folder = source.folder.join(&document.folder);
-        let (mut points, mut plans, mut tasks) = (Vec::new(), Vec::new(), 0);
+        let mut files = Files::new(source.folder.join(&document.folder));
+        let (mut points, mut plans) = (Vec::new(), Vec::new());
         let mut always_inactive: Option<IndexMap<String, Inactive>> = None;
         let mut first_clash = None;
-        for (params, document) in sweep.expand(&document)? {
+        for point in sweep.expand(&document)? {
+            let (params, document) = point?;
             let placed = |mut error: settings::Error| {
                 if !params.0.is_empty() {
                     error.message += &format!(" (where {params})");
                 }
                 error
             };
-            let (plan, inactive) = match PointPlan::read(&document, &folder) {
+            let (plan, inactive) = match PointPlan::read(&document, &mut files) {
                 Err(error) if error.is_clash => {
                     let skipped = Some(error.message.clone());
                     first_clash.get_or_insert(placed(error));
@@ -95,12 +97,6 @@ impl Plan {
                 }
                 read => read.map_err(placed)?,
             };
-            tasks += plan.tasks.len().max(document.tasks.len());
-            if tasks > MOST_TASKS {
-                return Err(sweep
-                    .at
-                    .error(format!("the points hold more than {MOST_TASKS} tasks in all")));
-            }
             let skipped = plan.tasks.is_empty().then(|| "every task's count is 0".into());
             points.push(Point {
                 params,
@@ -133,7 +129,12 @@ impl Plan {
             description: document.description.clone().filter(|text| !text.trim().is_empty()),
             source: source.text.clone(),
             overrides: overrides.to_vec(),
-            expectations: expect::read(&document, &points, &plans, plain.len() < overrides.len())?,
+            expectations: expect::read(
+                &document,
+                &points,
+                &plans,
+                (plain.len() < overrides.len()).then_some(&sweep.fixed),
+            )?,
             shard: None,
             points,
         };

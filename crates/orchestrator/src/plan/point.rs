@@ -1,24 +1,37 @@
 //! One point of the sweep: its tasks, and how long it lasts.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 use model::Nanos;
 use model::facts::DeviceId;
-use settings::{Inactive, Keys, Origin, Positive, Result, Value, Within};
+use settings::{Inactive, Key, Keys, Origin, Positive, Result, Value};
 use workloads::gpu::Lane;
-use workloads::{Arrivals, TaskSpec};
+use workloads::{Arrivals, Files, TaskSpec};
 
 use super::document::Document;
+use super::limits::{self, Count, Repeat};
 use super::processes::{Environment, Processes, Sharing, Sms};
 
-pub(super) const POINT_KEYS: &[&str] =
-    &["duration", "repeat", "seed", "device", "sharing", "timeout", "setup_timeout"];
+pub(super) const POINT_KEYS: &[Key] = &[
+    Key::new::<Positive<Nanos>>("duration", "Of each trial"),
+    Key::new::<Repeat>("repeat", "Trials of each point"),
+    Key::new::<u64>("seed", "Of all randomness"),
+    Key::new::<DeviceId>("device", "For tasks that name none"),
+    Key::new::<Sharing>("sharing", "How tasks share a GPU"),
+    Key::new::<Positive<Nanos>>("timeout", "With no duration, how long a trial may take"),
+    Key::new::<Positive<Nanos>>("setup_timeout", "How long a worker may take to become ready"),
+];
 /// The keys of a task that are the orchestrator's business and not the task's.
-const TASK_KEYS: &[&str] = &["name", "count", "stagger", "process", "env", "sms"];
-const MOST_TASKS: u64 = 1024;
+pub(super) const TASK_KEYS: &[Key] = &[
+    Key::new::<String>("name", "Of the task"),
+    Key::new::<Count>("count", "Copies of the task"),
+    Key::new::<Nanos>("stagger", "Between the releases of its copies"),
+    Key::new::<String>("process", "Tasks that name one process share it"),
+    Key::new::<IndexMap<String, String>>("env", "Its process's variables"),
+    Key::new::<Sms>("sms", "Its own SMs under green, or its cap under mps"),
+];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PointPlan {
@@ -69,7 +82,7 @@ impl PointPlan {
     /// Also returns the keys that have no effect here, by their full names.
     pub(super) fn read(
         document: &Document,
-        folder: &Path,
+        files: &mut Files,
     ) -> Result<(Self, IndexMap<String, Inactive>)> {
         let mut top = Keys::new(document.top.clone(), Origin::File(0));
         let duration = top.get("duration")?.map(|Positive(duration)| duration);
@@ -87,9 +100,9 @@ impl PointPlan {
             table.retain(|key, _| !(spreads && key == "cpu"));
             let mut keys = Keys::new(table.clone(), at.clone());
             keys.node("name");
-            let spec = TaskSpec::read(&mut keys, name, device, folder, TASK_KEYS)?;
+            let spec = TaskSpec::read(&mut keys, name, device, files, TASK_KEYS)?;
             let request = processes.request(&mut keys, &spec)?;
-            let count = keys.get("count")?.map(|Within::<0, MOST_TASKS>(count)| count);
+            let count = keys.get("count")?.map(|count: Count| count.0);
             let stagger: Nanos = keys
                 .get_unless("stagger", count.is_none().then_some("the task has no `count`"))?
                 .unwrap_or_default();
@@ -100,6 +113,7 @@ impl PointPlan {
                     "`release` is not before the end of `duration`, so the task would never run",
                 ));
             }
+            let cores = spreads.then(|| testbench::host::cores().map_or(1, |cores| cores.len()));
             for copy in 0..count.unwrap_or(1) {
                 let own_name =
                     if count.is_some() { format!("{name}-{copy}") } else { name.clone() };
@@ -109,16 +123,11 @@ impl PointPlan {
                         format!("two tasks are named {own_name:?} once copies are numbered"),
                     ));
                 }
-                if names.len() as u64 > MOST_TASKS {
-                    return Err(at.error(format!("a point holds {MOST_TASKS} tasks at most")));
-                }
+                limits::check_tasks(names.len(), at)?;
                 let mut spec =
                     TaskSpec { name: own_name, seed: [seed, position, copy, 0], ..spec.clone() };
                 spec.timing.release += stagger * copy;
-                if spreads {
-                    spec.cpu =
-                        Some(tasks.len() % testbench::host::cores().map_or(1, |cores| cores.len()));
-                }
+                spec.cpu = cores.map(|cores| tasks.len() % cores).or(spec.cpu);
                 tasks.push(PlannedTask {
                     spec,
                     group: name.clone(),
@@ -141,7 +150,7 @@ impl PointPlan {
             timeout: top
                 .get_unless("timeout", duration.map(|_| "`duration` ends each trial"))?
                 .map(|Positive(timeout)| timeout),
-            repeat: top.get("repeat")?.map_or(1, |Within::<1, 10_000>(repeat)| repeat as u32),
+            repeat: top.get("repeat")?.map_or(1, |repeat: Repeat| repeat.0 as u32),
             sharing,
             setup_timeout: top
                 .get("setup_timeout")?

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Result, Setting, Value, choice};
+use settings::{Json, Keys, Result, Setting, Value, Within, choice, schema};
 use workloads::TaskSpec;
 use workloads::gpu::{Lane, Priority};
+use workloads::kinds::copy::Direction;
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -59,6 +60,10 @@ impl Setting for Sms {
         }
         .map_or_else(|| value.mismatch("a count of SMs, or a share such as \"25%\""), Ok)
     }
+
+    fn schema() -> Json {
+        schema::either([Within::<1, 65_536>::schema(), schema::quantity("%")])
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -94,8 +99,20 @@ impl Processes {
                 format!("a `command` is a process of its own, so it cannot share by `{sharing}`"),
             ));
         }
-        if sharing == Sharing::Green && spec.gpu.stream == Lane::Null {
-            return Err(keys.clash("stream", "the null stream is not confined to a green context"));
+        if sharing == Sharing::Green && (spec.gpu.stream == Lane::Null || spec.kind.has_null_step())
+        {
+            return Err(keys.clash(
+                "stream",
+                "a green context's streams do not wait for the null stream, so it cannot join",
+            ));
+        }
+        if sharing == Sharing::Mps
+            && spec.kind.copies().any(|copy| copy.direction == Direction::Peer)
+        {
+            return Err(keys.clash(
+                "direction",
+                "MPS numbers the GPUs afresh, so a `peer` copy has no next GPU under it",
+            ));
         }
         if sharing == Sharing::Green && spec.gpu.priority == Priority::None {
             return Err(keys.clash("priority", "a green context's stream always has a priority"));

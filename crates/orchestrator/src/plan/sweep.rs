@@ -5,16 +5,18 @@ use itertools::Itertools;
 use model::run::Params;
 use settings::{Node, Origin, Result, Table, Value, suggest};
 
-use super::document::{Document, flatten};
+use super::document::Document;
+use super::limits::{MOST_POINTS, MOST_SWEPT_KEYS};
 
 /// The swept key whose values are the variants' names.
 pub(crate) const VARIANT: &str = "variant";
-const MOST_POINTS: usize = 10_000;
 
 pub(super) struct Sweep {
     axes: IndexMap<String, Vec<Node>>,
     /// The keys that each variant sets.
     variants: IndexMap<String, Vec<(String, Node)>>,
+    /// The keys that options have set, with their values.
+    pub(super) fixed: Params,
     pub(super) at: Origin,
 }
 
@@ -26,12 +28,17 @@ impl Sweep {
         {
             let named = Node::new(Value::Text(name.clone()), node.key_at.clone());
             axes.entry(VARIANT.into()).or_insert_with(Vec::new).push(named);
-            variants.insert(name, flatten(node.read(VARIANT)?));
+            variants.insert(name, document.leaves(node.read(VARIANT)?));
         }
         let Some(sweep) = &document.sweep else {
-            return Ok(Self { axes, variants, at: Origin::File(0) });
+            return Ok(Self { axes, variants, fixed: Params::default(), at: Origin::File(0) });
         };
-        for (key, list) in flatten(sweep.read("sweep")?) {
+        for (key, list) in document.leaves(sweep.read("sweep")?) {
+            if axes.len() == MOST_SWEPT_KEYS {
+                return Err(list
+                    .key_at
+                    .error(format!("a sweep has {MOST_SWEPT_KEYS} keys at most")));
+            }
             let mut values: Vec<Node> = list.read(&key)?;
             if values.is_empty() {
                 return Err(list.at.error(format!("`{key}` is swept over no values")));
@@ -49,11 +56,12 @@ impl Sweep {
                 return Err(list.key_at.error(format!("`{key}` is swept twice")));
             }
         }
-        Ok(Self { axes, variants, at: sweep.key_at.clone() })
+        Ok(Self { axes, variants, fixed: Params::default(), at: sweep.key_at.clone() })
     }
 
     /// A key that is set on the command line is no longer swept. True if it was.
-    pub(super) fn remove(&mut self, key: &str) -> bool {
+    pub(super) fn fix(&mut self, key: &str, value: &Value) -> bool {
+        self.fixed.0.insert(key.into(), value.to_json());
         let before = self.variants.values().flatten().count();
         self.variants.values_mut().for_each(|keys| keys.retain(|(own, _)| own != key));
         self.axes.shift_remove(key).is_some() || self.variants.values().flatten().count() < before
@@ -85,7 +93,7 @@ impl Sweep {
     pub(super) fn expand<'a>(
         &'a self,
         document: &Document,
-    ) -> Result<impl Iterator<Item = (Params, Document)> + use<'a>> {
+    ) -> Result<impl Iterator<Item = Result<(Params, Document)>> + use<'a>> {
         if self.axes.values().map(Vec::len).fold(1, usize::saturating_mul) > MOST_POINTS {
             return Err(self.at.error(format!("the sweep has more than {MOST_POINTS} points")));
         }
@@ -93,21 +101,19 @@ impl Sweep {
             sweep: None,
             variants: None,
             expects: Vec::new(),
+            name: None,
             description: None,
-            ..document.clone()
+            folder: document.folder.clone(),
+            top: document.top.clone(),
+            tasks: document.tasks.clone(),
         };
-        for (key, values) in &self.axes {
-            let tried = if key == VARIANT { values } else { &values[..1] };
-            tried.iter().try_for_each(|value| self.set(&mut base.clone(), key, value))?;
-        }
-
         Ok(self.axes.values().multi_cartesian_product().map(move |values| {
             let (mut params, mut point) = (Params::default(), base.clone());
             for (key, node) in self.axes.keys().zip(values) {
                 params.0.insert(key.clone(), node.value.to_json());
-                self.set(&mut point, key, node).expect("every key was set once already");
+                self.set(&mut point, key, node)?;
             }
-            (params, point)
+            Ok((params, point))
         }))
     }
 }

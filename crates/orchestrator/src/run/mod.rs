@@ -28,6 +28,7 @@ use testbench::time::now;
 use crate::Plan;
 use crate::mps::Daemon;
 use crate::plan::{Environment, TrialPlan};
+use crate::sweeper::Sweeper;
 pub use guest::Host;
 use pool::Pool;
 pub use tryouts::Tryouts;
@@ -99,6 +100,7 @@ pub struct Runner<'a> {
     progress: &'a mut dyn FnMut(Progress),
     /// Keeps other runs out of the folder.
     _hold: File,
+    _sweeper: Sweeper,
 }
 
 impl<'a> Runner<'a> {
@@ -120,7 +122,7 @@ impl<'a> Runner<'a> {
             trials: Vec::new(),
             parts: Vec::new(),
         };
-        let _hold = folder.hold()?;
+        let (_hold, _sweeper) = (folder.hold()?, Sweeper::start(program, folder)?);
         if !folder.holds_run() {
             folder.save_run(&run)?;
         }
@@ -141,6 +143,7 @@ impl<'a> Runner<'a> {
             anchors,
             progress,
             _hold,
+            _sweeper,
         })
     }
 
@@ -173,6 +176,8 @@ impl<'a> Runner<'a> {
     fn conclude(&mut self, result: Result<(), Ending>) -> Result<(), Ending> {
         self.pool.dismiss_all(result.is_err());
         (self.run.status, self.run.error) = Ending::status(&result);
+        // The summary and the report are stale by now, and on a full disk they can make room.
+        self.folder.discard_reports();
         let saved = self.folder.save_run(&self.run);
         result.and(saved.map_err(Ending::Failed))
     }

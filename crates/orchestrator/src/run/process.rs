@@ -1,6 +1,6 @@
 //! One worker process, from the outside.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Sender, channel};
@@ -8,7 +8,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use model::{HostTime, Nanos};
-use testbench::mps::{Control, OWNED_VARIABLE};
+use testbench::mps::{CAP_VARIABLE, Control, OWNED_VARIABLE};
 use testbench::time::now;
 use testbench::{Pid, session};
 
@@ -36,10 +36,11 @@ impl Process {
     ) -> Result<Self> {
         // Ctrl-C then reaches only the orchestrator, which stops all in order.
         let mut child = session::lead(&mut Command::new(program))
-            .arg("worker")
+            .args(["worker", "--"])
             .arg(folder)
             .arg(std::process::id().to_string())
             .env_remove(OWNED_VARIABLE)
+            .env_remove(CAP_VARIABLE)
             .envs(env)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -58,7 +59,9 @@ impl Process {
                 match serde_json::from_slice(&line) {
                     Ok(reply) => drop(heard.send((number, Some(reply)))),
                     // A profiler or a preloaded library may print there too.
-                    Err(_) => eprintln!("{}", String::from_utf8_lossy(&line)),
+                    Err(_) => {
+                        drop(writeln!(std::io::stderr(), "{}", String::from_utf8_lossy(&line)))
+                    }
                 }
             }
             let _ = heard.send((number, None));

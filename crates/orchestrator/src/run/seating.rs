@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use itertools::Itertools;
 use model::facts::DeviceId;
-use testbench::mps::{NO_DAEMON, PIPE_VARIABLE};
+use testbench::mps::{CAP_VARIABLE, NO_DAEMON, PIPE_VARIABLE};
 
 use super::cast::Cast;
 use super::pool::Needs;
@@ -12,8 +12,6 @@ use super::{Ending, Runner};
 use crate::mps::{self, Daemon};
 use crate::plan::{Environment, PlannedTask, PointPlan, Sharing};
 use crate::protocol::{Order, Reply};
-
-const CAP_VARIABLE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
 
 /// Each process of the point, kept away from any daemon that the machine has of its own.
 pub(super) fn plain_needs(point: &PointPlan) -> Vec<Needs> {

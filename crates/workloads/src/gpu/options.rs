@@ -2,9 +2,10 @@
 
 use model::facts::DeviceId;
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Setting, Value, choice, choose};
+use settings::{Json, Key, Keys, Setting, Value, Within, choice, choose, json, schema};
 
 use crate::Kind;
+use crate::kinds::copy::NO_NULL_BATCH;
 
 choice! {
     /// How the host awaits a release and a job.
@@ -36,18 +37,26 @@ pub enum Lane {
     Shared(u8),
 }
 
+impl Lane {
+    const WORDS: [(&str, Self); 3] =
+        [("own", Self::Own), ("null", Self::Null), ("independent", Self::Independent)];
+}
+
 impl Setting for Lane {
     fn read(value: &Value) -> Result<Self, String> {
         match *value {
             Value::Integer(number @ 1..=255) => Ok(Self::Shared(number as u8)),
-            _ => choose(
-                value,
-                &[("own", Self::Own), ("null", Self::Null), ("independent", Self::Independent)],
-            )
-            .or_else(|_| {
+            _ => choose(value, &Self::WORDS).or_else(|_| {
                 value.mismatch("\"own\", \"null\", \"independent\" or a number from 1 to 255")
             }),
         }
+    }
+
+    fn schema() -> Json {
+        schema::either([
+            json!({ "enum": Self::WORDS.map(|(word, _)| word) }),
+            Within::<1, 255>::schema(),
+        ])
     }
 }
 
@@ -62,15 +71,24 @@ pub enum Priority {
     Number(i32),
 }
 
+impl Priority {
+    const WORDS: [(&str, Self); 3] =
+        [("high", Self::High), ("low", Self::Low), ("none", Self::None)];
+}
+
 impl Setting for Priority {
     fn read(value: &Value) -> Result<Self, String> {
         match *value {
             Value::Integer(number @ -100..=100) => Ok(Self::Number(number as i32)),
-            _ => choose(value, &[("high", Self::High), ("low", Self::Low), ("none", Self::None)])
-                .or_else(|_| {
-                    value.mismatch("\"high\", \"low\", \"none\" or one of CUDA's stream priorities")
-                }),
+            _ => choose(value, &Self::WORDS).or_else(|_| {
+                value.mismatch("\"high\", \"low\", \"none\" or one of CUDA's stream priorities")
+            }),
         }
+    }
+
+    fn schema() -> Json {
+        let number = json!({ "type": "integer", "minimum": -100, "maximum": 100 });
+        schema::either([json!({ "enum": Self::WORDS.map(|(word, _)| word) }), number])
     }
 }
 
@@ -83,7 +101,13 @@ pub struct Options {
 }
 
 impl Options {
-    pub(crate) const KEYS: &[&str] = &["wait", "launch", "priority", "stream"];
+    pub(crate) const WAIT: Key =
+        Key::new::<Wait>("wait", "How the host awaits a release and a job");
+    pub(crate) const STREAM_KEYS: &[Key] = &[
+        Key::new::<Launch>("launch", "How a job reaches the GPU"),
+        Key::new::<Priority>("priority", "Of its stream"),
+        Key::new::<Lane>("stream", "The stream that its jobs go to"),
+    ];
 
     pub(crate) fn read(keys: &mut Keys, device: DeviceId, kind: &Kind) -> settings::Result<Self> {
         let on_cpu = (!device.is_gpu()).then_some("this task runs on the CPU");
@@ -110,8 +134,14 @@ impl Options {
             return Err(keys
                 .clash("launch", format!("{what} needs the host, which a gate cannot hold back")));
         }
-        if null_stream && matches!(kind, Kind::Copy(copy) if copy.batch > 1) {
-            return Err(keys.clash("stream", "a batch of copies cannot use the null stream"));
+        if null_stream && kind.copies().any(|copy| copy.batch > 1) {
+            return Err(keys.clash("stream", NO_NULL_BATCH));
+        }
+        if options.stream == Lane::Independent && kind.has_null_step() {
+            return Err(keys.clash(
+                "stream",
+                "an independent stream would not wait for a step on the null stream",
+            ));
         }
         Ok(options)
     }

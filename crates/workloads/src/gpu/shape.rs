@@ -2,7 +2,7 @@
 
 use model::facts::KernelFacts;
 use serde::{Deserialize, Serialize};
-use settings::{Bytes, Keys, Setting, Value, Within, units};
+use settings::{Bytes, Json, Key, Keys, Setting, Value, Within, json, schema, units};
 use testbench::{Context, Geometry, Kernel, Result};
 
 use crate::workload::Bench;
@@ -46,6 +46,10 @@ impl Setting for Shared {
                 .map_err(|_| "no GPU has this much shared memory".into()),
         }
     }
+
+    fn schema() -> Json {
+        schema::either([Bytes::schema(), schema::quantity("%")])
+    }
 }
 
 impl Shared {
@@ -71,12 +75,14 @@ impl Blocks {
     }
 }
 
+type Side = Within<1, { i32::MAX as u64 }>;
+
 /// A number, or `[x, y, z]`.
 pub struct Sides(pub [u32; 3]);
 
 impl Setting for Sides {
     fn read(value: &Value) -> Result<Self, String> {
-        let side = |value| Within::<1, { i32::MAX as u64 }>::read(value).map(|side| side.0 as u32);
+        let side = |value| Side::read(value).map(|side| side.0 as u32);
         match value {
             Value::List(items) if (1..=3).contains(&items.len()) => {
                 let side_at = |axis: usize| items.get(axis).map_or(Ok(1), |item| side(&item.value));
@@ -85,6 +91,12 @@ impl Setting for Sides {
             Value::Integer(_) => Ok(Self([side(value)?, 1, 1])),
             _ => value.mismatch("a number or [x, y, z]"),
         }
+    }
+
+    fn schema() -> Json {
+        let list =
+            json!({ "type": "array", "items": Side::schema(), "minItems": 1, "maxItems": 3 });
+        schema::either([Side::schema(), list])
     }
 }
 
@@ -102,6 +114,10 @@ impl Setting for Blocks {
                 "a number, [x, y, z], a multiple of the SMs such as \"2x\", or \"3 waves\"",
             ),
         }
+    }
+
+    fn schema() -> Json {
+        schema::either([Sides::schema(), schema::quantity("x|waves?")])
     }
 }
 
@@ -138,7 +154,12 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub(crate) const KEYS: &[&str] = &["blocks", "threads", "shared", "record_blocks"];
+    pub(crate) const KEYS: &[Key] = &[
+        Key::new::<Blocks>("blocks", "In the grid"),
+        Key::new::<Sides>("threads", "In a block"),
+        Key::new::<Shared>("shared", "Dynamic shared memory for each block"),
+        Key::new::<bool>("record_blocks", "Record each block's start, end and SM"),
+    ];
 
     pub(crate) fn read(keys: &mut Keys, on_gpu: bool) -> settings::Result<Self> {
         const MOST_THREADS: u64 = 1024;

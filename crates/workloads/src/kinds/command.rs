@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Node};
+use settings::{Key, Keys, Node, Setting, schema};
 use testbench::Context;
 use testbench::mps::Control;
 
@@ -54,8 +54,11 @@ impl Command {
 }
 
 impl Params for Command {
-    fn keys() -> Vec<&'static str> {
-        vec!["argv", "protocol"]
+    fn keys() -> Vec<Key> {
+        vec![
+            Key::shaped("argv", "The program and its arguments", || schema::list(String::schema())),
+            Key::new::<bool>("protocol", "It follows the line protocol"),
+        ]
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use model::Nanos;
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Positive, choice};
+use settings::{Key, Keys, Positive, choice, json};
 use testbench::Context;
 
 use super::{Params, Site};
@@ -11,6 +11,7 @@ use crate::gpu::{GpuWork, Shape, Stamped};
 use crate::workload::Bench;
 
 const DEFAULT_ITERATIONS: u64 = 100;
+const ILPS: [u64; 4] = [1, 2, 4, 8];
 const WARP: u64 = 32;
 
 choice! {
@@ -30,14 +31,21 @@ pub struct Compute {
 }
 
 impl Params for Compute {
-    fn keys() -> Vec<&'static str> {
-        [&["unit", "ilp", "iterations", "work", "endless"], Shape::KEYS].concat()
+    fn keys() -> Vec<Key> {
+        let own = [
+            Key::new::<Unit>("unit", "The pipeline to load"),
+            Key::shaped("ilp", "Independent chains in each thread", || json!({ "enum": ILPS })),
+            Key::new::<u64>("iterations", "In one job"),
+            Key::new::<Positive<Nanos>>("work", "As many iterations as take this long alone"),
+            Key::new::<bool>("endless", "One kernel that runs to the end"),
+        ];
+        [&own, Shape::KEYS].concat()
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
         site.require_gpu(keys, "compute")?;
         let ilp = keys.get("ilp")?.unwrap_or(4);
-        if ![1, 2, 4, 8].contains(&ilp) {
+        if !ILPS.contains(&ilp) {
             return Err(keys.error("ilp", "`ilp` must be 1, 2, 4 or 8"));
         }
         let endless = keys.get("endless")?.unwrap_or(false);

@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use settings::{Bytes, Keys, Positive, Within, choice, units};
+use settings::{Bytes, Key, Keys, Positive, Within, choice, units};
 use testbench::{Buffer, Context, CopyBatch, Location, Stream};
 
 use super::{Params, Site};
-use crate::gpu::{GpuWork, Lane};
+use crate::gpu::GpuWork;
 use crate::pages;
 use crate::workload::Bench;
 
@@ -14,6 +14,7 @@ use crate::workload::Bench;
 const BATCH_MEMORY: usize = 256 << 20;
 /// Every byte of the source. Not zero, so that its arrival shows.
 const FILLING: u8 = 0xA5;
+pub(crate) const NO_NULL_BATCH: &str = "a batch of copies cannot use the null stream";
 
 choice! {
     /// Seen from the task's GPU.
@@ -38,8 +39,14 @@ pub struct Copies {
 }
 
 impl Params for Copies {
-    fn keys() -> Vec<&'static str> {
-        vec!["size", "direction", "pinned", "batch", "watch"]
+    fn keys() -> Vec<Key> {
+        vec![
+            Key::new::<Positive<Bytes>>("size", "Of one copy"),
+            Key::new::<Direction>("direction", "As seen from the GPU"),
+            Key::new::<bool>("pinned", "The host's side is page-locked"),
+            Key::new::<Within<1, 65_536>>("batch", "Copies in one job"),
+            Key::new::<Watcher>("watch", "Who records each page's arrival"),
+        ]
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
@@ -71,10 +78,6 @@ impl Params for Copies {
     fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
         if self.batch > 1 {
             context.device().batched_copies()?;
-            ensure!(
-                bench.spec.gpu.stream != Lane::Null,
-                "the driver takes no `batch` on the null stream"
-            );
         }
         // A gap between the copies of a batch keeps the driver from merging them into one.
         let (size, stride) = (self.size as usize, 2 * self.size as usize);
@@ -103,11 +106,13 @@ impl Params for Copies {
         let (to, from) = if self.direction == Direction::To { (own, other) } else { (other, own) };
         from.fill(FILLING)?;
 
+        // The driver promises nothing for two copies to one place in one call.
         let offsets: Vec<_> = (0..self.batch as usize).map(|copy| copy % places * stride).collect();
-        let batch = (self.batch > 1).then(|| CopyBatch::new(&to, &from, size, &offsets));
+        let calls = offsets.chunks(places).filter(|_| self.batch > 1);
+        let batch = calls.map(|offsets| CopyBatch::new(&to, &from, size, offsets)).collect();
         bench.facts.bytes_per_job = Some(self.size * self.batch);
         match self.watch {
-            None => Ok(Box::new(GpuCopy { batch, to, from })),
+            None => Ok(Box::new(GpuCopy { batch, to, from, context: context.clone() })),
             Some(Watcher::Gpu) => pages::watched_by_gpu(bench, context, to, from),
             Some(Watcher::Cpu) => pages::watched_by_cpu(bench, context, to, from),
         }
@@ -135,16 +140,18 @@ impl Params for Copies {
 }
 
 struct GpuCopy {
-    batch: Option<CopyBatch>,
+    /// Its driver calls, or none for a plain copy.
+    batch: Vec<CopyBatch>,
     to: Buffer,
     from: Buffer,
+    context: Context,
 }
 
 impl GpuWork for GpuCopy {
     fn enqueue(&mut self, stream: &Stream) -> Result<()> {
-        match &mut self.batch {
-            Some(batch) => Ok(stream.copy_batch(batch)?),
-            None => Ok(stream.copy(&self.to, &self.from)?),
+        match self.batch.as_mut_slice() {
+            [] => Ok(stream.copy(&self.to, &self.from)?),
+            calls => Ok(calls.iter_mut().try_for_each(|call| stream.copy_batch(call))?),
         }
     }
 
@@ -155,6 +162,8 @@ impl GpuWork for GpuCopy {
                 "byte {offset} of the copy did not arrive"
             );
         }
+        // Reading a peer's memory has made the peer's context this thread's.
+        self.context.bind()?;
         Ok(true)
     }
 }

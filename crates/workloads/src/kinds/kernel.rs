@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
-use settings::{Bytes, Keys, Node, Positive, Value, choice};
+use settings::{Bytes, Key, Keys, Node, Positive, Value, choice, schema};
 use testbench::{Args, Buffer, Context, Geometry, Kernel, Location, Stream};
 
 use super::{Params, Site};
@@ -61,12 +61,24 @@ fn scalar(kind: &str, value: &Value) -> Option<Vec<u8>> {
 }
 
 impl Argument {
+    const SCALARS: [&str; 6] = ["u32", "i32", "u64", "i64", "f32", "f64"];
+
+    fn keys() -> Vec<Key> {
+        let scalars = Self::SCALARS.map(|name| Key::new::<f64>(name, "A value of this type"));
+        let buffer = [
+            Key::new::<Positive<Bytes>>("buffer", "A pointer to this much device memory"),
+            Key::new::<Positive<u64>>("count", "Multiplies the size"),
+            Key::new::<Fill>("fill", "What the buffer holds at first"),
+        ];
+        [&scalars[..], &buffer].concat()
+    }
+
     fn read(node: &Node) -> settings::Result<Self> {
-        const SCALARS: [&str; 6] = ["u32", "i32", "u64", "i64", "f32", "f64"];
-        let (mut keys, known) =
-            (node.keys("args")?, [&SCALARS[..], &["buffer", "count", "fill"]].concat());
+        let (mut keys, known) = (node.keys("args")?, Self::keys());
         keys.reject_unknown(&known, &known)?;
-        let argument = match SCALARS.iter().find_map(|kind| Some((kind, keys.node(kind)?.clone())))
+        let argument = match Self::SCALARS
+            .iter()
+            .find_map(|kind| Some((kind, keys.node(kind)?.clone())))
         {
             Some((kind, given)) => {
                 let unfit = || {
@@ -114,8 +126,15 @@ impl UserKernel {
 }
 
 impl Params for UserKernel {
-    fn keys() -> Vec<&'static str> {
-        [&["file", "entry", "args"], Shape::KEYS].concat()
+    fn keys() -> Vec<Key> {
+        let own = [
+            Key::new::<String>("file", "A .ptx, .cubin or .cu file"),
+            Key::new::<String>("entry", "The kernel's name"),
+            Key::shaped("args", "A table for each argument", || {
+                schema::list(schema::table(&Argument::keys()))
+            }),
+        ];
+        [&own, Shape::KEYS].concat()
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {

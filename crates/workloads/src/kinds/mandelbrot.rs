@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Within};
+use settings::{Key, Keys, Within};
 use testbench::{Buffer, Context, Location};
 
 use super::{Params, Site, spot_checks};
@@ -26,8 +26,12 @@ fn escape_count(cx: f32, cy: f32, limit: u32) -> u32 {
 }
 
 impl Params for Mandelbrot {
-    fn keys() -> Vec<&'static str> {
-        [&["width", "iterations"], Shape::KEYS].concat()
+    fn keys() -> Vec<Key> {
+        let own = [
+            Key::new::<Within<1, 32_768>>("width", "Of the image, in pixels"),
+            Key::new::<Within<1, 1_000_000>>("iterations", "The most for one pixel"),
+        ];
+        [&own, Shape::KEYS].concat()
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Within};
+use settings::{Key, Keys, Within};
 use testbench::{Buffer, Context, Location};
 
 use super::{Params, Site, spot_checks};
@@ -21,8 +21,9 @@ fn element(matrix: usize, index: usize) -> f32 {
 }
 
 impl Params for Matmul {
-    fn keys() -> Vec<&'static str> {
-        [&["width"], Shape::KEYS].concat()
+    fn keys() -> Vec<Key> {
+        let own = [Key::new::<Within<1, 16_384>>("width", "Of each matrix")];
+        [&own, Shape::KEYS].concat()
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {

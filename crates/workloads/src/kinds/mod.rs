@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use model::Nanos;
 use serde::{Deserialize, Serialize};
-use settings::Keys;
+use settings::{Key, Keys};
 use testbench::Context;
 
 use crate::gpu::{GpuWork, Queue, Shape};
@@ -52,7 +52,7 @@ impl Site<'_> {
 
 /// A kind's parameters.
 pub(crate) trait Params {
-    fn keys() -> Vec<&'static str>
+    fn keys() -> Vec<Key>
     where
         Self: Sized;
 
@@ -120,11 +120,15 @@ macro_rules! kinds {
                 match self { $(Self::$variant(_) => $word),+ }
             }
 
-            pub(crate) fn all_keys() -> Vec<&'static str> {
+            pub(crate) fn all_keys() -> Vec<Key> {
                 [$(<$params>::keys()),+].concat()
             }
 
-            pub(crate) fn keys_of(name: KindName) -> Vec<&'static str> {
+            pub(crate) fn each_with_keys() -> Vec<(&'static str, Vec<Key>)> {
+                vec![$(($word, <$params>::keys())),+]
+            }
+
+            pub(crate) fn keys_of(name: KindName) -> Vec<Key> {
                 match name { $(KindName::$variant => <$params>::keys()),+ }
             }
 
@@ -212,6 +216,17 @@ impl Kind {
             Self::Sequence(sequence) => sequence.kinds().any(Self::records_blocks),
             _ => self.free_shape().is_some_and(|shape| shape.record_blocks),
         }
+    }
+
+    /// Itself if it copies, or its steps that do.
+    pub fn copies(&self) -> impl Iterator<Item = &copy::Copies> {
+        let steps = if let Self::Sequence(sequence) = self { Some(sequence.kinds()) } else { None };
+        let all = steps.into_iter().flatten().chain([self]);
+        all.filter_map(|kind| if let Self::Copy(copies) = kind { Some(copies) } else { None })
+    }
+
+    pub fn has_null_step(&self) -> bool {
+        matches!(self, Self::Sequence(sequence) if sequence.steps.iter().any(|step| step.null_stream))
     }
 
     /// Its geometry as given, if a job is the same work in any geometry.

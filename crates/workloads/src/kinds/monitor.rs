@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use kernels::abi::MONITOR_THREADS;
 use model::Nanos;
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Positive};
+use settings::{Key, Keys, Positive};
 use testbench::Context;
 
 use super::{Params, Site};
@@ -36,8 +36,10 @@ pub fn default_threshold(timer_step: Nanos) -> Nanos {
 }
 
 impl Params for Monitor {
-    fn keys() -> Vec<&'static str> {
-        [&["threshold"], Shape::KEYS].concat()
+    fn keys() -> Vec<Key> {
+        let own =
+            [Key::new::<Positive<Nanos>>("threshold", "A jump of the clock above this is a gap")];
+        [&own, Shape::KEYS].concat()
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {

@@ -7,11 +7,11 @@ use kernels::abi::Report;
 use model::Nanos;
 use model::facts::TaskFacts;
 use serde::{Deserialize, Serialize};
-use settings::{Bytes, Keys, Node, Positive, choice};
+use settings::{Bytes, Json, Key, Keys, Node, Positive, Setting, choice, json, schema};
 use testbench::time::{now, wait_until};
 use testbench::{Buffer, Context, Location, StopFlag, Stream};
 
-use super::{Kind, Params, Site};
+use super::{Kind, KindName, Params, Site};
 use crate::gpu::{GpuWork, Lane};
 use crate::workload::Bench;
 
@@ -70,11 +70,42 @@ fn location(pinned: bool) -> Location {
 }
 
 impl Step {
+    const KEYS: &[Key] = &[
+        Key::shaped("kind", "What the step does", || {
+            schema::either([KindName::schema(), StepName::schema()])
+        }),
+        Key::new::<String>("label", "Its name in plots and logs"),
+        Key::shaped("stream", "The stream that it goes to", || json!({ "enum": ["own", "null"] })),
+    ];
+
+    /// The keys of each kind that only a step can have.
+    fn own_kinds() -> [(&'static str, Vec<Key>); 5] {
+        let size = Key::new::<Positive<Bytes>>("size", "Of the memory");
+        let pinned = Key::new::<bool>("pinned", "It is pinned host memory");
+        [
+            ("memset", vec![size]),
+            ("alloc", vec![size, pinned, Key::new::<bool>("keep", "It is freed after the trial")]),
+            (
+                "free",
+                vec![
+                    pinned,
+                    Key::new::<bool>("spare", "Free memory that was made before the trial"),
+                ],
+            ),
+            ("sync", vec![Key::new::<Scope>("scope", "What the host waits for")]),
+            ("delay", vec![Key::new::<Nanos>("time", "How long the host waits")]),
+        ]
+    }
+
+    fn schema() -> Json {
+        let kinds = Kind::each_with_keys().into_iter().filter(|&(kind, _)| kind != "sequence");
+        schema::list(schema::by_kind(Self::KEYS, &Vec::from_iter(kinds.chain(Self::own_kinds()))))
+    }
+
     fn read(node: &Node, site: &Site) -> settings::Result<Self> {
         let mut keys = node.keys("steps")?;
-        let known =
-            [&["kind", "scope", "label", "stream", "keep", "spare"], Kind::all_keys().as_slice()]
-                .concat();
+        let own = Self::own_kinds().map(|(_, keys)| keys).concat();
+        let known = [Self::KEYS, &own, &Kind::all_keys()].concat();
         keys.reject_unknown(&known, &known)?;
         let size = |keys: &mut Keys| keys.require("size").map(|Positive(Bytes(size))| size);
         let action = match keys.get("kind") {
@@ -90,7 +121,7 @@ impl Step {
             },
             Ok(Some(StepName::Sync)) => Action::Sync(keys.get("scope")?.unwrap_or(Scope::Stream)),
             Ok(Some(StepName::Delay)) => Action::Delay(keys.require("time")?),
-            Err(_) if keys.get::<super::KindName>("kind").is_err() => {
+            Err(_) if keys.get::<KindName>("kind").is_err() => {
                 return Err(keys.error(
                     "kind",
                     "a step's `kind` is a kernel's, or copy, memset, alloc, free, sync or delay",
@@ -123,14 +154,17 @@ impl Step {
             Some(Lane::Null) => true,
             Some(_) => return Err(keys.error("stream", "a step's `stream` is \"own\" or \"null\"")),
         };
+        if null_stream && matches!(&action, Action::Work(Kind::Copy(copy)) if copy.batch > 1) {
+            return Err(keys.error("stream", super::copy::NO_NULL_BATCH));
+        }
         let step = Self { action, label: keys.get("label")?, null_stream };
         keys.reject_inactive("it is not a key of this step's kind").map(|()| step)
     }
 }
 
 impl Params for Sequence {
-    fn keys() -> Vec<&'static str> {
-        vec!["steps"]
+    fn keys() -> Vec<Key> {
+        vec![Key::shaped("steps", "Issued in order on one stream", Step::schema)]
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {

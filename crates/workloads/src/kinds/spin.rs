@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use kernels::abi::{Report, SPIN_STEPS};
 use model::Nanos;
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Positive};
+use settings::{Key, Keys, Positive};
 use testbench::{Context, Stream};
 
 use super::{Params, Site};
@@ -52,8 +52,13 @@ impl Spin {
 }
 
 impl Params for Spin {
-    fn keys() -> Vec<&'static str> {
-        [&["iterations", "work", "time"], Shape::KEYS].concat()
+    fn keys() -> Vec<Key> {
+        let own = [
+            Key::new::<u64>("iterations", "In one job"),
+            Key::new::<Positive<Nanos>>("work", "As many iterations as take this long alone"),
+            Key::new::<Nanos>("time", "Spin until the clock says so"),
+        ];
+        [&own, Shape::KEYS].concat()
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {

@@ -5,7 +5,9 @@ mod on_gpu;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use settings::{Bytes, Keys, Positive, Setting, Value, Within, choice, units};
+use settings::{
+    Bytes, Json, Key, Keys, Positive, Setting, Value, Within, choice, json, schema, units,
+};
 use testbench::Context;
 use testbench::Error::Unfit;
 
@@ -15,6 +17,7 @@ use crate::workload::{Bench, Workload};
 
 /// A GPU's cache line. Each slot of a chase has lines of its own.
 const LINE: u64 = 128;
+const ITEMS: [u64; 3] = [4, 8, 16];
 const MOST_ACCESSES: u64 = 1 << 48;
 
 choice! {
@@ -55,6 +58,10 @@ impl Setting for Size {
             Some(_) => value.mismatch("a multiple of the L2 such as \"0.5xL2\""),
             None => Positive::read(value).map(|Positive(Bytes(bytes))| Self::Bytes(bytes)),
         }
+    }
+
+    fn schema() -> Json {
+        schema::either([Bytes::schema(), schema::quantity(r"x\s*[lL]2")])
     }
 }
 
@@ -131,13 +138,22 @@ impl Memory {
 }
 
 impl Params for Memory {
-    fn keys() -> Vec<&'static str> {
-        [
-            &["size", "pattern", "op", "item", "tile", "aligned", "location", "hot"][..],
-            &["accesses", "repeats", "l1", "endless"],
-            Shape::KEYS,
-        ]
-        .concat()
+    fn keys() -> Vec<Key> {
+        let own = [
+            Key::new::<Size>("size", "The memory covered"),
+            Key::new::<Pattern>("pattern", "The order of the accesses"),
+            Key::new::<Op>("op", "What each access does"),
+            Key::shaped("item", "Bytes in one access", || json!({ "enum": ITEMS })),
+            Key::new::<Within<1, 32>>("tile", "Threads that access neighbouring items together"),
+            Key::new::<bool>("aligned", "Tiles do not straddle sectors"),
+            Key::new::<Place>("location", "Where the memory is"),
+            Key::new::<Positive<Bytes>>("hot", "The size of a hotspot"),
+            Key::new::<Within<1, MOST_ACCESSES>>("accesses", "In one job"),
+            Key::new::<Positive<u64>>("repeats", "How many times a job does its accesses"),
+            Key::new::<bool>("l1", "Reads go through the L1"),
+            Key::new::<bool>("endless", "One kernel that runs to the end"),
+        ];
+        [&own, Shape::KEYS].concat()
     }
 
     fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
@@ -176,9 +192,7 @@ impl Params for Memory {
         };
         let threads = memory.shape.threads_per_block();
         Err(match () {
-            () if ![4, 8, 16].contains(&item) => {
-                keys.error("item", "`item` must be 4, 8 or 16 bytes")
-            }
+            () if !ITEMS.contains(&item) => keys.error("item", "`item` must be 4, 8 or 16 bytes"),
             () if atomic && item == 16 => {
                 keys.clash("item", format!("`{op}` works on items of 4 or 8 bytes"))
             }

@@ -1,0 +1,39 @@
+//! Tables of many shapes, cut at many places.
+
+use std::fs;
+
+use jostle_records::{RunFolder, TableWriter};
+use model::rows::JobRow;
+use model::{GpuTime, HostTime};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+
+prop_compose! {
+    fn row()((job, release, finished) in any::<(u64, i64, bool)>(), (issue, start) in any::<(Option<i64>, Option<u64>)>()) -> JobRow {
+        JobRow { finished, issue: issue.map(HostTime), device_start: start.map(GpuTime), ..JobRow::released(job, HostTime(release)) }
+    }
+}
+
+proptest! {
+    #[test]
+    fn a_cut_table_gives_every_batch_before_the_cut_and_is_known_to_be_cut(batches in vec(vec(row(), 1..40), 1..6), cut: Index) {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = RunFolder::create(scratch.path()).unwrap();
+        let (mut writer, path) = (TableWriter::new(&folder, 0, 0).unwrap(), folder.table_path::<JobRow>(0, 0));
+        let mut ends = Vec::new();
+        for batch in &batches {
+            writer.append(&mut batch.clone()).unwrap();
+            ends.push(path.metadata().unwrap().len() as usize);
+        }
+        writer.finish().unwrap();
+        let whole = fs::read(&path).unwrap();
+
+        for length in [cut.index(whole.len()), *cut.get(&ends), cut.get(&ends) - 1, whole.len()] {
+            fs::write(&path, &whole[..length]).unwrap();
+            let kept = batches[..ends.partition_point(|&end| end <= length)].concat();
+            prop_assert_eq!(Vec::from_iter(folder.rows::<JobRow>(0, 0).unwrap()), kept);
+            prop_assert_eq!(folder.cut_tables(0).is_empty(), length == whole.len());
+        }
+    }
+}
