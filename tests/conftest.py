@@ -1,6 +1,7 @@
-"""Tests that need other people's programs: readers, a browser and Slurm. `.ci/run` runs them."""
+"""Tests that need other people's programs: readers, a validator, a browser, mounts and Slurm. `.ci/run` runs them."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,6 +10,13 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/jostle"
+
+
+def blocks(language):
+    """The manual's examples in one language, each with its page's name."""
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
+    return [(page.name, block) for page in pages for block in pattern.findall(page.read_text())]
 
 
 @pytest.fixture

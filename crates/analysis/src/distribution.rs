@@ -2,6 +2,7 @@
 
 use hdrhistogram::Histogram;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use model::Nanos;
 use serde::Serialize;
 
@@ -68,9 +69,14 @@ pub fn too_few(count: u64, quantile: f64) -> bool {
     quantile.powf(count as f64) > 0.05
 }
 
+/// A histogram takes a megabyte or more, however few its samples.
+const FEW: usize = 8192;
+
 /// The histograms round to within 0.01%, so the extremes and the sum are kept beside them.
 #[derive(Clone, Default)]
 pub struct Samples {
+    /// Each sample and how often it came, until there are so many that histograms are cheaper.
+    few: Vec<(Nanos, u64)>,
     /// The sizes of the negative samples, then the rest. Each is made when first needed.
     halves: [Option<Histogram<u64>>; 2],
     range: Option<(Nanos, Nanos)>,
@@ -87,12 +93,32 @@ impl Samples {
     }
 
     pub(crate) fn add_many(&mut self, sample: Nanos, times: u64) {
+        self.keep(sample, times);
+        self.widen(sample, sample);
+        self.sum += i128::from(sample.0) * i128::from(times);
+    }
+
+    fn keep(&mut self, sample: Nanos, times: u64) {
+        if self.halves.iter().any(Option::is_some) {
+            return self.bin(sample, times);
+        }
+        self.few.push((sample, times));
+        if self.few.len() > FEW {
+            self.bin_the_few();
+        }
+    }
+
+    fn bin(&mut self, sample: Nanos, times: u64) {
         let half = histogram(&mut self.halves[usize::from(sample.0 >= 0)]);
         // Only a size near 2^63, from a damaged file, is beyond the histogram.
         half.record_n(sample.0.unsigned_abs().min(1 << 61), times)
             .expect("the histogram grows to fit");
-        self.widen(sample, sample);
-        self.sum += i128::from(sample.0) * i128::from(times);
+    }
+
+    fn bin_the_few(&mut self) {
+        std::mem::take(&mut self.few)
+            .into_iter()
+            .for_each(|(sample, times)| self.bin(sample, times));
     }
 
     fn widen(&mut self, low: Nanos, high: Nanos) {
@@ -106,6 +132,10 @@ impl Samples {
                 .iter()
                 .for_each(|theirs| histogram(own).add(theirs).expect("the histogram grows to fit"));
         }
+        if other.halves.iter().any(Option::is_some) {
+            self.bin_the_few();
+        }
+        other.few.iter().for_each(|&(sample, times)| self.keep(sample, times));
         other.range.inspect(|&(low, high)| self.widen(low, high));
         self.sum += other.sum;
     }
@@ -129,10 +159,13 @@ impl Samples {
             })
         };
         let (negatives, mut count) = (values(0, -1).collect::<Vec<_>>(), 0);
-        let counted = negatives.into_iter().rev().chain(values(1, 1)).map(|(value, times)| {
-            count += times;
-            (value, count)
-        });
+        let few = self.few.iter().copied().sorted_unstable();
+        let few = few.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) });
+        let counted =
+            negatives.into_iter().rev().chain(values(1, 1)).chain(few).map(|(value, times)| {
+                count += times;
+                (value, count)
+            });
         counted.collect()
     }
 
@@ -254,5 +287,23 @@ mod tests {
     #[test]
     fn no_samples_give_a_count_and_nothing_else() {
         assert_eq!(serde_json::to_string(&samples([]).distribution()).unwrap(), r#"{"count":0}"#);
+    }
+
+    #[test]
+    fn few_and_many_samples_merge_either_way_round() {
+        let of = |range: std::ops::Range<i64>| {
+            let mut samples = Samples::default();
+            range.for_each(|sample| samples.add(Nanos(sample)));
+            samples
+        };
+        for cut in [-4990, 0, 10_000, 14_990] {
+            for (mut whole, part) in
+                [(of(-5000..cut), of(cut..15_000)), (of(cut..15_000), of(-5000..cut))]
+            {
+                whole.merge(&part);
+                let found = whole.distribution();
+                assert_eq!((found.count, found.quartiles), (20_000, [Nanos(-1), Nanos(9999)]));
+            }
+        }
     }
 }

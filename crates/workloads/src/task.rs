@@ -138,8 +138,10 @@ fn serve(
     spec.fifo.map(host::set_fifo).transpose()?;
 
     let stop = context.as_ref().map_or(Ok(StopFlag::on_host()), StopFlag::pinned)?;
+    let most_jobs = if spec.kind.is_endless() { Some(1) } else { spec.timing.jobs };
+    let slots = most_jobs.map_or(CAPACITY, |jobs| jobs.clamp(1, CAPACITY as u64) as usize);
     let (recorder, jobs_tap) =
-        Recorder::new(CAPACITY, JobRow::released(0, HostTime(0)), |rows| &mut rows.jobs);
+        Recorder::new(slots, JobRow::released(0, HostTime(0)), |rows| &mut rows.jobs);
     let gpu = context.as_ref().map(|context| context.device().id);
     let mps = context.as_ref().is_some_and(|context| context.device().is_under_mps());
     let facts = TaskFacts {

@@ -8,6 +8,7 @@ mod pressure;
 mod programs;
 mod reports;
 mod sanitizer;
+mod scale;
 mod sharing;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -38,6 +39,9 @@ const BENCHMARKS: &[Benchmark] = &[
     ("worst-held-out", worst::held_out),
     ("worst-others", worst::other_winners),
     ("report", reports::ten_million),
+    ("scale", scale::commands),
+    ("scale-small", scale::small_binaries),
+    ("endurance", scale::endurance),
     ("compare", reports::comparisons),
     ("sharing", sharing::facts),
     ("pipelines", sharing::pipelines),
