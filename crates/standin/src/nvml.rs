@@ -1,4 +1,4 @@
-//! NVML's calls. It has no power limit to report, and lacks the calls for power, temperature and processes.
+//! NVML's calls. It has no power limit to report, and lacks the calls for mean power, temperature and processes.
 
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -42,6 +42,12 @@ export! {
         give(out, chip.max_clock_mhz >> u32::from(halved))
     }
     fn nvmlDeviceGetCurrentClocksThrottleReasons(_chip: &Chip, out: *mut u64) { give(out, if fault("throttles") { POWER_CAP } else { 0 }) }
+    fn nvmlDeviceGetUtilizationRates(_chip: &Chip, out: *mut [u32; 2]) { give(out, [77, 0]) }
+    fn nvmlDeviceGetFieldValues(_chip: &Chip, _count: i32, field: *mut [u32; 10]) {
+        // An unsigned value, of a thousand times the field's number.
+        let id = (*field)[0];
+        give(field, [id, 0, 0, 0, 0, 0, 1, 0, id * 1000, 0])
+    }
     fn nvmlDeviceGetEnforcedPowerLimit(_chip: &Chip, _out: *mut u32) { NOT_SUPPORTED }
     fn nvmlDeviceSetGpuLockedClocks(chip: &Chip, least: u32, most: u32) { change(chip, &format!("lock {least} {most}")) }
     fn nvmlDeviceResetGpuLockedClocks(chip: &Chip) { change(chip, "unlock") }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::no_gpu;
+use crate::support::examples;
 
 #[test]
 fn every_listed_experiment_can_be_printed_saved_and_checked() {
@@ -90,8 +91,8 @@ fn every_experiment_in_the_manual_is_valid() {
     let pages = std::fs::read_dir(root.join("docs")).unwrap().map(|page| page.unwrap().path());
     let mut checked = 0;
     for page in pages.chain([root.join("README.md")]) {
-        for block in std::fs::read_to_string(page).unwrap().split("```toml\n").skip(1) {
-            lab.write("example.toml", block.split("```").next().unwrap());
+        for block in examples(&std::fs::read_to_string(page).unwrap(), "toml") {
+            lab.write("example.toml", block);
             let check = if block.starts_with("[[bench]]") { "bench --list" } else { "check" };
             lab.call(&format!("jostle {check} example.toml")).expect(0);
             checked += 1;

@@ -219,3 +219,28 @@ fn a_hidden_tenant_a_moving_clock_and_an_absent_contender_are_each_warned_of() {
     assert_eq!(noticed("", "--set hog.release=100ms"), ["uncovered"]);
     assert_eq!(noticed("", "--set hog.release=100ms --set hog.count=2"), ["uncovered"; 2]);
 }
+
+#[test]
+fn a_cap_in_the_users_shell_reaches_no_task() {
+    let text = "sharing = 'mps'\nduration = '300ms'
+        task = [{ name = 'a', kind = 'monitor' }, { name = 'env', kind = 'command', argv = ['env'], device = 'cpu', jobs = 1 }]";
+    let run = with_mps("").env("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "50").run(text, "");
+    let variables = std::fs::read_to_string(run.folder.path().join("records/0/1.stdout")).unwrap();
+    assert!(variables.contains("STANDIN_FAULT") && !variables.contains("THREAD_PERCENTAGE"));
+}
+
+#[test]
+fn a_trial_shorter_than_nvmls_window_has_no_utilization() {
+    let text =
+        "task = [{ name = 'a', kind = 'monitor' }]\nsweep = { duration = ['100ms', '1200ms'] }";
+    let run = standin("").run(text, "");
+    assert!(run.summary()["points"][0].get("nvml_utilization").is_none());
+    assert_eq!(run.figure("1/nvml_utilization"), 77.0);
+}
+
+#[test]
+fn power_is_the_instant_reading_and_not_the_seconds_mean() {
+    let run = standin("").run(TWO_TASKS, "");
+    let samples = run.rows::<model::rows::TelemetryRow>(0, 0);
+    assert!(!samples.is_empty() && samples.iter().all(|sample| sample.power_mw == Some(186_000)));
+}

@@ -163,3 +163,12 @@ fn every_fault_stops_every_process_and_frees_the_gpu_within_two_seconds() {
     let after = lab.run(shipped("timeslice"), "--set monitor.count=1 --set duration=100ms");
     assert_eq!(after.figure("0/tasks/monitor-0/gap_ns/count"), 0.0, "nothing is left running");
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_manuals_search_writes_an_experiment_that_runs() {
+    let (lab, page) = (Lab::new(), include_str!("../../../../docs/worst.md"));
+    let mut lines = crate::support::examples(page, "sh").flat_map(str::lines);
+    lab.call(&format!("{} --budget 5s", lines.next().unwrap())).expect(0);
+    assert!(lab.call(lines.next().unwrap()).expect(0).stdout.contains("contender 1"));
+}

@@ -3,7 +3,7 @@
 use model::Nanos;
 use model::bench::{Measurement, Row, Standing};
 
-use crate::support::{COPY_ARGS, Lab};
+use crate::support::{COPY_ARGS, Lab, examples};
 
 const SAXPY: &str =
     "--arg u32=1048576 --arg f32=0.5 --arg buffer=4MiB,fill=random_f32 --arg buffer=4MiB";
@@ -154,11 +154,9 @@ fn a_neighbour_slows_the_measurement_under_every_way_of_sharing() {
 #[ignore = "needs a GPU"]
 fn the_manuals_kernel_is_benchmarked_and_tuned_by_its_commands() {
     let (lab, manual) = (Lab::new(), include_str!("../../../../docs/harness.md"));
-    let blocks = |language: &'static str| {
-        manual.split(language).skip(1).map(|rest| rest.split("```").next().unwrap())
-    };
-    lab.write("scale.cu", blocks("```cuda\n").next().unwrap());
-    let script = blocks("```sh\n").collect::<String>().replace("\\\n", "").replace('\'', "");
+    let blocks = |language| examples(manual, language);
+    lab.write("scale.cu", blocks("cuda").next().unwrap());
+    let script = blocks("sh").collect::<String>().replace("\\\n", "").replace('\'', "");
     let printed: Vec<_> = script
         .lines()
         .filter(|line| line.starts_with("jostle"))

@@ -284,6 +284,14 @@ impl Ended {
     }
 }
 
+/// The code blocks of one language in a page of the manual.
+pub(crate) fn examples<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+}
+
 /// A line of `preemption_logger`.
 pub(crate) fn interval(line: &str) -> (i64, i64) {
     let (start, end) = line.split_once(", ").unwrap();
