@@ -34,10 +34,11 @@ pub(crate) fn summarise(
         pooled.clock_error_ns = pooled.clock_error_ns.max(clock_error_ns);
         all_switches.merge(&switches);
         let gpu = run.devices.iter().position(|gpu| trial.clocks.contains_key(&gpu.id));
+        let end = trial.tasks.iter().filter_map(|task| Some(task.outcome?.ended)).max();
         let nvml_utilization = folder
             .rows::<TelemetryRow>(number, gpu.unwrap_or(0))?
             .last()
-            .filter(|row| row.time - trial.start >= UTILIZATION_PERIOD)
+            .filter(|_| end.is_some_and(|end| end - trial.start >= UTILIZATION_PERIOD))
             .and_then(|row| row.utilization);
         pooled.nvml_utilization = pooled.nvml_utilization.into_iter().chain(nvml_utilization).min();
         repeats.push(Measured {

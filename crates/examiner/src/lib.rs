@@ -5,7 +5,7 @@ mod keys;
 mod plugins;
 mod scenario;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -115,10 +115,11 @@ pub fn import(text: &str) -> Result<String> {
         .maybe("sharing", sharing)
         .lines();
 
-    let mut names = HashSet::new();
+    let (mut names, mut numbers) = (HashSet::new(), HashMap::new());
     for Task { label, keys, on_gpu, device, host, .. } in tasks {
-        let mut candidates =
-            [label.clone()].into_iter().chain((2..).map(|n| format!("{label} ({n})")));
+        let mut candidates = [label.clone()]
+            .into_iter()
+            .chain(numbers.entry(label.clone()).or_insert(2..).map(|n| format!("{label} ({n})")));
         let has_company = on_gpu && sharing != Some("streams") && in_process[&host.process] > 1;
         let cap = host.mps_percentage.filter(|&percentage| percentage < 100.0 && on_gpu);
         let task = Keys::default()

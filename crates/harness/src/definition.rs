@@ -57,7 +57,7 @@ pub(crate) struct Subject {
 /// `KEY=VALUE`.
 fn pair(text: &str, at: &Origin) -> settings::Result<(String, Node)> {
     let (key, value) = text.split_once('=').ok_or_else(|| at.error("expected KEY=VALUE"))?;
-    Ok((key.trim().into(), Node::from_option(value.trim(), at)?))
+    Ok((key.trim().to_ascii_lowercase(), Node::from_option(value.trim(), at)?))
 }
 
 fn table_of(pairs: impl IntoIterator<Item = (String, Node)>) -> settings::Result<Table> {
@@ -121,7 +121,7 @@ impl Definition {
             keys.reject_unknown(&["bench"], &["bench"])?;
             tables
                 .into_iter()
-                .map(|node| Self::new(node.read("bench")?, node.at, &source))
+                .map(|node| Self::new(node.lowered("bench")?, node.at, &source))
                 .collect()
         };
         read().map_err(|error| BadInput(error.locate(label, text)))

@@ -1,5 +1,6 @@
 //! The contents of `run.json`.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 
@@ -78,6 +79,22 @@ impl Run {
     /// Each task of each trial.
     pub fn tasks(&self) -> impl Iterator<Item = (&Trial, &TaskRun)> {
         self.trials.iter().flat_map(|trial| trial.tasks.iter().map(move |task| (trial, task)))
+    }
+
+    /// Whether every point and task that it refers to is there.
+    pub fn holds_together(&self) -> bool {
+        let of_expectations = self.experiment.expectations.iter().flat_map(|expected| {
+            let baselines =
+                expected.baselines.iter().flat_map(|(point, baseline)| [point, baseline]);
+            expected.points.iter().chain(&expected.controls).chain(baselines)
+        });
+        let mut points = self.trials.iter().map(|trial| &trial.point).chain(of_expectations);
+        let mut tasks_at = HashMap::new();
+        points.all(|&point| point < self.experiment.points.len())
+            && self.trials.iter().all(|trial| match trial.tasks.len() {
+                0 => false,
+                count => trial.solo || *tasks_at.entry(trial.point).or_insert(count) == count,
+            })
     }
 
     pub fn is_merged(&self) -> bool {

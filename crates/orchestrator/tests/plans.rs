@@ -74,6 +74,7 @@ fn each_fault_in_a_task_is_given_its_line_column_and_cause() {
         ),
         ("[sweep]\n'a.work' = []", "f:7:12: `a.work` is swept over no values"),
         ("[sweep]\n'a.env' = [5]\n'a.env.X' = [1]", "f:7:12: `env`: expected a table"),
+        ("[variant.x]\na.jobs = 1\na.Jobs = 2", "f:8:3: `a.jobs` is given twice"),
         ("[sweep]\nseed = [1, 1]", "f:7:12: this value is listed twice"),
         (
             "[[expect]]\nmetric = 'a.response.p99'",
@@ -229,6 +230,10 @@ fn keys_take_any_letter_case_and_the_users_own_names_keep_theirs() {
         assert_eq!(loud.experiment.expectations[0].points, [plain.points.len() - 1]);
         assert!(loud.points[0].processes[0].contains_key("Mode"));
     }
+    let cased = format!(
+        "{SPIN}[variant.fast]\n[variant.Fast]\n[[expect]]\nmetric = 'a.jobs'\nmin = 1\nwhere.variant = 'Fast'"
+    );
+    assert_eq!(read(&cased, &[]).unwrap().experiment.expectations[0].points, [1]);
     refused(&format!("{SPIN}Work = '2ms'"), &[], "f:6:1: `work` is given twice");
 }
 
@@ -280,6 +285,8 @@ fn a_sweep_is_crossed_in_order_and_an_option_takes_its_key_out() {
     assert_eq!(plan.points[3].tasks[0].spec.name, "a-0");
     assert_eq!(plan.experiment.expectations[0].points, [3, 5]);
 
+    let misspelt = text.replace("{ a.period", "{ a.peroid");
+    refused(&misspelt, &["a.period=7ms"], "f:12:13: `a.peroid` is not swept");
     let held = |option| {
         read(&text, &[option]).unwrap().experiment.expectations.pop().map(|own| own.points)
     };
@@ -335,5 +342,8 @@ fn a_trace_is_found_beside_its_file_and_its_faults_are_placed() {
             .unwrap_err()
             .ends_with("times:2: 1ms is earlier than the release before it")
     );
+    std::fs::write(&file, b"duration = '5\xb5s'").unwrap();
+    assert!(Source::from_file(&file).unwrap_err().0.contains("must be saved as UTF-8"));
+    std::fs::write(&file, format!("{SPIN}arrivals = 'times'")).unwrap();
     assert!(with("0.25").unwrap_err().contains("times:1: \"0.25\": it needs a unit"));
 }

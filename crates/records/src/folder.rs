@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use model::bench::{Bench, SampleRow};
@@ -23,6 +23,13 @@ const WORST: &str = "worst.toml";
 const SUMMARY: &str = "summary.json";
 const REPORT: &str = "report.html";
 const FINGERPRINT: &str = "fingerprint.json";
+const DRAFT: &str = ".draft-";
+/// No process takes this long over a draft.
+const ABANDONED_AFTER: Duration = Duration::from_secs(600);
+
+fn is_draft(entry: &fs::DirEntry) -> bool {
+    entry.file_name().as_encoded_bytes().starts_with(DRAFT.as_bytes())
+}
 
 #[derive(Clone, Debug)]
 pub struct RunFolder(PathBuf);
@@ -111,7 +118,9 @@ impl RunFolder {
 
     /// Whether a run claimed it, and was killed before it wrote anything.
     pub fn is_bare(&self) -> bool {
-        let entries = |path: &Path| fs::read_dir(path).map(Iterator::count).ok();
+        let entries = |path: &Path| {
+            Some(fs::read_dir(path).ok()?.flatten().filter(|entry| !is_draft(entry)).count())
+        };
         (entries(&self.0), entries(&self.0.join(RECORDS))) == (Some(1), Some(0))
     }
 
@@ -218,7 +227,13 @@ impl RunFolder {
     }
 
     pub fn load_run(&self) -> Result<Run> {
-        self.load(RUN)
+        let run: Run = self.load(RUN)?;
+        ensure!(
+            run.holds_together(),
+            "{} is damaged: it refers to a point or a task that it lacks",
+            self.0.join(RUN).display()
+        );
+        Ok(run)
     }
 
     pub fn load_bench(&self) -> Result<Bench> {
@@ -267,7 +282,13 @@ impl RunFolder {
         self.save(SUMMARY, summary)
     }
 
+    /// Also removes any draft that was left when a process and its keeper died together.
     pub fn save_report(&self, html: &str) -> Result<()> {
+        let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        let drafts = fs::read_dir(&self.0).into_iter().flatten().flatten().filter(is_draft);
+        drafts
+            .filter(|draft| age(draft) > Some(ABANDONED_AFTER))
+            .for_each(|draft| drop(fs::remove_file(draft.path())));
         self.save_text(REPORT, html)
     }
 
@@ -278,7 +299,7 @@ impl RunFolder {
 
     /// Each process has its own, since a report may be rebuilt while the run goes on.
     fn draft(&self, process: u32) -> PathBuf {
-        self.0.join(format!(".draft-{process}"))
+        self.0.join(format!("{DRAFT}{process}"))
     }
 
     /// Removes the file that a process was writing when it died, if it was writing one.

@@ -3,6 +3,7 @@
 mod columns;
 mod folder;
 mod merge;
+mod seal;
 mod stream;
 
 pub use columns::Row;

@@ -7,10 +7,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use arrow_array::RecordBatch;
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use model::rows::{BlockRow, IntervalRow, JobRow, PageRow, Rows};
 
+use crate::seal::{is_intact, seal};
 use crate::{Row, RunFolder};
 
 /// One table's file, made when its first rows come.
@@ -38,7 +40,7 @@ impl<R: Row> TableWriter<R> {
         if rows.is_empty() {
             return Ok(());
         }
-        let batch = R::to_batch(rows)?;
+        let batch = seal(&R::to_batch(rows)?)?;
         let mut write = || -> Result<()> {
             let writer = match &mut self.writer {
                 Some(writer) => writer,
@@ -101,17 +103,21 @@ impl TaskWriter {
     }
 }
 
+fn intact_batches(file: File) -> impl Iterator<Item = RecordBatch> {
+    let batches = StreamReader::try_new_buffered(file, None).into_iter().flatten();
+    batches.map_while(Result::ok).take_while(is_intact)
+}
+
 /// The rows up to the first damage, a batch at a time.
 pub(crate) fn batches<R: Row>(path: PathBuf) -> Result<impl Iterator<Item = Result<Vec<R>>>> {
     let file = match File::open(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         file => Some(file.with_context(|| format!("cannot read {}", path.display()))?),
     };
-    let batches = file.and_then(|file| StreamReader::try_new_buffered(file, None).ok());
     let rows = move |batch| {
         R::from_batch(&batch).with_context(|| format!("cannot read {}", path.display()))
     };
-    Ok(batches.into_iter().flatten().map_while(Result::ok).map(rows))
+    Ok(file.into_iter().flat_map(intact_batches).map(rows))
 }
 
 /// Hands `take` each of them, and returns how many there were.
@@ -124,22 +130,25 @@ pub(crate) fn read<R: Row>(path: &Path, mut take: impl FnMut(R)) -> Result<u64> 
     })
 }
 
-/// Whether its messages lead to the mark that ends a stream. Their bodies are not read.
+/// Whether its messages lead to the mark that ends a stream, at the end of the file, and all are intact.
 pub(crate) fn is_whole(path: &Path) -> bool {
     let walk = |file: File| {
         let mut at = 0;
-        loop {
+        // The first message is the schema.
+        for messages in 0.. {
             let mut prefix = [0; 8];
             file.read_exact_at(&mut prefix, at).ok()?;
             let mut header = vec![0; u16::try_from(u64::from_le_bytes(prefix) >> 32).ok()?.into()];
             if header.is_empty() {
-                return Some(());
+                let is_last = file.metadata().ok()?.len() == at + 8;
+                return (is_last && intact_batches(file).count() + 1 == messages).then_some(());
             }
             file.read_exact_at(&mut header, at + 8).ok()?;
             let body =
                 u64::try_from(arrow_ipc::root_as_message(&header).ok()?.bodyLength()).ok()?;
             at = (at + 8 + header.len() as u64).checked_add(body)?;
         }
+        None
     };
     File::open(path).ok().and_then(walk).is_some()
 }

@@ -1,4 +1,4 @@
-//! Tables of many shapes, cut at many places.
+//! Tables of many shapes, cut or damaged at many places.
 
 use std::fs;
 
@@ -35,5 +35,23 @@ proptest! {
             prop_assert_eq!(Vec::from_iter(folder.rows::<JobRow>(0, 0).unwrap()), kept);
             prop_assert_eq!(folder.cut_tables(0).is_empty(), length == whole.len());
         }
+    }
+
+    #[test]
+    fn damage_within_a_table_never_gives_a_wrong_row(batches in vec(vec(row(), 1..40), 1..4), at: Index, length in prop_oneof![1..4usize, 4..600usize], byte in prop_oneof![Just(0), any::<u8>()]) {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = RunFolder::create(scratch.path()).unwrap();
+        let (mut writer, path) = (TableWriter::new(&folder, 0, 0).unwrap(), folder.table_path::<JobRow>(0, 0));
+        batches.iter().for_each(|batch| writer.append(&mut batch.clone()).unwrap());
+        writer.finish().unwrap();
+        let mut bytes = fs::read(&path).unwrap();
+        let at = at.index(bytes.len());
+        bytes[at..].iter_mut().take(length).for_each(|old| *old = byte);
+        fs::write(&path, bytes).unwrap();
+
+        let (mut rows, all) = (Vec::new(), batches.concat());
+        let read = folder.read(0, 0, |row: JobRow| rows.push(row));
+        prop_assert!(all.starts_with(&rows));
+        prop_assert!(rows == all || read.is_err() || !folder.cut_tables(0).is_empty());
     }
 }

@@ -5,6 +5,7 @@ mod keys;
 mod node;
 pub mod schema;
 mod setting;
+mod text;
 pub mod units;
 
 pub use error::{Error, Origin, Result, suggest};
@@ -12,3 +13,4 @@ pub use keys::{Inactive, Keys};
 pub use node::{Node, Table, Value};
 pub use schema::{Json, Key, json};
 pub use setting::{Bytes, Positive, Setting, Within, choose};
+pub use text::read_text;

@@ -25,6 +25,9 @@ fn split(text: &str, example: &str) -> Result<(String, String), String> {
 pub fn duration(text: &str) -> Result<Nanos, String> {
     const LONGEST: Nanos = Nanos::secs(366 * 24 * 3600);
     let (number, unit) = split(text, "1.5ms")?;
+    if unit == "m" {
+        return Err(format!("{text:?} could be minutes or milliseconds: write min or ms"));
+    }
     let leading_zero = if number.starts_with('.') { "0" } else { "" };
     // Keyboards give either the micro sign or the Greek letter.
     let unit = unit.replace(['µ', 'μ'], "u");
@@ -102,6 +105,7 @@ mod tests {
         let cases = [
             ("5", "needs a unit"),
             ("1,5ms", "comma"),
+            ("1M", "min or ms"),
             ("-1ms", "negative"),
             ("1 5ms", "start with a number"),
             ("5 parsecs", "ns, us, ms"),

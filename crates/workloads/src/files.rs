@@ -1,15 +1,13 @@
 //! The files that an experiment names.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use model::Nanos;
 use settings::units;
 
-const LARGEST_TRACE: u64 = 32 << 20;
+const LARGEST_TRACE_MIB: u64 = 32;
 
 pub struct Files {
     /// Paths are relative to this.
@@ -34,15 +32,8 @@ impl Files {
 /// A release time on each line, in order. `#` starts a comment.
 fn read_trace(path: &Path) -> Result<Arc<[Nanos]>, String> {
     let file = path.display();
-    let mut text = String::new();
-    let read =
-        File::open(path).and_then(|file| file.take(LARGEST_TRACE + 1).read_to_string(&mut text));
-    read.map_err(|error| {
-        format!("expected \"periodic\", \"poisson\" or a file, and cannot read {file}: {error}")
-    })?;
-    if text.len() as u64 > LARGEST_TRACE {
-        return Err(format!("{file} is larger than 32 MiB, the most for a file of release times"));
-    }
+    let text = settings::read_text(path, LARGEST_TRACE_MIB)
+        .map_err(|cause| format!("expected \"periodic\", \"poisson\" or a file, and {cause}"))?;
     let mut times = Vec::new();
     for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
         let entry = line.split('#').next().unwrap_or_default().trim();

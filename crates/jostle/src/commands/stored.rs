@@ -81,6 +81,7 @@ pub(super) struct Report {
 impl Report {
     pub(super) fn run(&self) -> Result<()> {
         let all: Vec<_> = self.folders.iter().map(|path| open(path)).collect::<Result<_>>()?;
+        let mut printed = Ok(());
         for (index, (folder, stored)) in all.iter().enumerate() {
             let (text, charts) = match stored {
                 Stored::Bench(bench) => {
@@ -100,17 +101,17 @@ impl Report {
                     (terminal::render(run, &summary), save_report(run, &summary, folder))
                 }
             };
-            // A folder that cannot be written still shows its figures.
-            print(&format!("{}{text}", if index > 0 { "\n" } else { "" }))?;
-            let charts = charts?;
-            if let Some(out) = &self.figures {
-                write_figures(
-                    &charts,
-                    &if all.len() > 1 { out.join(index.to_string()) } else { out.clone() },
-                )?;
-            }
+            let drawn = charts.and_then(|charts| match &self.figures {
+                Some(out) if all.len() > 1 => write_figures(&charts, &out.join(index.to_string())),
+                Some(out) => write_figures(&charts, out),
+                None => Ok(()),
+            });
+            // A folder that cannot be written is still shown, and a closed pipe loses no file.
+            printed = printed
+                .and_then(|()| print(&format!("{}{text}", if index > 0 { "\n" } else { "" })));
+            drawn?;
         }
-        Ok(())
+        Ok(printed?)
     }
 }
 

@@ -167,6 +167,10 @@ fn a_watch_prints_csv_and_leaves_unreported_fields_empty() {
     let header = "gpu,sm_clock_mhz,memory_clock_mhz,power_w,temperature_c,throttle_reasons";
     assert_eq!(
         rows,
-        [header, &format!("{gpu},1111,1111,186,,power cap"), &format!("{gpu},555,1111,,,power cap")]
+        [
+            header,
+            &format!("{gpu},1111,1111,186,,power cap"),
+            &format!("{gpu},555,1111,,,power cap")
+        ]
     );
 }

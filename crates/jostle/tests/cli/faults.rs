@@ -158,7 +158,10 @@ fn a_draft_goes_with_a_killed_orchestrator() {
 fn a_run_killed_before_it_wrote_anything_can_be_resumed() {
     let mut lab = Lab::new();
     std::fs::create_dir_all(lab.path("run1/records")).unwrap();
+    let draft = lab.path("run1/.draft-1");
+    std::fs::File::create(&draft).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     assert_eq!(lab.run(LONG_RUN, "--set duration=20ms --resume").figure("0/tasks/tick/jobs"), 20.0);
+    assert!(!draft.exists());
 }
 
 #[test]
@@ -195,7 +198,7 @@ fn a_closed_pipe_ends_each_command_quietly_and_keeps_the_run() {
     lab.write("test.toml", LONG_RUN);
     for line in [
         "jostle run test.toml --set duration=50ms --out piped",
-        "jostle report piped",
+        "jostle report piped piped --figures drawn",
         "jostle export piped --csv - --table jobs",
         "jostle export piped --perfetto -",
         "jostle compare piped piped",
@@ -219,6 +222,7 @@ fn a_closed_pipe_ends_each_command_quietly_and_keeps_the_run() {
             ended.stderr
         );
     }
+    assert!(lab.path("drawn/1/captions.txt").exists());
     let folder = RunFolder::at(&lab.path("piped"));
     assert_eq!(folder.load_run().unwrap().status, Status::Complete);
     assert_eq!(folder.rows::<JobRow>(0, 0).unwrap().count(), 50);
@@ -244,4 +248,22 @@ fn sixty_four_spinners_run_on_two_cores() {
         shares.iter().all(|&share| share > 0.0) && shares.iter().sum::<f64>() < 2.1,
         "{shares:?}"
     );
+}
+
+#[test]
+fn a_run_json_that_refers_to_what_it_lacks_is_refused_by_name() {
+    let mut lab = Lab::new();
+    let run = lab.run(LONG_RUN, "--set duration=10ms --set repeat=2");
+    let whole = run.record();
+    let damages: [fn(&mut model::run::Run); 3] = [
+        |run| run.trials[0].point = 9,
+        |run| run.experiment.expectations[0].points = vec![7],
+        |run| run.trials[1].tasks.truncate(1),
+    ];
+    for damage in damages {
+        let mut record = whole.clone();
+        damage(&mut record);
+        run.folder.save_run(&record).unwrap();
+        lab.call("jostle export run1 --csv -").expect_error(2, &["run.json is damaged"]);
+    }
 }

@@ -231,8 +231,7 @@ fn a_cap_in_the_users_shell_reaches_no_task() {
 
 #[test]
 fn a_trial_shorter_than_nvmls_window_has_no_utilization() {
-    let text =
-        "task = [{ name = 'a', kind = 'monitor' }]\nsweep = { duration = ['100ms', '1200ms'] }";
+    let text = "task = [{ name = 'a', kind = 'monitor' }]\nsweep = { duration = ['100ms', '1s'] }";
     let run = standin("").run(text, "");
     assert!(run.summary()["points"][0].get("nvml_utilization").is_none());
     assert_eq!(run.figure("1/nvml_utilization"), 77.0);

@@ -13,6 +13,7 @@ use settings::{
 
 use super::PointPlan;
 use super::document::{Document, split_name};
+use super::sweep::VARIANT;
 
 pub(super) const KEYS: &[Key] = &[
     Key::new::<String>("claim", "What it tests, in words"),
@@ -161,16 +162,19 @@ impl Scope<'_> {
         let mut selected: Vec<usize> = (0..self.points.len()).collect();
         for (key, wanted) in self.document.leaves(wanted) {
             let swept = &self.points[0].params.0;
+            let is_users = key == VARIANT || key.contains(".env.");
             selected.retain(|&point| {
                 self.points[point]
                     .params
                     .0
                     .get(&key)
                     .or_else(|| self.fixed?.0.get(&key))
-                    .is_some_and(|value| selects(&wanted.value, value))
+                    .is_some_and(|value| selects(&wanted.value, value, is_users))
             });
-            match swept.contains_key(&key) {
-                _ if self.narrowed || !selected.is_empty() => {}
+            match swept.contains_key(&key)
+                || self.fixed.is_some_and(|fixed| fixed.0.contains_key(&key))
+            {
+                true if self.narrowed || !selected.is_empty() => {}
                 true => return Err(wanted.at.error("this selects no point of the sweep")),
                 false => {
                     return Err(wanted
@@ -283,11 +287,14 @@ fn split_metric(
 }
 
 /// Whether `wanted`, a value or a list of them, names a swept value, however it is spelled.
-fn selects(wanted: &Value, swept: &Json) -> bool {
+/// The user's own text has only one spelling.
+fn selects(wanted: &Value, swept: &Json, is_users: bool) -> bool {
     match (wanted, swept.as_str()) {
         _ if wanted.to_json() == *swept => true,
-        (Value::List(options), _) => options.iter().any(|option| selects(&option.value, swept)),
-        (Value::Text(wanted), Some(swept)) => {
+        (Value::List(options), _) => {
+            options.iter().any(|option| selects(&option.value, swept, is_users))
+        }
+        (Value::Text(wanted), Some(swept)) if !is_users => {
             wanted.eq_ignore_ascii_case(swept)
                 || units::duration(wanted).is_ok_and(|length| units::duration(swept) == Ok(length))
                 || units::size(wanted).is_ok_and(|size| units::size(swept) == Ok(size))

@@ -1,12 +1,10 @@
 //! The text of an experiment, and where it came from.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::PlanError;
 
-const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_MIB: u64 = 1;
 
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -22,16 +20,7 @@ pub struct Source {
 impl Source {
     pub fn from_file(path: &Path) -> Result<Self, PlanError> {
         let label = path.display().to_string();
-        let mut text = String::new();
-        let read =
-            File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text));
-        if read.map_err(|error| PlanError(format!("cannot read {label}: {error}")))? as u64
-            > LARGEST_FILE
-        {
-            return Err(PlanError(format!(
-                "{label} is larger than 1 MiB, the most for an experiment file"
-            )));
-        }
+        let text = settings::read_text(path, LARGEST_MIB).map_err(PlanError)?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self { label, name, text, folder: path.parent().unwrap_or(Path::new("")).into() })
     }

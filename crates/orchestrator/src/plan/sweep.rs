@@ -28,7 +28,11 @@ impl Sweep {
         {
             let named = Node::new(Value::Text(name.clone()), node.key_at.clone());
             axes.entry(VARIANT.into()).or_insert_with(Vec::new).push(named);
-            variants.insert(name, document.leaves(node.read(VARIANT)?));
+            let keys = document.leaves(node.read(VARIANT)?);
+            if let Some((key, again)) = keys.iter().duplicates_by(|(key, _)| key).next() {
+                return Err(again.key_at.error(format!("`{key}` is given twice")));
+            }
+            variants.insert(name, keys);
         }
         let Some(sweep) = &document.sweep else {
             return Ok(Self { axes, variants, fixed: Params::default(), at: Origin::File(0) });
