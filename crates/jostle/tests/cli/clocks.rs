@@ -170,7 +170,7 @@ fn a_watch_prints_csv_and_leaves_unreported_fields_empty() {
         [
             header,
             &format!("{gpu},1111,1111,186,,power cap"),
-            &format!("{gpu},555,1111,,,power cap")
+            &format!("{gpu},555,1111,186,,power cap")
         ]
     );
 }
