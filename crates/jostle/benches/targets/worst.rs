@@ -49,7 +49,7 @@ fn search(lab: &mut Lab, name: &str, sharing: &str, budget: &str, keys: &str) {
     );
 }
 
-/// T16's own three, in less time than it allows. The copy's trials are the longest.
+/// T16's own three. The last is steady, and needs less time than T16 allows.
 pub(crate) fn in_a_partition(lab: &mut Lab) {
     for (name, keys) in [
         (
@@ -63,7 +63,7 @@ pub(crate) fn in_a_partition(lab: &mut Lab) {
         ),
         ("fma", "kind = 'compute', ilp = 1, iterations = 625, blocks = '2x', threads = 1024"),
     ] {
-        let budget = if name == "copy" { "45s" } else { "15s" };
+        let budget = if name == "fma" { "15s" } else { "60s" };
         search(lab, name, "green", budget, &format!("sms = 32, {keys}"));
     }
 }

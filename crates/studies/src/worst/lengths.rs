@@ -52,8 +52,8 @@ impl Length {
     /// For the own run of a winner beside which a job takes `response`. Where its buffers and blocks
     /// fall changes the harm from trial to trial, so the time goes to many short repeats.
     pub(super) fn afresh(self, budget: Nanos, pace: Pace, response: Nanos) -> Self {
-        const MOST_REPEATS: u64 = 15;
-        let span = (response * 4).clamp(budget / 120, budget / 30).max(self.span);
+        const MOST_REPEATS: u64 = 30;
+        let span = (response * 2).clamp(budget / 240, budget / 30).max(self.span);
         let once = Self { jobs: None, span, repeat: 1, ..self };
         let repeats = (budget * 3 / 10).unsigned() / once.cost_afresh(pace).unsigned();
         Self { repeat: repeats.clamp(1, MOST_REPEATS) as u32, ..once }
@@ -83,7 +83,7 @@ mod tests {
 
         let afresh = |pace| Length::trial(minute, Metric::P50, pace).afresh(minute, pace, ms(2));
         let (prompt, late) = (pace(ms(5), ms(1)), pace(ms(10_000), ms(1)));
-        assert_eq!([prompt, late].map(|pace| afresh(pace).repeat), [13, 1]);
-        assert!(afresh(late).cost_afresh(late) > Nanos::secs(21));
+        assert_eq!([prompt, late].map(|pace| afresh(pace).repeat), [21, 1]);
+        assert_eq!(afresh(late).cost_afresh(late), ms(2 * (10_000 + 250 + 70) + 200 + 1));
     }
 }

@@ -2,17 +2,23 @@
 
 use anyhow::{Result, ensure};
 use kernels::abi::{RUN_LENGTH, Walk};
+use rand::RngExt;
 use testbench::{Args, Buffer, Context, Location, Stream};
 
 use super::{Layout, Memory, Op, Pattern, Place};
 use crate::gpu::{BLOCK, GpuWork, Shape, Stamped};
 use crate::kinds::spot_checks;
+use crate::timing::generator;
 use crate::workload::Bench;
 
 /// Every byte of what is read or copied.
 const FILLING: u8 = 0xA5;
-/// What a thread accesses in the default geometry.
-const THREAD_BYTES: u64 = 256;
+/// The default geometry: the bytes that a thread accesses, and the fewest blocks for each SM.
+const SHORT_BLOCKS: (u64, u64) = (256, 32);
+/// A plain read or write gets through short blocks faster than they can be stamped.
+const LONG_BLOCKS: (u64, u64) = (1024, 8);
+const HOT_PLACES: u64 = 256;
+const HOT_ALIGNMENT: u64 = 4096;
 
 pub(super) fn build(
     memory: &Memory,
@@ -22,7 +28,12 @@ pub(super) fn build(
     let &Memory { pattern, op, item, tile, ref shape, .. } = memory;
     let layout @ Layout { slots, slot_bytes, visits } =
         memory.layout(|| Ok(context.facts()?.l2_bytes))?;
-    let shift = if memory.aligned { 0 } else { item };
+    // The harm of a hotspot depends on which of the L2's slices it falls in, so each repeat moves it.
+    let place = match pattern {
+        Pattern::Hotspot => generator(bench.spec.seed).random_range(0..HOT_PLACES) * HOT_ALIGNMENT,
+        _ => 0,
+    };
+    let shift = place + if memory.aligned { 0 } else { item };
     let location =
         if memory.location == Place::Pinned { Location::Pinned } else { Location::Device };
     let buffer = |_| Buffer::new(context, location, (slots * slot_bytes + shift) as usize);
@@ -49,9 +60,13 @@ pub(super) fn build(
     let entry =
         if pattern == Pattern::Chase { format!("chase_{item}") } else { format!("{op}_{item}") };
     // Enough work for each block to outweigh its stamps, unless that would leave SMs idle.
+    let (thread_bytes, per_sm) = match (pattern, op) {
+        (Pattern::Sequential, Op::Read | Op::Write) => LONG_BLOCKS,
+        _ => SHORT_BLOCKS,
+    };
     let blocks = |threads: u64, sms: u64| {
         let of_one_run = visits.div_ceil(threads / tile * RUN_LENGTH);
-        of_one_run.div_ceil(THREAD_BYTES / RUN_LENGTH / item).max(of_one_run.min(32 * sms))
+        of_one_run.div_ceil(thread_bytes / RUN_LENGTH / item).max(of_one_run.min(per_sm * sms))
     };
     let kernel =
         context.kernel(kernels::MEMORY, &if memory.l1 { format!("l1_{entry}") } else { entry })?;
