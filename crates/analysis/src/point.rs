@@ -34,11 +34,10 @@ pub(crate) fn summarise(
         pooled.clock_error_ns = pooled.clock_error_ns.max(clock_error_ns);
         all_switches.merge(&switches);
         let gpu = run.devices.iter().position(|gpu| trial.clocks.contains_key(&gpu.id));
-        let end = trial.tasks.iter().filter_map(|task| Some(task.outcome?.ended)).max();
         let nvml_utilization = folder
             .rows::<TelemetryRow>(number, gpu.unwrap_or(0))?
             .last()
-            .filter(|_| end.is_some_and(|end| end - trial.start >= UTILIZATION_PERIOD))
+            .filter(|_| trial.ended() - trial.start >= UTILIZATION_PERIOD)
             .and_then(|row| row.utilization);
         pooled.nvml_utilization = pooled.nvml_utilization.into_iter().chain(nvml_utilization).min();
         repeats.push(Measured {
@@ -91,17 +90,13 @@ pub(crate) fn summarise(
 
 /// The bound on every GPU stamp of a trial. In one that was cut short, it grows up to the last record.
 fn clock_error(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Option<Nanos>> {
-    let mut until = trial.start;
+    let mut until = trial.ended();
     for (index, task) in trial.tasks.iter().enumerate() {
-        match (task.outcome, trial.clock(task)) {
-            (Some(outcome), _) => until = until.max(outcome.ended),
-            (None, Some(clock)) => {
-                folder.read(number, index, |row: JobRow| until = until.max(row.done))?;
-                folder.read(number, index, |row: IntervalRow| {
-                    until = until.max(clock.to_host(row.end))
-                })?;
-            }
-            (None, None) => {}
+        if let (None, Some(clock)) = (task.outcome, trial.clock(task)) {
+            folder.read(number, index, |row: JobRow| until = until.max(row.done))?;
+            folder.read(number, index, |row: IntervalRow| {
+                until = until.max(clock.to_host(row.end))
+            })?;
         }
     }
     Ok(trial.clocks.values().map(|clock| clock.error_until(until)).max())

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use model::facts::DeviceId;
-use settings::{Bytes, Keys, Node, Origin, Table, Value};
+use settings::{Bytes, Keys, Node, Origin, Table, Value, table_of};
 use workloads::{TaskSpec, solo};
 
 use crate::{Axis, BadInput, Override};
@@ -58,13 +58,6 @@ pub(crate) struct Subject {
 fn pair(text: &str, at: &Origin) -> settings::Result<(String, Node)> {
     let (key, value) = text.split_once('=').ok_or_else(|| at.error("expected KEY=VALUE"))?;
     Ok((key.trim().to_ascii_lowercase(), Node::from_option(value.trim(), at)?))
-}
-
-fn table_of(pairs: impl IntoIterator<Item = (String, Node)>) -> settings::Result<Table> {
-    pairs.into_iter().try_fold(Table::new(), |mut table, (key, node)| {
-        let twice = node.at.error(format!("`{key}` is given twice"));
-        table.insert(key, node).map_or(Ok(table), |_| Err(twice))
-    })
 }
 
 /// Calls `visit` on each piece of text in `node`.

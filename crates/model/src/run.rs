@@ -109,8 +109,7 @@ impl Run {
             if number == 0 || self.parts.iter().any(|part| part.first_trial == number) {
                 origin = trial.start - reached;
             }
-            let ends = trial.tasks.iter().filter_map(|task| Some(task.outcome?.ended));
-            reached = ends.fold(trial.start, HostTime::max) - origin + Nanos::secs(1);
+            reached = trial.ended() - origin + Nanos::secs(1);
             trial.start - origin
         };
         self.trials.iter().enumerate().map(start).collect()
@@ -234,6 +233,14 @@ pub struct Tenancy {
 }
 
 impl Trial {
+    /// When the last of its tasks is known to have ended, and no sooner than its start.
+    pub fn ended(&self) -> HostTime {
+        self.tasks
+            .iter()
+            .filter_map(|task| Some(task.outcome?.ended))
+            .fold(self.start, HostTime::max)
+    }
+
     /// The mapping for a task's device stamps.
     pub fn clock(&self, task: &TaskRun) -> Option<&ClockMap> {
         task.facts.gpu.map_or(Some(&ClockMap::IDENTITY), |gpu| self.clocks.get(&gpu))

@@ -1,6 +1,7 @@
 //! Tables of many shapes, cut or damaged at many places.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use jostle_records::{RunFolder, TableWriter};
 use model::rows::JobRow;
@@ -15,18 +16,25 @@ prop_compose! {
     }
 }
 
+/// Writes a table. Returns its folder, its file, and where in that each batch ends.
+fn write(scratch: &Path, batches: &[Vec<JobRow>]) -> (RunFolder, PathBuf, Vec<usize>) {
+    let folder = RunFolder::create(scratch).unwrap();
+    let (mut writer, path) =
+        (TableWriter::new(&folder, 0, 0).unwrap(), folder.table_path::<JobRow>(0, 0));
+    let mut ends = Vec::new();
+    for batch in batches {
+        writer.append(&mut batch.clone()).unwrap();
+        ends.push(path.metadata().unwrap().len() as usize);
+    }
+    writer.finish().unwrap();
+    (folder, path, ends)
+}
+
 proptest! {
     #[test]
     fn a_cut_table_gives_every_batch_before_the_cut_and_is_known_to_be_cut(batches in vec(vec(row(), 1..40), 1..6), cut: Index) {
         let scratch = tempfile::tempdir().unwrap();
-        let folder = RunFolder::create(scratch.path()).unwrap();
-        let (mut writer, path) = (TableWriter::new(&folder, 0, 0).unwrap(), folder.table_path::<JobRow>(0, 0));
-        let mut ends = Vec::new();
-        for batch in &batches {
-            writer.append(&mut batch.clone()).unwrap();
-            ends.push(path.metadata().unwrap().len() as usize);
-        }
-        writer.finish().unwrap();
+        let (folder, path, ends) = write(scratch.path(), &batches);
         let whole = fs::read(&path).unwrap();
 
         for length in [cut.index(whole.len()), *cut.get(&ends), cut.get(&ends) - 1, whole.len()] {
@@ -40,10 +48,7 @@ proptest! {
     #[test]
     fn damage_within_a_table_never_gives_a_wrong_row(batches in vec(vec(row(), 1..40), 1..4), at: Index, length in prop_oneof![1..4usize, 4..600usize], byte in prop_oneof![Just(0), any::<u8>()]) {
         let scratch = tempfile::tempdir().unwrap();
-        let folder = RunFolder::create(scratch.path()).unwrap();
-        let (mut writer, path) = (TableWriter::new(&folder, 0, 0).unwrap(), folder.table_path::<JobRow>(0, 0));
-        batches.iter().for_each(|batch| writer.append(&mut batch.clone()).unwrap());
-        writer.finish().unwrap();
+        let (folder, path, _) = write(scratch.path(), &batches);
         let mut bytes = fs::read(&path).unwrap();
         let at = at.index(bytes.len());
         bytes[at..].iter_mut().take(length).for_each(|old| *old = byte);

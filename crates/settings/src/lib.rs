@@ -10,7 +10,7 @@ pub mod units;
 
 pub use error::{Error, Origin, Result, suggest};
 pub use keys::{Inactive, Keys};
-pub use node::{Node, Table, Value};
+pub use node::{Node, Table, Value, table_of};
 pub use schema::{Json, Key, json};
 pub use setting::{Bytes, Positive, Setting, Within, choose};
 pub use text::read_text;

@@ -13,6 +13,17 @@ const LONGEST_PATH: usize = 400;
 
 pub type Table = IndexMap<String, Node>;
 
+/// Fails on a key that comes twice.
+pub fn table_of(pairs: impl IntoIterator<Item = (String, Node)>) -> Result<Table> {
+    pairs.into_iter().try_fold(Table::new(), |mut table, (key, node)| {
+        if table.contains_key(&key) {
+            return Err(node.key_at.error(format!("`{key}` is given twice")));
+        }
+        table.insert(key, node);
+        Ok(table)
+    })
+}
+
 #[derive(Clone, Debug)]
 pub struct Node {
     pub value: Value,
@@ -109,15 +120,11 @@ impl Node {
 
     /// A table whose keys are Jostle's words and not the user's, with those in lower case.
     pub fn lowered(&self, key: &str) -> Result<Table> {
-        self.read::<Table>(key)?.into_iter().try_fold(Table::new(), |mut table, (key, node)| {
-            let (key, at) = (key.to_ascii_lowercase(), node.key_at.clone());
-            match table.insert_full(key, node) {
-                (place, Some(_)) => {
-                    Err(at.error(format!("`{}` is given twice", table.keys()[place])))
-                }
-                (_, None) => Ok(table),
-            }
-        })
+        table_of(
+            self.read::<Table>(key)?
+                .into_iter()
+                .map(|(key, node)| (key.to_ascii_lowercase(), node)),
+        )
     }
 
     /// What it costs to copy: a unit for each value, and for every 64 bytes of text.

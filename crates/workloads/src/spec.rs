@@ -86,7 +86,7 @@ impl TaskSpec {
     ) -> settings::Result<Self> {
         let common = common_keys(others);
         let known = [common.as_slice(), &Kind::all_keys()].concat();
-        let own = keys.get("kind")?.map_or(Kind::all_keys(), Kind::keys_of);
+        let own = keys.get("kind")?.map_or_else(Kind::all_keys, Kind::keys_of);
         keys.reject_unknown(&known, &[common, own].concat())?;
 
         let device = keys.get("device")?.unwrap_or(device);

@@ -22,6 +22,7 @@ pub(super) struct Completions {
     program: String,
 }
 
+/// Not from `programs`, since building `jostle`'s own command line calls this.
 fn names() -> impl Iterator<Item = String> {
     ["jostle".into()].into_iter().chain(small::ALL.map(|(command, _)| command().get_name().into()))
 }

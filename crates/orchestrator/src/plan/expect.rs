@@ -46,9 +46,7 @@ struct Scope<'a> {
     names: BTreeSet<&'a String>,
     points: &'a [Point],
     plans: &'a [PointPlan],
-    /// Options have left only some of the file's points.
-    narrowed: bool,
-    /// The values with which they did so.
+    /// The values that options have set, if they left only some of the file's points.
     fixed: Option<&'a Params>,
 }
 
@@ -58,17 +56,20 @@ pub(super) fn read(
     plans: &[PointPlan],
     fixed: Option<&Params>,
 ) -> Result<Vec<Expectation>> {
-    let narrowed = fixed.is_some();
     let tasks = plans.iter().flat_map(|plan| &plan.tasks);
     let names = tasks
         .flat_map(|task| [&task.group, &task.spec.name])
-        .chain(document.tasks.keys().filter(|_| narrowed))
+        .chain(document.tasks.keys().filter(|_| fixed.is_some()))
         .collect();
-    let scope = Scope { document, names, points, plans, narrowed, fixed };
+    let scope = Scope { document, names, points, plans, fixed };
     document.expects.iter().filter_map(|table| scope.read_one(table).transpose()).collect()
 }
 
 impl Scope<'_> {
+    fn is_narrowed(&self) -> bool {
+        self.fixed.is_some()
+    }
+
     /// `None` if it is about points that the options left out.
     fn read_one(&self, table: &Node) -> Result<Option<Expectation>> {
         let mut keys = table.keys("expect")?;
@@ -117,7 +118,7 @@ impl Scope<'_> {
         controls
             .retain(|point| baseline.as_ref().is_none_or(|all| all.binary_search(point).is_err()));
         let picked = self.select(&mut keys, "where")?;
-        if has_control && controls.is_empty() && !self.narrowed {
+        if has_control && controls.is_empty() && !self.is_narrowed() {
             return Err(keys.error("control", "a baseline cannot be its own control"));
         }
         if picked.iter().flatten().any(|point| controls.binary_search(point).is_ok()) {
@@ -134,7 +135,7 @@ impl Scope<'_> {
                 .all(|others| others.binary_search(point).is_err())
         });
         if points.is_empty() || baseline.as_ref().is_some_and(Vec::is_empty) {
-            return if self.narrowed {
+            return if self.is_narrowed() {
                 Ok(None)
             } else {
                 Err(table.at.error("no point is left at which this must hold"))
@@ -174,7 +175,7 @@ impl Scope<'_> {
             match swept.contains_key(&key)
                 || self.fixed.is_some_and(|fixed| fixed.0.contains_key(&key))
             {
-                true if self.narrowed || !selected.is_empty() => {}
+                true if self.is_narrowed() || !selected.is_empty() => {}
                 true => return Err(wanted.at.error("this selects no point of the sweep")),
                 false => {
                     return Err(wanted

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 use model::run::Params;
-use settings::{Node, Origin, Result, Table, Value, suggest};
+use settings::{Node, Origin, Result, Table, Value, suggest, table_of};
 
 use super::document::Document;
 use super::limits::{MOST_POINTS, MOST_SWEPT_KEYS};
@@ -14,7 +14,7 @@ pub(crate) const VARIANT: &str = "variant";
 pub(super) struct Sweep {
     axes: IndexMap<String, Vec<Node>>,
     /// The keys that each variant sets.
-    variants: IndexMap<String, Vec<(String, Node)>>,
+    variants: IndexMap<String, Table>,
     /// The keys that options have set, with their values.
     pub(super) fixed: Params,
     pub(super) at: Origin,
@@ -28,11 +28,7 @@ impl Sweep {
         {
             let named = Node::new(Value::Text(name.clone()), node.key_at.clone());
             axes.entry(VARIANT.into()).or_insert_with(Vec::new).push(named);
-            let keys = document.leaves(node.read(VARIANT)?);
-            if let Some((key, again)) = keys.iter().duplicates_by(|(key, _)| key).next() {
-                return Err(again.key_at.error(format!("`{key}` is given twice")));
-            }
-            variants.insert(name, keys);
+            variants.insert(name, table_of(document.leaves(node.read(VARIANT)?))?);
         }
         let Some(sweep) = &document.sweep else {
             return Ok(Self { axes, variants, fixed: Params::default(), at: Origin::File(0) });
@@ -55,7 +51,7 @@ impl Sweep {
                     .error("this value is listed twice; `repeat` measures a point again"));
             }
             values.iter_mut().for_each(|value| value.key_at = list.key_at.clone());
-            let in_a_variant = variants.values().flatten().any(|(own, _)| *own == key);
+            let in_a_variant = variants.values().any(|keys| keys.contains_key(&key));
             if axes.insert(key.clone(), values).is_some() || in_a_variant {
                 return Err(list.key_at.error(format!("`{key}` is swept twice")));
             }
@@ -67,7 +63,7 @@ impl Sweep {
     pub(super) fn fix(&mut self, key: &str, value: &Value) -> bool {
         self.fixed.0.insert(key.into(), value.to_json());
         let before = self.variants.values().flatten().count();
-        self.variants.values_mut().for_each(|keys| keys.retain(|(own, _)| own != key));
+        self.variants.values_mut().for_each(|keys| keys.retain(|own, _| own != key));
         self.axes.shift_remove(key).is_some() || self.variants.values().flatten().count() < before
     }
 
