@@ -1,6 +1,7 @@
 //! From a scenario of cuda_scheduling_examiner to the text of an experiment file.
 
 mod actions;
+mod doubled;
 mod keys;
 mod plugins;
 mod scenario;

@@ -5,6 +5,8 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
+use crate::doubled::NoneDoubled;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Scenario {
@@ -91,7 +93,9 @@ fn tidy(value: &mut Value) -> Result<()> {
 }
 
 pub(crate) fn parse(text: &str) -> Result<Scenario> {
-    let mut file = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    let text = text.trim_start_matches('\u{feff}');
+    let NoneDoubled = serde_json::from_str(text)?;
+    let mut file = serde_json::from_str(text)?;
     tidy(&mut file)?;
     read(&file)
 }

@@ -132,7 +132,11 @@ impl Run {
             () if own.points.len() != theirs.points.len() => {
                 "it has another number of points".into()
             }
-            () => return None,
+            () => {
+                let mut inputs = own.inputs.iter().zip(&theirs.inputs);
+                let (changed, _) = inputs.find(|(own, theirs)| own.crc != theirs.crc)?;
+                format!("its {} has other contents", changed.name)
+            }
         })
     }
 }
@@ -174,9 +178,20 @@ pub struct Experiment {
     pub source: String,
     /// Each `--set KEY=VALUE`.
     pub overrides: Vec<String>,
+    /// The kernels and traces that it names, in the order of their first use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<InputFile>,
     pub shard: Option<Shard>,
     pub points: Vec<Point>,
     pub expectations: Vec<Expectation>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InputFile {
+    /// Without its folder, which may differ from host to host.
+    pub name: String,
+    /// The CRC-32 of its contents.
+    pub crc: u32,
 }
 
 /// The swept keys, with their values at one point.

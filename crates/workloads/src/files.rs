@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use model::Nanos;
+use model::run::InputFile;
 use settings::units;
 
 const LARGEST_TRACE_MIB: u64 = 32;
@@ -14,18 +16,36 @@ pub struct Files {
     pub(crate) folder: PathBuf,
     /// Each is read once, however many points name it.
     traces: HashMap<String, Arc<[Nanos]>>,
+    inputs: IndexMap<PathBuf, InputFile>,
 }
 
 impl Files {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, traces: HashMap::new() }
+        Self { folder, traces: HashMap::new(), inputs: IndexMap::new() }
     }
 
     pub(crate) fn trace(&mut self, name: &str) -> Result<Arc<[Nanos]>, String> {
         if !self.traces.contains_key(name) {
-            self.traces.insert(name.into(), read_trace(&self.folder.join(name))?);
+            let path = self.folder.join(name);
+            self.traces.insert(name.into(), read_trace(&path)?);
+            self.note(&path)?;
         }
         Ok(self.traces[name].clone())
+    }
+
+    /// Takes the checksum of a file whose contents are part of the experiment.
+    pub(crate) fn note(&mut self, path: &Path) -> Result<(), String> {
+        if !self.inputs.contains_key(path) {
+            let bytes = std::fs::read(path)
+                .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+            let name = path.file_name().unwrap_or_default().display().to_string();
+            self.inputs.insert(path.into(), InputFile { name, crc: crc32fast::hash(&bytes) });
+        }
+        Ok(())
+    }
+
+    pub fn into_inputs(self) -> Vec<InputFile> {
+        self.inputs.into_values().collect()
     }
 }
 

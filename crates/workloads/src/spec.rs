@@ -91,6 +91,9 @@ impl TaskSpec {
 
         let device = keys.get("device")?.unwrap_or(device);
         let kind = Kind::read(keys, &Site { on_gpu: device.is_gpu(), folder: &files.folder })?;
+        for file in kind.kernel_files() {
+            files.note(file).map_err(|cause| keys.error("file", cause))?;
+        }
         let timing = Timing::read(keys, kind.is_endless(), files)?;
         let in_a_row = timing.arrivals == Arrivals::BackToBack && !kind.is_endless();
         let not_in_a_row = (!in_a_row).then_some("this task's jobs do not run back to back");

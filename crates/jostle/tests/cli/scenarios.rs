@@ -113,6 +113,18 @@ fn what_cannot_be_imported_is_named() {
 }
 
 #[test]
+fn a_key_given_twice_is_refused_with_its_line() {
+    let lab = Lab::new();
+    let text = scenario(json!([benchmark("timer_spin", json!(10))])).to_string();
+    lab.write(
+        "a.json",
+        &text.replace("\"additional_info\"", "\"additional_info\": 5,\n\"additional_info\""),
+    );
+    lab.call("jostle import a.json")
+        .expect_error(2, &["`additional_info` is given twice", "line 2"]);
+}
+
+#[test]
 fn a_scenario_with_repeated_comments_runs_and_gives_the_examiners_logs() {
     let kernels = json!([
         { "kernel_label": "K1", "duration": 1_000_000, "block_count": 3, "thread_count": 64, "shared_memory_size": 4096 },

@@ -106,6 +106,39 @@ fn another_experiment_or_device_is_not_resumed_and_nothing_is_changed() {
 }
 
 #[test]
+fn a_changed_kernel_or_trace_makes_another_experiment() {
+    let lab = standin("");
+    let kernel = "kind = 'kernel', file = 'plain.ptx', entry = 'move_4', blocks = 1, threads = 32, \
+        args = [{ buffer = '4KiB' }, { buffer = '4KiB' }, { u64 = 1024 }]";
+    let tasks = [
+        (format!("{kernel}, jobs = 1"), "plain.ptx", "// changed"),
+        (
+            format!("kind = 'sequence', jobs = 1, steps = [{{ {kernel} }}]"),
+            "plain.ptx",
+            "// changed",
+        ),
+        ("kind = 'spin', iterations = 1, arrivals = 'times.txt'".into(), "times.txt", "2ms"),
+    ];
+    for (n, (task, file, more)) in tasks.into_iter().enumerate() {
+        lab.write("plain.ptx", kernels::PLAIN.ptx);
+        lab.write("times.txt", "1ms");
+        lab.write(
+            "a.toml",
+            &format!("task = [{{ name = 'a', {task} }}]\nsweep = {{ seed = [1, 2] }}"),
+        );
+        let resume = format!("jostle run a.toml --shard 0/2 --out a{n} --resume");
+        for _ in 0..2 {
+            lab.call(&resume).expect(0);
+        }
+        lab.write(file, &format!("{}\n{more}\n", fs::read_to_string(lab.path(file)).unwrap()));
+        let cause = format!("its {file} has other contents");
+        lab.call(&resume).expect_error(2, &[&cause]);
+        lab.call(&format!("jostle run a.toml --shard 1/2 --out b{n}")).expect(0);
+        lab.call(&format!("jostle merge a{n} b{n} --out all")).expect_error(2, &[&cause]);
+    }
+}
+
+#[test]
 fn merged_shards_have_the_points_of_a_whole_run_and_its_verdicts() {
     let lab = Lab::new();
     lab.write("a.toml", SWEEP);

@@ -129,6 +129,7 @@ impl Plan {
             description: document.description.clone().filter(|text| !text.trim().is_empty()),
             source: source.text.clone(),
             overrides: overrides.to_vec(),
+            inputs: files.into_inputs(),
             expectations: expect::read(
                 &document,
                 &points,

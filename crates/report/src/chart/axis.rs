@@ -20,7 +20,8 @@ pub enum Quantity {
 enum Scale {
     FromZero,
     Between(f64, f64),
-    Log,
+    /// Up to this at most.
+    Log(f64),
     /// Values are places in this list.
     Names(Vec<String>),
 }
@@ -75,7 +76,12 @@ impl Axis {
     }
 
     pub fn log(label: impl Into<String>, quantity: Quantity) -> Self {
-        Self { scale: Scale::Log, ..Self::linear(label, quantity) }
+        Self { scale: Scale::Log(f64::INFINITY), ..Self::linear(label, quantity) }
+    }
+
+    /// Logarithmic, for shares of a whole.
+    pub fn log_share(label: impl Into<String>) -> Self {
+        Self { scale: Scale::Log(1.0), ..Self::linear(label, Quantity::Plain("")) }
     }
 
     /// Logarithmic if the values are far apart.
@@ -104,7 +110,7 @@ impl Axis {
     }
 
     pub(super) fn fit(&self, values: impl Iterator<Item = f64>) -> Fitted {
-        let is_log = self.scale == Scale::Log;
+        let is_log = matches!(self.scale, Scale::Log(_));
         let (least, most) = values
             .filter(|&value| !is_log || value > 0.0)
             .minmax()
@@ -113,7 +119,7 @@ impl Axis {
         let range = match &self.scale {
             Scale::Names(names) => (-0.5, names.len() as f64 - 0.5),
             &Scale::Between(from, to) => (from, if to > from { to } else { from + 1.0 }),
-            Scale::Log => (bracket(least * 0.97).0, bracket(most * 1.03).1),
+            &Scale::Log(top) => (bracket(least * 0.97).0, bracket(most * 1.03).1.min(top)),
             Scale::FromZero => {
                 let (from, to) =
                     ((least * 1.05).min(0.0), if most > 0.0 { most * 1.05 } else { 1.0 });
@@ -164,5 +170,17 @@ impl Fitted {
     pub(super) fn share(&self, value: f64) -> f64 {
         let scaled = |value: f64| if self.is_log { value.ln() } else { value };
         (scaled(value) - scaled(self.range.0)) / (scaled(self.range.1) - scaled(self.range.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_axis_of_shares_ends_at_the_whole() {
+        for (least, from) in [(0.003, 0.002), (1.0, 0.5)] {
+            assert_eq!(Axis::log_share("").fit([least, 1.0].into_iter()).range, (from, 1.0));
+        }
     }
 }

@@ -58,10 +58,7 @@ fn tails(
         ])
     };
     let series = sides.iter().enumerate().filter_map(curve).flatten().collect();
-    let axes = (
-        Axis::log(what, Quantity::Time),
-        Axis::log("share at least this long", Quantity::Plain("")),
-    );
+    let axes = (Axis::log(what, Quantity::Time), Axis::log_share("share at least this long"));
     let bounded =
         sides.iter().filter_map(|(_, of)| *of).any(|of| of.lower_bound.contains(&Statistic::Max));
     let caption = format!(

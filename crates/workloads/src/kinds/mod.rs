@@ -218,11 +218,21 @@ impl Kind {
         }
     }
 
+    fn with_steps(&self) -> impl Iterator<Item = &Self> {
+        let steps = if let Self::Sequence(sequence) = self { Some(sequence.kinds()) } else { None };
+        steps.into_iter().flatten().chain([self])
+    }
+
     /// Itself if it copies, or its steps that do.
     pub fn copies(&self) -> impl Iterator<Item = &copy::Copies> {
-        let steps = if let Self::Sequence(sequence) = self { Some(sequence.kinds()) } else { None };
-        let all = steps.into_iter().flatten().chain([self]);
-        all.filter_map(|kind| if let Self::Copy(copies) = kind { Some(copies) } else { None })
+        self.with_steps()
+            .filter_map(|kind| if let Self::Copy(copies) = kind { Some(copies) } else { None })
+    }
+
+    pub(crate) fn kernel_files(&self) -> impl Iterator<Item = &Path> {
+        self.with_steps().filter_map(|kind| {
+            if let Self::Kernel(kernel) = kind { Some(&*kernel.file) } else { None }
+        })
     }
 
     pub fn has_null_step(&self) -> bool {
