@@ -150,6 +150,10 @@ fn merged_shards_have_the_points_of_a_whole_run_and_its_verdicts() {
     assert!(lab.call("jostle merge s3 s0 s7 s1 --out all").expect(0).stdout.contains("Passed: "));
     assert_eq!(points(&lab, "all"), points(&lab, "whole"));
     assert!(record(&lab, "all").starts().is_sorted());
+    for (folder, options) in [("s1", " --shard 1/4"), ("all", "")] {
+        let page = fs::read_to_string(lab.path(folder).join("report.html")).unwrap();
+        assert!(page.contains(&format!("<pre>jostle run experiment.toml{options}</pre>")));
+    }
 
     lab.call("jostle run a.toml --out other --shard 1/2 --set seed=1").expect(0);
     let mut unfinished = record(&lab, "s3");

@@ -43,8 +43,10 @@ pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> 
     let marks =
         tables::legend(details.iter().flat_map(|detail| tables::of_point(&detail.point.pooled)));
     let lock = run.devices.iter().find_map(|gpu| gpu.nvml.clock_lock).map(|lock| lock.option());
+    let shard = run.experiment.shard.map(|shard| shard.to_string());
     let overrides = run.experiment.overrides.iter().flat_map(|option| ["--set", option]);
     let lock = lock.iter().flat_map(|lock| ["--lock-clocks", lock]);
+    let shard = shard.iter().flat_map(|shard| ["--shard", shard]);
 
     let (across, telemetry): (Vec<_>, Vec<_>) = overall
         .iter()
@@ -67,7 +69,7 @@ pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> 
         section {
             h2 { "To repeat it" }
             (machine(&run.provenance, run.devices.iter()))
-            (command(["jostle", "run", "experiment.toml"].into_iter().chain(overrides).chain(lock)))
+            (command(["jostle", "run", "experiment.toml"].into_iter().chain(overrides).chain(shard).chain(lock)))
             pre { (run.experiment.source) }
         }
     };
