@@ -1,5 +1,8 @@
 //! Experiment files, good and bad.
 
+use std::io::Write;
+use std::os::fd::AsRawFd;
+
 use jostle_orchestrator::{Plan, Source};
 use model::Nanos;
 use workloads::Arrivals;
@@ -179,6 +182,8 @@ fn steps_are_held_to_what_their_way_of_sharing_allows() {
 fn a_file_past_a_limit_is_told_which() {
     let many = |count, item: &dyn Fn(usize) -> String| (0..count).map(item).collect::<String>();
     let seeds = format!("[sweep]\nseed = {:?}\n", Vec::from_iter(0..10_000));
+    let long_trace = tempfile::NamedTempFile::new().unwrap();
+    long_trace.as_file().set_len((32 << 20) + 1).unwrap();
     let cases = [
         (format!("x = {}{}", "[".repeat(20), "]".repeat(20)), "nested more than 16 deep"),
         (format!("x = {}", "[".repeat(100_000)), "nested more than 16 deep"),
@@ -201,7 +206,7 @@ fn a_file_past_a_limit_is_told_which() {
             format!("{seeds}{}", "[[expect]]\nmetric = 'a.jobs'\nmin = 1\n".repeat(100)),
             "more than 2000000 values",
         ),
-        ("arrivals = '/dev/zero'".into(), "larger than 32 MiB"),
+        (format!("arrivals = '{}'", long_trace.path().display()), "larger than 32 MiB"),
     ];
     for (addition, cause) in cases {
         let error = read(&format!("{SPIN}{addition}"), &[]).map(drop).unwrap_err();
@@ -346,4 +351,16 @@ fn a_trace_is_found_beside_its_file_and_its_faults_are_placed() {
     assert!(Source::from_file(&file).unwrap_err().0.contains("must be saved as UTF-8"));
     std::fs::write(&file, format!("{SPIN}arrivals = 'times'")).unwrap();
     assert!(with("0.25").unwrap_err().contains("times:1: \"0.25\": it needs a unit"));
+}
+
+#[test]
+fn a_trace_that_could_not_be_read_again_is_refused() {
+    let (pipe, mut writer) = std::io::pipe().unwrap();
+    writeln!(writer, "1ms").unwrap();
+    drop(writer);
+    for path in [&format!("/dev/fd/{}", pipe.as_raw_fd()), "/dev/zero", "/dev"] {
+        let error = read(&format!("{SPIN}arrivals = '{path}'"), &[]).map(drop).unwrap_err();
+        assert!(error.starts_with("f:6:12: "), "{error}");
+        assert!(error.ends_with(&format!("there is no regular file {path}")), "{error}");
+    }
 }

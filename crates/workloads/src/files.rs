@@ -52,8 +52,12 @@ impl Files {
 /// A release time on each line, in order. `#` starts a comment.
 fn read_trace(path: &Path) -> Result<Arc<[Nanos]>, String> {
     let file = path.display();
-    let text = settings::read_text(path, LARGEST_TRACE_MIB)
-        .map_err(|cause| format!("expected \"periodic\", \"poisson\" or a file, and {cause}"))?;
+    let unusable = |cause| format!("expected \"periodic\", \"poisson\" or a file, and {cause}");
+    // A pipe would not do: the checksum, and each trial of a search, read the trace again.
+    if !path.is_file() {
+        return Err(unusable(format!("there is no regular file {file}")));
+    }
+    let text = settings::read_text(path, LARGEST_TRACE_MIB).map_err(unusable)?;
     let mut times = Vec::new();
     for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
         let entry = line.split('#').next().unwrap_or_default().trim();
