@@ -18,6 +18,17 @@ pub enum Statistic {
     Mean,
 }
 
+impl Statistic {
+    pub const ALL: &[Self] =
+        &[Self::Min, Self::P50, Self::P90, Self::P99, Self::P999, Self::Max, Self::Mean];
+}
+
+impl std::fmt::Display for Statistic {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// Each percentile, in thousandths.
 const PERCENTILES: [(Statistic, u64); 4] =
     [(Statistic::P50, 500), (Statistic::P90, 900), (Statistic::P99, 990), (Statistic::P999, 999)];

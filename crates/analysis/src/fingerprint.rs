@@ -19,10 +19,10 @@ pub fn rules(run: &Run, summary: &Summary) -> Vec<Rule> {
         let doubt = match verdict {
             Verdict { value: None, .. } => Some("its figure was not measured"),
             Verdict { holds: true, passed: false, .. } => Some("its control did not fail"),
-            Verdict { holds: false, lower_bound: true, value: Some(value), .. }
-                if expected.max.is_none_or(|max| *value <= max) =>
+            Verdict { estimate: Some(estimate), .. }
+                if estimate.is_within(expected.min, expected.max).is_none() =>
             {
-                Some("its figure is only a lower bound")
+                Some("its figure is only a bound")
             }
             Verdict { holds: true, .. }
                 if expected.points.iter().any(|&point| summary.points[point].skipped.is_some()) =>
@@ -41,6 +41,7 @@ pub fn rules(run: &Run, summary: &Summary) -> Vec<Rule> {
             reason: doubt.map(|doubt| skipped.or(run.error.clone()).unwrap_or(doubt.into())),
             value: verdict.value,
             lower_bound: verdict.lower_bound,
+            upper_bound: verdict.upper_bound,
             control: verdict.controls.first().and_then(|control| control.value),
             expected: expected.clone(),
         }

@@ -1,11 +1,13 @@
 //! Tallying a task's jobs.
 
-use model::Nanos;
 use model::clock::ClockMap;
 use model::rows::JobRow;
 use model::run::TaskRun;
+use model::{HostTime, Nanos};
 
+use crate::bounds::JobsAtEnd;
 use crate::distribution::Samples;
+use crate::presence::Presence;
 use crate::{Distribution, JobSummary, Statistic};
 
 #[derive(Clone, Default)]
@@ -26,6 +28,13 @@ pub(crate) struct JobTally {
     last_unfinished: Option<u64>,
     pub(crate) back_to_back: bool,
     starved: bool,
+    overloaded: bool,
+    /// The first and the last release.
+    releases: Option<(HostTime, HostTime)>,
+    last_completion: Option<HostTime>,
+    longest_pause: Option<(HostTime, HostTime)>,
+    /// When the task took up the first of its unfinished jobs.
+    unfinished_from: Option<HostTime>,
 }
 
 impl JobTally {
@@ -36,9 +45,18 @@ impl JobTally {
         self.jobs += jobs;
         self.back_to_back |= !row.scheduled;
         self.held_up += jobs * u64::from(row.held_up);
+        self.releases = Some((self.releases.map_or(row.release, |(first, _)| first), row.release));
+        let longest_pause = self.longest_pause.map_or(Nanos::ZERO, |(from, to)| to - from);
+        if let Some(idle) = self.last_completion.filter(|_| self.unfinished == 0)
+            && row.release - idle > longest_pause
+        {
+            self.longest_pause = Some((idle, row.release));
+        }
         if row.finished {
             self.responses.add(response);
+            self.last_completion = self.last_completion.max(Some(row.done));
         } else {
+            self.unfinished_from.get_or_insert(row.release);
             self.waits.add_many(response, jobs);
             self.unfinished += jobs;
             self.last_unfinished = Some(row.job);
@@ -58,13 +76,48 @@ impl JobTally {
         }
     }
 
-    /// Ends one trial's rows.
+    pub(crate) fn at_end(&self) -> JobsAtEnd {
+        JobsAtEnd {
+            released: self.jobs,
+            unfinished: self.unfinished,
+            held_up: self.held_up,
+            longest_response: self.responses.max(),
+            longest_wait: self.waits.max(),
+        }
+    }
+
+    /// Ends the rows of one trial, or of a section of one, given how the whole trial ended.
     ///
-    /// The end of a point catches a job or so in flight however healthy the task is. It was
-    /// starved if more than that were caught, or if one had waited longer than any that finished.
-    pub(crate) fn close(&mut self) {
-        self.starved =
-            self.unfinished > (self.jobs / 100).max(1) || self.waits.max() > self.responses.max();
+    /// A healthy task's unfinished jobs are left out of its response times, except one that has
+    /// already taken longer than any other.
+    pub(crate) fn close(&mut self, at_end: JobsAtEnd) {
+        (self.starved, self.overloaded) = (at_end.is_starved(), at_end.is_overloaded());
+        if !self.starved {
+            let longest = std::mem::take(&mut self.waits).max();
+            longest
+                .filter(|_| longest > at_end.longest_response)
+                .inspect(|&wait| self.responses.add(wait));
+        }
+    }
+
+    /// The end of the time over which its throughput is taken, in a trial that ended at `ended`. The
+    /// time that a healthy task spent on its unfinished jobs is left out, as they are.
+    pub(crate) fn throughput_end(&self, ended: HostTime) -> HostTime {
+        let unfinished_from = self.unfinished_from.filter(|_| !self.starved);
+        unfinished_from.and(unfinished_from.max(self.last_completion)).unwrap_or(ended)
+    }
+
+    /// For a task that could run from `release` until `ended`.
+    pub(crate) fn presence(&self, release: HostTime, ended: HostTime) -> Presence {
+        // A first job that is late by an ordinary gap, as jitter makes it, is no absence.
+        let from = self.releases.map_or(release, |(first, last)| {
+            release.max(first - (last - first) / (self.jobs as i64 - 1).max(1))
+        });
+        Presence { whole: (from, ended), longest_pause: self.longest_pause }
+    }
+
+    pub(crate) fn has_finished_any(&self) -> bool {
+        self.jobs > self.unfinished
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
@@ -80,26 +133,19 @@ impl JobTally {
         self.waits.merge(&other.waits);
         self.back_to_back |= other.back_to_back;
         self.starved |= other.starved;
+        self.overloaded |= other.overloaded;
     }
 
+    /// A starved task's unfinished jobs enter with their waits so far, which makes lower bounds.
     fn response(&self) -> Option<Distribution> {
         let Some(shortest_wait) = self.waits.min() else { return self.responses.if_any() };
         let mut all = self.responses.clone();
         all.merge(&self.waits);
         let all = Distribution { least_finished: self.responses.min(), ..all.distribution() };
-        if self.starved {
-            return Some(all.censored_from(shortest_wait));
-        }
-        // Even a healthy task's last job drags a statistic down if there are few others.
-        let (finished, few) = (self.responses.distribution(), self.unfinished * 100 > self.jobs);
-        Some(all.bounded(|statistic, value| match statistic {
-            Statistic::Min => value == shortest_wait,
-            _ => few
-                && finished.get(statistic).is_some_and(|without| value < without - without / 100),
-        }))
+        Some(all.censored_from(shortest_wait))
     }
 
-    /// `window` is the time from its first release to its end. If its process was `lost`, nothing is
+    /// `window` is the time over which throughput is taken. If its process was `lost`, nothing is
     /// known of the jobs that it had not finished.
     pub(crate) fn summary(&self, task: &TaskRun, window: Nanos, lost: bool) -> JobSummary {
         let jobs_per_s =
@@ -118,6 +164,7 @@ impl JobTally {
             deadline_ns: task.deadline_ns,
             deadlines: task.deadline_ns.map(|_| self.decided),
             deadline_misses: judged.map(|_| self.misses),
+            miss_ratio: judged.map(|_| self.misses as f64 / self.decided as f64),
             longest_miss_run: judged.map(|_| self.longest_miss_run),
             release_error_ns: self.release_error.if_any(),
             start_delay_ns: self.start_delay.if_any().map(unless(lost || self.starved)),
@@ -127,14 +174,13 @@ impl JobTally {
                 .zip(task.facts.bytes_per_job)
                 .map(|(rate, bytes)| rate * bytes as f64),
             starved: self.starved,
+            overloaded: self.overloaded,
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use model::HostTime;
-
     use super::*;
     use crate::Statistic::*;
 
@@ -150,7 +196,7 @@ mod tests {
                 &ClockMap::IDENTITY,
             );
         }
-        tally.close();
+        tally.close(tally.at_end());
         tally.summary(&task, Nanos::secs(2), false)
     }
 
@@ -180,14 +226,24 @@ mod tests {
 
     #[test]
     fn a_partial_wait_never_passes_for_the_median_of_a_few_jobs() {
-        assert_eq!(summary(&[400], &[100]).response_ns.unwrap().lower_bound, [Min, P50, Mean]);
+        let response = summary(&[400], &[100]).response_ns.unwrap();
+        assert_eq!((response.get(P50), response.count), (Some(Nanos(400)), 1));
     }
 
     #[test]
-    fn the_job_in_flight_at_the_end_of_a_healthy_run_taints_only_the_minimum() {
-        let jobs = summary(&[40; 100], &[7]);
-        assert!(!jobs.starved);
-        assert_eq!(jobs.response_ns.unwrap().lower_bound, [Min]);
-        assert!(summary(&[40; 50], &[30, 20]).starved, "a backlog is not healthy");
+    fn the_jobs_in_flight_at_the_end_of_a_healthy_run_change_no_statistic() {
+        let without = summary(&[40; 100], &[]).response_ns.unwrap();
+        for in_flight in [&[7][..], &[40], &[30, 20, 10]] {
+            let jobs = summary(&[40; 100], in_flight);
+            let response = jobs.response_ns.unwrap();
+            assert!(!jobs.starved && response.lower_bound.is_empty());
+            assert_eq!(response.values, without.values);
+        }
+        assert!(summary(&[40; 50], &[40, 30, 20, 10]).starved, "a backlog is not healthy");
+    }
+
+    #[test]
+    fn a_job_in_flight_that_is_already_the_slowest_is_not_hidden() {
+        assert_eq!(summary(&[40; 100], &[70]).response_ns.unwrap().get(Max), Some(Nanos(70)));
     }
 }

@@ -1,13 +1,18 @@
 //! From a run folder's records to its summary and verdicts. Nothing here touches a GPU.
 
+mod bounds;
 pub mod compare;
 mod distribution;
 mod expectations;
 pub mod fingerprint;
 mod jobs;
 pub mod median;
+pub mod metrics;
+mod noise;
 mod point;
+mod presence;
 mod relations;
+mod slowdown;
 mod summary;
 mod task;
 mod telemetry;
@@ -20,10 +25,13 @@ use itertools::Itertools;
 use model::run::{FORMAT, Run};
 use records::RunFolder;
 
+pub use bounds::{Bound, Estimate};
 pub use distribution::{Distribution, Samples, Statistic, too_few};
+pub use noise::{Judgement, differ};
+pub use slowdown::{Ratio, Slowdown};
 pub use summary::{
-    Interest, JobSummary, Measured, PointSummary, Reading, Slowdown, Summary, TaskSummary,
-    TurnSummary, Verdict, Warning,
+    Interest, JobSummary, Measured, PointSummary, Reading, Summary, TaskSummary, TurnSummary,
+    Verdict, Warning,
 };
 pub use telemetry::{Spread, Telemetry};
 pub use warnings::{cut_tables, disturbance, foreign_settings};

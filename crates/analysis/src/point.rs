@@ -1,15 +1,18 @@
 //! One point: its repeats, pooled and one by one.
 
 use anyhow::Result;
+use itertools::Itertools;
 use model::rows::{IntervalRow, JobRow, TelemetryRow};
 use model::run::{Point, Run, Trial};
 use model::{GpuTime, Nanos};
 use records::RunFolder;
 
 use crate::distribution::Samples;
+use crate::metrics::SWITCH;
+use crate::noise::{SECTIONS, Variance};
 use crate::task::Tally;
 use crate::trace::TaskRecords;
-use crate::{Measured, PointSummary, telemetry, turns};
+use crate::{Measured, PointSummary, Slowdown, Statistic, TaskSummary, telemetry, turns};
 
 /// The longest that NVML averages over. In a shorter trial its figure could be of the set-up.
 const UTILIZATION_PERIOD: Nanos = Nanos::secs(1);
@@ -25,12 +28,18 @@ pub(crate) fn summarise(
         trials.iter().copied().partition(|(_, trial)| trial.solo);
     let (mut pooled, mut repeats, mut all_switches) =
         (Measured::default(), Vec::new(), Samples::default());
+    let mut switch_medians = Vec::new();
     for &(number, trial) in &shared {
         let of_repeat = trials.iter().filter(|(_, other)| other.repeat == trial.repeat);
         let clock_error_ns =
             of_repeat.filter_map(|&(number, trial)| clock_error(folder, number, trial).transpose());
         let clock_error_ns = clock_error_ns.collect::<Result<Vec<_>>>()?.into_iter().max();
-        let switches = switches(folder, number, trial, 1)?.remove(0);
+        let mut switches = Samples::default();
+        for section in switch_sections(folder, number, trial)? {
+            switch_medians
+                .extend(section.distribution().get(Statistic::P50).map(|own| own.0 as f64));
+            switches.merge(&section);
+        }
         pooled.clock_error_ns = pooled.clock_error_ns.max(clock_error_ns);
         all_switches.merge(&switches);
         let gpu = run.devices.iter().position(|gpu| trial.clocks.contains_key(&gpu.id));
@@ -48,25 +57,36 @@ pub(crate) fn summarise(
         });
     }
     pooled.switch_ns = all_switches.if_any();
+    let metric = SWITCH.at(Statistic::P50);
+    let of_repeats =
+        repeats.iter().filter_map(|own| Some(metric.of_point(own)?.value)).collect_vec();
+    let median = metric.of_point(&pooled);
+    let variance = median.and_then(|own| Variance::of(own.value, &switch_medians, &of_repeats));
+    pooled.variances.extend(variance.map(|variance| (metric, variance)));
 
     // Task by task, so that memory does not grow with their number.
     for (index, task) in shared.first().iter().flat_map(|(_, trial)| trial.tasks.iter().enumerate())
     {
+        let add = |all: &mut Tally, (number, trial), index| {
+            let tally = Tally::read(&TaskRecords::new(folder, number, trial, index)?)?;
+            let summary = tally.summary(task);
+            all.merge(&tally, &summary);
+            anyhow::Ok(summary)
+        };
         let (mut beside, mut alone) = (Tally::default(), None);
         for (&(number, trial), repeat) in shared.iter().zip(&mut repeats) {
-            let tally = Tally::read(folder, number, trial, index)?;
+            let own = add(&mut beside, (number, trial), index)?;
             let solo = solos
                 .iter()
                 .find(|(_, solo)| solo.repeat == trial.repeat && solo.tasks[0].group == task.group);
             let baseline =
-                solo.map(|&(number, solo)| Tally::read(folder, number, solo, 0)).transpose()?;
+                solo.map(|&solo| add(alone.get_or_insert_default(), solo, 0)).transpose()?;
             if shared.len() > 1 {
-                repeat.tasks.insert(task.name.clone(), tally.summary(task, baseline.as_ref()));
+                repeat.tasks.insert(task.name.clone(), with_baseline(own, baseline));
             }
-            beside.merge(&tally);
-            baseline.inspect(|baseline| alone.get_or_insert_with(Tally::default).merge(baseline));
         }
-        pooled.tasks.insert(task.name.clone(), beside.summary(task, alone.as_ref()));
+        let alone = alone.map(|alone| alone.summary(task));
+        pooled.tasks.insert(task.name.clone(), with_baseline(beside.summary(task), alone));
     }
 
     let part = trials
@@ -88,6 +108,11 @@ pub(crate) fn summarise(
     })
 }
 
+fn with_baseline(beside: TaskSummary, alone: Option<TaskSummary>) -> TaskSummary {
+    let slowdown = alone.as_ref().map(|alone| Slowdown::between(&beside, alone));
+    TaskSummary { slowdown, alone: alone.map(Box::new), ..beside }
+}
+
 /// The bound on every GPU stamp of a trial. In one that was cut short, it grows up to the last record.
 fn clock_error(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Option<Nanos>> {
     let mut until = trial.ended();
@@ -102,13 +127,8 @@ fn clock_error(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Optio
     Ok(trial.clocks.values().map(|clock| clock.error_until(until)).max())
 }
 
-/// Those of each of `sections` equal parts of the trial.
-pub(crate) fn switches(
-    folder: &RunFolder,
-    number: usize,
-    trial: &Trial,
-    sections: usize,
-) -> Result<Vec<Samples>> {
+/// The context switches in each section of the trial.
+fn switch_sections(folder: &RunFolder, number: usize, trial: &Trial) -> Result<Vec<Samples>> {
     let (mut monitors, mut threshold, mut start, mut end) =
         (Vec::new(), Nanos::ZERO, GpuTime(0), GpuTime(u64::MAX));
     for index in turns::switching_monitors(trial).unwrap_or_default() {
@@ -130,7 +150,7 @@ pub(crate) fn switches(
         monitors.push(rows()?);
     }
     let (mut samples, each) =
-        (vec![Samples::default(); sections], (end - start).unsigned() / sections as u64 + 1);
+        (vec![Samples::default(); SECTIONS], (end - start).unsigned() / SECTIONS as u64 + 1);
     turns::switches(monitors, threshold, end, |at, switch| {
         samples[((at - start).unsigned() / each) as usize].add(switch);
     });

@@ -4,10 +4,14 @@ use indexmap::IndexMap;
 use model::Nanos;
 use model::facts::{DeviceId, SmGrant};
 use model::run::{Params, Status};
+use model::worst::Misses;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use crate::{Distribution, Statistic, Telemetry};
+use crate::metrics::Metric;
+use crate::noise::Variance;
+use crate::presence::Presence;
+use crate::{Distribution, Estimate, Slowdown, Telemetry};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
@@ -42,8 +46,16 @@ pub struct Verdict {
     pub max: Option<f64>,
     /// The true value may be higher.
     pub lower_bound: bool,
+    /// The true value may be lower.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub upper_bound: bool,
+    #[serde(skip)]
+    pub estimate: Option<Estimate>,
     pub point: Option<usize>,
     pub task: Option<String>,
+    /// Every point at which it does not hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_points: Vec<usize>,
     /// Every figure that was judged, and those of the controls.
     #[serde(skip)]
     pub readings: Vec<Reading>,
@@ -58,6 +70,24 @@ pub struct Reading {
     pub task: Option<String>,
     pub value: Option<f64>,
     pub lower_bound: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub upper_bound: bool,
+    #[serde(skip)]
+    pub estimate: Option<Estimate>,
+}
+
+impl Reading {
+    pub(crate) fn new(point: usize, task: Option<&String>, estimate: Option<Estimate>) -> Self {
+        let bound = estimate.unwrap_or_default().bound;
+        Self {
+            point,
+            task: task.cloned(),
+            value: estimate.map(|estimate| estimate.value),
+            lower_bound: bound.may_be_higher(),
+            upper_bound: bound.may_be_lower(),
+            estimate,
+        }
+    }
 }
 
 #[skip_serializing_none]
@@ -94,6 +124,15 @@ pub struct Measured {
     /// In percent, as last sampled in a trial: the least over the repeats, on the first GPU.
     pub nvml_utilization: Option<u32>,
     pub tasks: IndexMap<String, TaskSummary>,
+    #[serde(skip)]
+    pub(crate) variances: Vec<(Metric, Variance)>,
+}
+
+impl Measured {
+    pub(crate) fn has_all_records(&self) -> bool {
+        let solos = self.tasks.values().filter_map(|task| task.alone.as_deref());
+        self.tasks.values().chain(solos).all(|task| task.has_all_records)
+    }
 }
 
 #[skip_serializing_none]
@@ -112,7 +151,7 @@ pub struct TaskSummary {
     pub dropped_records: u64,
     /// Its records are all there: none was dropped, and its process was not lost.
     #[serde(skip)]
-    pub whole: bool,
+    pub has_all_records: bool,
     pub sms: Option<u32>,
     pub sms_asked: Option<u32>,
     /// The SM ids that its blocks recorded.
@@ -127,6 +166,14 @@ pub struct TaskSummary {
     pub slowdown: Option<Slowdown>,
     /// A victim's solo run.
     pub alone: Option<Box<TaskSummary>>,
+    /// The throughput that one job, or the shortest visible turn, would have given.
+    #[serde(skip)]
+    pub(crate) least_throughput: Option<f64>,
+    #[serde(skip)]
+    pub(crate) variances: Vec<(Metric, Variance)>,
+    /// Its part in each trial, where that is known.
+    #[serde(skip)]
+    pub(crate) presences: Vec<Option<Presence>>,
 }
 
 /// How much a task's latency matters: a victim's most, and then that of one which the clock releases.
@@ -143,6 +190,10 @@ impl Interest {
 }
 
 impl TaskSummary {
+    pub fn is_starved(&self) -> bool {
+        self.jobs.as_ref().is_some_and(|jobs| jobs.starved)
+    }
+
     pub fn interest(&self) -> Interest {
         let scheduled = !self.open_ended && self.jobs.as_ref().is_some_and(|jobs| jobs.scheduled);
         Interest { victim: self.victim, scheduled }
@@ -163,20 +214,30 @@ pub struct JobSummary {
     /// Jobs that finished, or were past their deadline.
     pub deadlines: Option<u64>,
     pub deadline_misses: Option<u64>,
+    pub miss_ratio: Option<f64>,
     pub longest_miss_run: Option<u64>,
     pub release_error_ns: Option<Distribution>,
     pub start_delay_ns: Option<Distribution>,
     pub response_ns: Option<Distribution>,
     pub jobs_per_s: Option<f64>,
     pub bytes_per_s: Option<f64>,
-    /// More was left unfinished than the end of a point explains.
-    #[serde(skip)]
+    /// More was left unfinished than the end of a trial explains.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub starved: bool,
+    /// It fell ever further behind its releases.
+    #[serde(skip)]
+    pub overloaded: bool,
 }
 
 impl JobSummary {
-    pub fn missed_share(&self) -> Option<f64> {
-        Some(self.deadline_misses? as f64 / self.deadlines? as f64)
+    /// `None` if no deadline had come.
+    pub fn misses(&self, alone: Option<&TaskSummary>) -> Option<Misses> {
+        Some(Misses {
+            deadline_ns: self.deadline_ns?,
+            deadlines: self.deadlines?,
+            missed: self.deadline_misses?,
+            missed_alone: alone.and_then(|alone| alone.jobs.as_ref()?.deadline_misses),
+        })
     }
 
     /// Only of jobs that the clock releases: one that is queued ahead has no delay worth the name.
@@ -196,18 +257,4 @@ pub struct TurnSummary {
     pub running_share: Option<f64>,
     pub slice_ns: Option<Distribution>,
     pub gap_ns: Distribution,
-}
-
-/// Beside the others, over alone. Above 1 is worse.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Slowdown {
-    pub p50: Option<f64>,
-    pub p99: Option<f64>,
-    pub max: Option<f64>,
-    pub throughput: Option<f64>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub too_few: Vec<Statistic>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub lower_bound: Vec<Statistic>,
 }

@@ -1,15 +1,37 @@
-//! One task's records in one or more trials, and how it compares with its solo run.
+//! One task's records in one or more trials.
 
 use anyhow::Result;
+use itertools::Itertools;
 use model::rows::{BlockRow, IntervalRow, JobRow, PageRow};
-use model::run::{TaskRun, Trial};
+use model::run::TaskRun;
 use model::{GpuTime, HostTime, Nanos};
-use records::RunFolder;
 
+use crate::Statistic::{P50, P90, P99};
+use crate::TaskSummary;
 use crate::jobs::JobTally;
+use crate::metrics::{
+    BYTES_PER_S, GAP, JOBS_PER_S, MISS_RATIO, Metric, RESPONSE, RUNNING_SHARE, START_DELAY,
+};
+use crate::noise::{SECTIONS, Variance};
+use crate::presence::Presence;
 use crate::trace::TaskRecords;
 use crate::turns::{PageIntervals, TurnTally};
-use crate::{Slowdown, Statistic, TaskSummary};
+
+/// The metrics whose noise is measured.
+const WITH_VARIANCE: [Metric; 9] = [
+    RESPONSE.at(P50),
+    RESPONSE.at(P90),
+    RESPONSE.at(P99),
+    START_DELAY.at(P50),
+    MISS_RATIO,
+    JOBS_PER_S,
+    BYTES_PER_S,
+    RUNNING_SHARE,
+    GAP.at(P50),
+];
+
+/// The value of each of those metrics in one section or one repeat.
+type Values = [Option<f64>; WITH_VARIANCE.len()];
 
 #[derive(Clone, Default)]
 pub(crate) struct Tally {
@@ -17,44 +39,51 @@ pub(crate) struct Tally {
     turns: TurnTally,
     /// From its first release to its end.
     window: Nanos,
+    /// The part of that over which the throughput of its jobs is taken.
+    job_window: Nanos,
     dropped: u64,
     lost: bool,
     /// The most in one trial.
     sms_used: usize,
+    sections: Vec<Values>,
+    repeats: Vec<Values>,
+    presences: Vec<Option<Presence>>,
 }
 
 impl Tally {
-    /// Adds each row to the tally that it belongs in, where `cuts` are the times between one tally
-    /// and the next. Returns how many rows there were, and the time of the last.
+    /// Adds each row to this tally, and to the one of `sections` that it belongs in, where `cuts` are
+    /// the times between them. Returns how many rows there were, and the time of the last.
     fn fill(
+        &mut self,
         records: &TaskRecords,
-        tallies: &mut [Self],
+        sections: &mut [Self],
         cuts: &[HostTime],
     ) -> Result<(u64, HostTime)> {
         let (TaskRecords { task, clock, .. }, end) = (*records, end_of(records));
         let mut last_seen = HostTime(0);
         let job_rows = records.read(|row: JobRow| {
+            self.jobs.add(&row, task, clock);
             // Every unfinished job is done at the same moment, the end.
             let time = if row.finished { row.done } else { row.release };
-            tallies[cuts.partition_point(|&cut| cut <= time)].jobs.add(&row, task, clock);
+            sections[cuts.partition_point(|&cut| cut <= time)].jobs.add(&row, task, clock);
             last_seen = last_seen.max(row.done);
         })?;
-        // A section with no job has a throughput too.
-        let back_to_back = tallies.iter().any(|tally| tally.jobs.back_to_back);
-        for tally in &mut *tallies {
-            tally.jobs.back_to_back = back_to_back;
-            tally.jobs.close();
-        }
+        let at_end = self.jobs.at_end();
+        self.jobs.close(at_end);
+        sections.iter_mut().for_each(|section| section.jobs.close(at_end));
+
         let cuts: Vec<_> = cuts.iter().map(|&cut| clock.to_gpu(cut)).collect();
         let mut add = |row: IntervalRow| {
+            self.turns.add_running(row.start, row.end, end);
+            self.turns.add(row, end);
             let [first, last] =
                 [row.start, row.end].map(|at| cuts.partition_point(|&cut| cut <= at));
             let mut from = row.start;
-            for (tally, &cut) in tallies.iter_mut().zip(&cuts).take(last).skip(first) {
-                tally.turns.add_running(std::mem::replace(&mut from, cut), cut, end);
+            for (section, &cut) in sections.iter_mut().zip(&cuts).take(last).skip(first) {
+                section.turns.add_running(std::mem::replace(&mut from, cut), cut, end);
             }
-            tallies[last].turns.add_running(from, row.end, end);
-            tallies[last].turns.add(row, end);
+            sections[last].turns.add_running(from, row.end, end);
+            sections[last].turns.add(row, end);
             last_seen = last_seen.max(clock.to_host(row.end));
         };
         let interval_rows = records.read(&mut add)?;
@@ -65,27 +94,16 @@ impl Tally {
         Ok((job_rows + interval_rows + page_rows, last_seen))
     }
 
-    /// Its time cut into `count` equal parts. None, if it is not known when it ended.
-    pub(crate) fn read_sections(records: &TaskRecords, count: usize) -> Result<Vec<Self>> {
-        let Some(outcome) = records.task.outcome else { return Ok(Vec::new()) };
-        let from = records.trial.start + records.task.release_ns;
-        let window = ((outcome.ended - from) / count as i64).max(Nanos(1));
-        let mut tallies = vec![Self { window, ..Self::default() }; count];
-        let cuts: Vec<_> = (1..count as u64).map(|place| from + window * place).collect();
-        Self::fill(records, &mut tallies, &cuts)?;
-        Ok(tallies)
-    }
-
-    pub(crate) fn read(
-        folder: &RunFolder,
-        number: usize,
-        trial: &Trial,
-        index: usize,
-    ) -> Result<Self> {
-        let records @ TaskRecords { task, clock, .. } =
-            TaskRecords::new(folder, number, trial, index)?;
-        let (mut tally, end) = (Self::default(), end_of(&records));
-        let (rows, last_seen) = Self::fill(&records, std::slice::from_mut(&mut tally), &[])?;
+    /// The tally of one trial.
+    pub(crate) fn read(records: &TaskRecords) -> Result<Self> {
+        let (TaskRecords { trial, task, clock, .. }, end) = (*records, end_of(records));
+        let release = trial.start + task.release_ns;
+        let length = task.outcome.map_or(Nanos::ZERO, |outcome| outcome.ended - release);
+        let window = (length / SECTIONS as i64).max(Nanos(1));
+        let mut sections = vec![Self { window, job_window: window, ..Self::default() }; SECTIONS];
+        let cuts = (1..SECTIONS as u64).map(|place| release + window * place).collect_vec();
+        let mut tally = Self::default();
+        let (rows, last_seen) = tally.fill(records, &mut sections, &cuts)?;
 
         let mut sms = vec![false; 1 << 12];
         records.read(|block: BlockRow| {
@@ -100,25 +118,46 @@ impl Tally {
         // Rates are taken over the time that the surviving records cover.
         let ended =
             task.outcome.filter(|_| unreadable == 0).map_or(last_seen, |outcome| outcome.ended);
-        tally.window = (ended - (trial.start + task.release_ns)).max(Nanos::ZERO);
+        tally.window = (ended - release).max(Nanos::ZERO);
+        tally.job_window = (tally.jobs.throughput_end(ended) - release).max(Nanos::ZERO);
         tally.dropped = task.outcome.map_or(0, |outcome| outcome.dropped_records) + unreadable;
         tally.lost = task.outcome.is_none() || unreadable > 0;
         if task.endless && task.facts.threshold_ns.is_some() && !tally.lost {
-            tally.turns.add_first_wait(clock.to_gpu(trial.start + task.release_ns), end);
+            tally.turns.add_first_wait(clock.to_gpu(release), end);
+        }
+        tally.presences.push((!tally.lost).then(|| tally.jobs.presence(release, ended)));
+        if !tally.lost {
+            tally.sections = sections.iter().map(|section| section.values(task)).collect();
         }
         Ok(tally)
     }
 
-    pub(crate) fn merge(&mut self, other: &Self) {
+    fn values(&self, task: &TaskRun) -> Values {
+        values_of(&self.summary(task))
+    }
+
+    /// Adds one more repeat, whose own summary is `summary`.
+    pub(crate) fn merge(&mut self, other: &Self, summary: &TaskSummary) {
         self.jobs.merge(&other.jobs);
         self.turns.merge(&other.turns);
         self.window += other.window;
+        self.job_window += other.job_window;
         self.dropped += other.dropped;
         self.lost |= other.lost;
         self.sms_used = self.sms_used.max(other.sms_used);
+        self.sections.extend(&other.sections);
+        self.repeats.push(values_of(summary));
+        self.presences.extend(&other.presences);
     }
 
-    pub(crate) fn summary(&self, task: &TaskRun, alone: Option<&Self>) -> TaskSummary {
+    /// With nothing of a solo run.
+    pub(crate) fn summary(&self, task: &TaskRun) -> TaskSummary {
+        // A program that ran to the end had no job, any more than an endless kernel has.
+        let has_jobs = !task.endless && (!task.open_ended || self.jobs.has_finished_any());
+        let least_done = match has_jobs {
+            true => Some(task.facts.bytes_per_job.unwrap_or(1) as f64),
+            false => task.facts.threshold_ns.map(Nanos::as_secs),
+        };
         let mut summary = TaskSummary {
             group: task.group.clone(),
             kind: task.kind.clone(),
@@ -126,60 +165,44 @@ impl Tally {
             victim: task.victim,
             on_gpu: task.facts.gpu.is_some(),
             dropped_records: self.dropped,
-            whole: self.dropped == 0 && !self.lost,
+            has_all_records: self.dropped == 0 && !self.lost,
             sms: task.facts.sms,
             sms_asked: task.facts.sms_asked,
             sms_used: Some(self.sms_used).filter(|&used| used > 0),
             sms_are: task.facts.sms_are,
             numa_node: task.facts.numa_node,
             iterations: task.facts.iterations,
-            jobs: (!task.endless).then(|| self.jobs.summary(task, self.window, self.lost)),
+            jobs: has_jobs.then(|| self.jobs.summary(task, self.job_window, self.lost)),
             turns: task
                 .facts
                 .threshold_ns
                 .map(|threshold| self.turns.summary(threshold, self.window)),
             slowdown: None,
-            alone: alone.map(|alone| Box::new(alone.summary(task, None))),
+            alone: None,
+            least_throughput: least_done.map(|done| done / self.window.as_secs()),
+            variances: Vec::new(),
+            presences: self.presences.clone(),
         };
-        summary.slowdown = summary.alone.as_deref().map(|alone| slowdown(&summary, alone));
+        if !self.sections.is_empty() {
+            summary.variances = self.variances(values_of(&summary));
+        }
         summary
     }
+
+    fn variances(&self, whole: Values) -> Vec<(Metric, Variance)> {
+        let variance = |(place, metric): (usize, Metric)| {
+            let [sections, repeats] = [&self.sections, &self.repeats]
+                .map(|parts| parts.iter().filter_map(|values| values[place]).collect_vec());
+            Some((metric, Variance::of(whole[place]?, &sections, &repeats)?))
+        };
+        WITH_VARIANCE.into_iter().enumerate().filter_map(variance).collect()
+    }
+}
+
+fn values_of(summary: &TaskSummary) -> Values {
+    WITH_VARIANCE.map(|metric| Some(metric.of_task(summary)?.value))
 }
 
 fn end_of(TaskRecords { task, clock, .. }: &TaskRecords) -> GpuTime {
     task.outcome.map_or(GpuTime(u64::MAX), |outcome| clock.to_gpu(outcome.ended))
-}
-
-fn ratio(over: f64, under: f64) -> Option<f64> {
-    Some(over / under).filter(|ratio| ratio.is_finite())
-}
-
-fn slowdown(beside: &TaskSummary, alone: &TaskSummary) -> Slowdown {
-    let rate = |task: &TaskSummary| match &task.jobs {
-        Some(jobs) => jobs.jobs_per_s,
-        None => task.turns.as_ref()?.running_share,
-    };
-    let throughput = rate(alone).zip(rate(beside)).and_then(|(alone, beside)| ratio(alone, beside));
-    let mut slowdown = Slowdown { throughput, ..Slowdown::default() };
-
-    let [Some(beside), Some(alone)] =
-        [beside, alone].map(|task| task.jobs.as_ref()?.response_ns.as_ref())
-    else {
-        return slowdown;
-    };
-    [slowdown.p50, slowdown.p99, slowdown.max] = [Statistic::P50, Statistic::P99, Statistic::Max]
-        .map(|statistic| {
-            // Over a lower bound, the ratio would bound nothing.
-            if alone.lower_bound.contains(&statistic) {
-                return None;
-            }
-            if beside.lower_bound.contains(&statistic) {
-                slowdown.lower_bound.push(statistic);
-            }
-            if beside.too_few.contains(&statistic) || alone.too_few.contains(&statistic) {
-                slowdown.too_few.push(statistic);
-            }
-            ratio(beside.get(statistic)?.as_secs(), alone.get(statistic)?.as_secs())
-        });
-    slowdown
 }

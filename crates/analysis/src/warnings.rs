@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use model::Nanos;
 use model::facts::GpuFacts;
-use model::run::{Run, TaskRun, Tenancy, Trial};
+use model::run::{Run, Tenancy, Trial};
 
 use records::RunFolder;
 
@@ -31,7 +31,7 @@ pub(crate) fn find(run: &Run, folder: &RunFolder, points: &[PointSummary]) -> Ve
     // Once for a point and a task, however many of its trials show it.
     let of_trials =
         run.trials.iter().flat_map(|trial| of_trial(trial).map(|found| (trial.point, found)));
-    let found = of_trials.chain(unequal_work(run));
+    let found = of_trials.chain(uncovered(run, points)).chain(unequal_work(run));
     for (point, (_, (code, message))) in
         found.unique_by(|&(point, (task, (code, _)))| (point, task, code))
     {
@@ -111,29 +111,32 @@ fn of_trial(trial: &Trial) -> impl Iterator<Item = About<'_>> {
     });
     let disturbed = trial.tenancy.values().find_map(disturbance);
     let found = [("cut_short", cut_short), ("disturbed", disturbed)];
-    found
-        .into_iter()
-        .filter_map(|(code, message)| Some((None, (code, message?))))
-        .chain(uncovered(trial))
+    found.into_iter().filter_map(|(code, message)| Some((None, (code, message?))))
 }
 
 /// Each contender that was absent for more than 1% of a victim's window.
-fn uncovered(trial: &Trial) -> impl Iterator<Item = About<'_>> {
-    let window = |task: &TaskRun| Some((trial.start + task.release_ns, task.outcome?.ended));
-    let pairs = trial
-        .tasks
-        .iter()
-        .filter(|task| task.victim && trial.complete)
-        .cartesian_product(&trial.tasks);
-    pairs.filter_map(move |(victim, other)| {
-        let ((from, to), (other_from, other_to)) = (window(victim)?, window(other)?);
-        let covered = (to.min(other_to) - from.max(other_from)).unsigned() as f64 / (to - from).unsigned() as f64;
-        let (contender, percent, name) = (&other.name, covered * 100.0, &victim.name);
-        (covered < 0.99 && other.group != victim.group).then(|| {
-            let message = format!("`{contender}` ran for only {percent:.0}% of the window of `{name}`, whose slowdown is understated");
-            (Some(contender.as_str()), ("uncovered", message))
-        })
-    })
+fn uncovered<'a>(run: &Run, points: &'a [PointSummary]) -> Vec<(usize, About<'a>)> {
+    let (mut found, mut seen) = (Vec::new(), vec![0; points.len()]);
+    for trial in run.trials.iter().filter(|trial| !trial.solo) {
+        let repeat = seen[trial.point];
+        seen[trial.point] += 1;
+        let tasks = points[trial.point].pooled.tasks.iter();
+        let present = tasks.filter_map(|(name, task)| Some((name, task, task.presences[repeat]?)));
+        let victims = present.clone().filter(|(_, task, _)| task.victim && trial.complete);
+        for ((name, victim, window), (contender, other, presence)) in
+            victims.cartesian_product(present)
+        {
+            let covered = presence.share_of(window.whole);
+            if covered < 0.99 && other.group != victim.group {
+                let percent = (covered * 100.0).floor();
+                let message = format!(
+                    "`{contender}` ran for only {percent}% of the window of `{name}`, whose slowdown is understated"
+                );
+                found.push((trial.point, (Some(contender.as_str()), ("uncovered", message))));
+            }
+        }
+    }
+    found
 }
 
 /// The points at which `work`, or blocks counted in SMs, made a task's job another size than at its first.
@@ -183,14 +186,14 @@ fn of_task(who: &str, task: &TaskSummary) -> impl Iterator<Item = Found> {
         let count = task.dropped_records;
         ("dropped_records", format!("{count} records of {who} were dropped or cannot be read, so its counts and rates are low"))
     });
-    let starved = task.jobs.as_ref().filter(|jobs| jobs.starved && !(task.open_ended && jobs.jobs == 1)).map(|jobs| {
+    let starved = task.jobs.as_ref().filter(|jobs| jobs.starved).map(|jobs| {
         let (unfinished, all) = (jobs.unfinished_jobs.unwrap_or(0), jobs.jobs);
         ("unfinished_jobs", format!("{who} left {unfinished} of {all} jobs unfinished, so its response times are lower bounds"))
     });
     let no_jobs = task.jobs.as_ref().map(|jobs| jobs.jobs == 0);
     let idle =
         no_jobs.or(task.turns.as_ref().map(|turns| turns.running_ns == Nanos::ZERO)) == Some(true);
-    let idle =
-        (idle && task.whole).then(|| ("never_ran", format!("{who} did not run before the end")));
+    let idle = (idle && task.has_all_records)
+        .then(|| ("never_ran", format!("{who} did not run before the end")));
     dropped.into_iter().chain(starved).chain(idle)
 }

@@ -1,4 +1,4 @@
-//! What an experiment expects of its results, and the metrics that it may name.
+//! What an experiment expects of its results.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -30,13 +30,6 @@ pub struct Expectation {
     pub baselines: IndexMap<usize, usize>,
 }
 
-impl Expectation {
-    /// Whether its figure and its limits are lengths of time.
-    pub fn is_duration(&self) -> bool {
-        is_duration(&self.path) && self.baselines.is_empty()
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Relation {
@@ -60,63 +53,4 @@ pub enum Edge {
     LastStart,
     FirstEnd,
     End,
-}
-
-const STATISTICS: &[&str] = &["count", "min", "p50", "p90", "p99", "p999", "max", "mean"];
-
-/// Each metric of a task, with the parts that it has.
-const TASK_METRICS: &[(&str, &[&str])] = &[
-    ("jobs", &[]),
-    ("unfinished_jobs", &[]),
-    ("held_up_jobs", &[]),
-    ("deadlines", &[]),
-    ("deadline_misses", &[]),
-    ("longest_miss_run", &[]),
-    ("dropped_records", &[]),
-    ("sms", &[]),
-    ("sms_asked", &[]),
-    ("sms_used", &[]),
-    ("release_error_ns", STATISTICS),
-    ("start_delay_ns", STATISTICS),
-    ("response_ns", STATISTICS),
-    ("slowdown", &["p50", "p99", "max", "throughput"]),
-    ("jobs_per_s", &[]),
-    ("bytes_per_s", &[]),
-    ("threshold_ns", &[]),
-    ("running_ns", &[]),
-    ("waiting_ns", &[]),
-    ("running_share", &[]),
-    ("slice_ns", STATISTICS),
-    ("gap_ns", STATISTICS),
-];
-
-const POINT_METRICS: &[(&str, &[&str])] =
-    &[("clock_error_ns", &[]), ("switch_ns", STATISTICS), ("nvml_utilization", &[])];
-
-fn paths(metrics: &[(&str, &[&str])]) -> Vec<String> {
-    let expand = |&(name, parts): &(&str, &[&str])| match parts {
-        [] => vec![name.to_owned()],
-        _ => parts.iter().map(|part| format!("{name}.{part}")).collect(),
-    };
-    metrics.iter().flat_map(expand).collect()
-}
-
-/// Every path that may follow a task's name. Those under `alone.` are of a victim's solo run.
-pub fn task_paths() -> Vec<String> {
-    let beside = paths(TASK_METRICS);
-    let alone = beside
-        .iter()
-        .filter(|path| !path.starts_with("slowdown"))
-        .map(|path| format!("alone.{path}"));
-    beside.iter().cloned().chain(alone).collect()
-}
-
-/// Every path that stands with no task's name.
-pub fn point_paths() -> Vec<String> {
-    paths(POINT_METRICS)
-}
-
-/// Whether the metric at `path` is a length of time.
-pub fn is_duration(path: &str) -> bool {
-    path.contains("_ns") && !path.ends_with(".count")
 }

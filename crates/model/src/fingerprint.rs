@@ -39,6 +39,8 @@ pub struct Rule {
     pub reason: Option<String>,
     pub value: Option<f64>,
     pub lower_bound: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub upper_bound: bool,
     /// The figure of its control.
     pub control: Option<f64>,
     pub expected: Expectation,

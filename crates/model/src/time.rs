@@ -54,7 +54,8 @@ impl Nanos {
     }
 }
 
-/// At least three significant digits, in the unit that suits: `153 us`, `2.09 ms`. `{:#}` gives one more.
+/// At least three significant digits, in the unit that suits: `153 us`, `2.09 ms`. `{:#}` gives one
+/// more, and a precision such as `{:.3}` that many more.
 impl fmt::Display for Nanos {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (value, unit) = match self.0.unsigned_abs() {
@@ -64,7 +65,7 @@ impl fmt::Display for Nanos {
             _ => (self.as_secs(), "s"),
         };
         let decimals = [99.95, 9.995].iter().filter(|&&limit| value.abs() < limit).count();
-        let decimals = decimals + usize::from(f.alternate());
+        let decimals = decimals + f.precision().unwrap_or(f.alternate().into());
         write!(f, "{value:.decimals$} {unit}")
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use serde_with::skip_serializing_none;
 
 use crate::Nanos;
-use crate::facts::GpuFacts;
+use crate::facts::{GpuFacts, SmGrant};
 use crate::run::{Provenance, Status};
 
 /// A task's keys, as an experiment file has them.
@@ -22,6 +22,8 @@ pub struct Search {
     pub gpu: Option<GpuFacts>,
     pub name: String,
     pub victim: String,
+    /// The SMs that it had, alone too, if they were not the whole GPU.
+    pub victim_sms: Option<(u32, SmGrant)>,
     pub sharing: String,
     pub metric: Metric,
     pub budget_ns: Nanos,
@@ -73,6 +75,7 @@ pub struct Attempt {
     pub failed: Option<String>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Harm {
     pub slowdown: f64,
@@ -83,4 +86,28 @@ pub struct Harm {
     pub too_few: bool,
     /// It could not keep up with its releases, so the figure grows with the trial's length.
     pub overloaded: bool,
+    /// The slowdown cannot be told from 1.
+    #[serde(default)]
+    pub within_noise: bool,
+    pub misses: Option<Misses>,
+}
+
+impl Harm {
+    /// The same response, against another baseline.
+    pub fn against(self, alone_ns: Nanos) -> Self {
+        Self {
+            slowdown: self.response_ns.as_secs() / alone_ns.max(Nanos(1)).as_secs(),
+            alone_ns,
+            ..self
+        }
+    }
+}
+
+/// How a victim's deadlines fared.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Misses {
+    pub deadline_ns: Nanos,
+    pub deadlines: u64,
+    pub missed: u64,
+    pub missed_alone: Option<u64>,
 }

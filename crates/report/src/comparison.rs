@@ -1,32 +1,29 @@
 //! A comparison as text.
 
-use analysis::compare::{Change, Comparison, Difference, Judgement, Unit};
+use analysis::compare::{Change, Comparison, Difference};
+use analysis::metrics::Unit;
+use analysis::{Bound, Judgement};
 use itertools::Itertools;
-use model::Nanos;
 
-use crate::format::{ABSENT, bandwidth, number, percent, plain, printable, table};
+use crate::format::{ABSENT, bound_mark, plain, printable, quantity_with, table};
 
-fn figure(value: Option<f64>, unit: Unit) -> String {
-    value.map_or(ABSENT.into(), |value| match unit {
-        Unit::Ns => format!("{:#}", Nanos(value.round() as i64)),
-        Unit::JobsPerS => format!("{} jobs/s", number(value)),
-        Unit::BytesPerS => bandwidth(value),
-        Unit::Share => percent(value),
+fn figure(value: Option<f64>, bound: Bound, unit: Unit) -> String {
+    value.map_or(ABSENT.into(), |value| {
+        format!("{}{}", bound_mark(bound), quantity_with(value, unit, 1))
     })
 }
 
-fn row(change @ &Change { unit, a, b, low, high, .. }: &Change) -> Vec<String> {
+fn row(change @ &Change { unit, a, b, low, high, bounds, .. }: &Change) -> Vec<String> {
     let relative = |by: Option<f64>| match (by?, a?) {
         (by, _) if unit == Unit::Share => Some(format!("{:+.1} points", 100.0 * by)),
         (by, a) => (a != 0.0).then(|| format!("{:+.1}%", 100.0 * by / a.abs())),
     };
-    let verdict = format!("{:?}", change.verdict).to_lowercase()
-        + if change.is_far_worse() { ", but far worse" } else { "" };
+    let verdict = format!("{:?}", change.verdict).to_lowercase();
     vec![
         printable(&change.metric),
         change.doubt.map_or(verdict.clone(), |doubt| format!("{verdict}: {doubt}")),
-        figure(a, unit),
-        figure(b, unit),
+        figure(a, bounds[0], unit),
+        figure(b, bounds[1], unit),
         relative(b.zip(a).map(|(b, a)| b - a)).unwrap_or(ABSENT.into()),
         relative(low).zip(relative(high)).map_or(ABSENT.into(), |(low, high)| {
             format!("{} to {high}", low.trim_end_matches(" points"))
@@ -63,8 +60,10 @@ pub fn render(Comparison { differences: settings, changes }: &Comparison) -> Str
     let count = |verdict| changes.iter().filter(|change| change.verdict == verdict).count();
     let [worse, better, same, unclear] =
         [Judgement::Worse, Judgement::Better, Judgement::Same, Judgement::Unclear].map(count);
+    let lacks = changes.iter().filter(|change| change.lacking).filter_map(|change| change.doubt);
+    let lacks: String = lacks.unique().map(|lack| format!("; {lack}")).collect();
     sections.push(format!(
-        "B against A: {worse} worse, {better} better, {same} the same, {unclear} unclear.\n"
+        "B against A: {worse} worse, {better} better, {same} the same, {unclear} unclear{lacks}.\n"
     ));
     sections.join("\n")
 }

@@ -1,14 +1,15 @@
 //! What happened, in sentences.
 
-use analysis::{JobSummary, Measured, Slowdown, Statistic, Summary, TaskSummary, Verdict};
+use analysis::{
+    Bound, Estimate, JobSummary, Measured, Ratio, Slowdown, Statistic, Summary, TaskSummary,
+};
 use itertools::Itertools;
 use model::Nanos;
-use model::expect::Expectation;
-use model::facts::GpuFacts;
-use model::facts::SmGrant;
+use model::facts::{GpuFacts, SmGrant};
 use model::run::{Run, Status};
+use model::worst::Misses;
 
-use crate::format::{number, percent, statistic};
+use crate::format::{bound_words, number, percent, statistic};
 
 /// How many times the median's slowdown the tail's must be, to be told in its place.
 const FAR: f64 = 2.0;
@@ -40,6 +41,7 @@ pub(crate) fn of_point(point: &Measured) -> Vec<String> {
         point.switch_ns.as_ref().filter(|switch| switch.get(Statistic::Min) >= Some(Nanos::ZERO));
     for (name, task) in &point.tasks {
         findings.extend(sms(name, task));
+        findings.extend(starvation(name, task));
         findings.extend(slowdown(name, task, &others(point, task)));
         findings.extend(
             task.jobs.as_ref().and_then(|jobs| deadlines(name, jobs, task.alone.as_deref())),
@@ -84,43 +86,74 @@ fn sms(name: &str, task: &TaskSummary) -> Option<String> {
     })
 }
 
-/// The ratio that tells a victim's slowdown: the median's, unless the tail's is far above it.
-pub(crate) fn telling_ratio(slowdown: &Slowdown) -> Option<(Statistic, f64)> {
-    let median = slowdown.p50?;
-    let tail = slowdown.p99.filter(|&tail| tail > FAR * median.max(1.0));
-    Some(tail.map_or((Statistic::P50, median), |tail| (Statistic::P99, tail)))
+/// What a victim's solo run had to itself, which is the baseline of its slowdown.
+pub(crate) fn alone_on(task: &TaskSummary) -> String {
+    alone_with(task.on_gpu, task.sms.zip(task.sms_are))
+}
+
+pub(crate) fn alone_with(on_gpu: bool, sms: Option<(u32, SmGrant)>) -> String {
+    match sms {
+        Some((sms, SmGrant::Cap)) => format!("alone under its cap of {sms} SMs"),
+        Some((sms, _)) => format!("alone on its {sms} SMs"),
+        None if on_gpu => "alone on the whole GPU".into(),
+        None => "alone".into(),
+    }
+}
+
+pub(crate) fn starvation(name: &str, task: &TaskSummary) -> Option<String> {
+    let jobs = task.jobs.as_ref().filter(|jobs| jobs.starved)?;
+    let longest = jobs.response_ns.as_ref()?.get(Statistic::Max)?;
+    Some(format!(
+        "{name} left {} of its {} jobs unfinished, and its slowest took at least {longest}.",
+        jobs.unfinished_jobs?, jobs.jobs
+    ))
+}
+
+/// The ratio that tells a victim's slowdown: the median's, unless the tail's is far above it. A task
+/// with no jobs has only its throughput's.
+pub(crate) fn telling_ratio(slowdown: &Slowdown) -> Option<(Ratio, Estimate)> {
+    let of = |ratio| Some((ratio, slowdown.get(ratio)?));
+    let Some((_, median)) = of(Ratio::P50) else { return of(Ratio::Throughput) };
+    let is_far = |(ratio, tail): &(Ratio, Estimate)| {
+        tail.value > FAR * median.value.max(1.0) && !slowdown.within_noise.contains(ratio)
+    };
+    of(Ratio::P99).filter(is_far).or(of(Ratio::P50))
 }
 
 pub(crate) fn slowdown(name: &str, task: &TaskSummary, others: &[&String]) -> Option<String> {
     let (slowdown, alone) = (task.slowdown.as_ref()?, task.alone.as_ref()?);
+    let (which, ratio) = telling_ratio(slowdown)?;
     let beside = match others {
         [] => String::new(),
-        [first @ .., last] if !first.is_empty() => {
-            format!(" beside {} and {last}", first.iter().join(", "))
-        }
-        [.., only] => format!(" beside {only}"),
+        [only] => format!(" beside {only}"),
+        [first @ .., last] => format!(" beside {} and {last}", first.iter().join(", ")),
     };
-    let Some((which, ratio)) = telling_ratio(slowdown) else {
-        return Some(format!(
-            "{name} got{beside} {} of the throughput that it has alone.",
-            percent(1.0 / slowdown.throughput?)
-        ));
-    };
-    let at_least = if slowdown.lower_bound.contains(&which) { "at least " } else { "" };
+    let baseline = alone_on(task);
     let both = |which| {
         let responses = [task, alone].map(|task| task.jobs.as_ref()?.response_ns.as_ref());
         responses.map(|of| statistic(of, which)).join(" against ")
     };
-    let tail = if which == Statistic::P99 {
-        format!(" at p99: {}, with", both(which))
-    } else {
-        ":".into()
+    let times = format!("{}{} times as long", bound_words(ratio.bound), number(ratio.value));
+    let median = both(Statistic::P50);
+    let words = match which {
+        _ if ratio.bound == Bound::Unknown && alone.is_starved() => {
+            format!("{name} could not keep up even {baseline}, so its slowdown is not known.")
+        }
+        _ if ratio.bound == Bound::Unknown => return None,
+        Ratio::Throughput => format!(
+            "{name} got{beside} {}{} of the throughput that it has {baseline}.",
+            if ratio.bound == Bound::Lower { "at most " } else { "" },
+            percent(1.0 / ratio.value)
+        ),
+        Ratio::P99 => format!(
+            "{name} took {times}{beside} as {baseline} at p99: {}, with a median of {median}.",
+            both(Statistic::P99)
+        ),
+        _ => format!("{name} took {times}{beside} as {baseline}: a median of {median}."),
     };
-    Some(format!(
-        "{name} took {at_least}{} times as long{beside} as alone{tail} a median of {}.",
-        number(ratio),
-        both(Statistic::P50)
-    ))
+    let noise =
+        slowdown.within_noise.contains(&which).then_some(" That cannot be told from noise.");
+    Some(words + noise.unwrap_or_default())
 }
 
 pub(crate) fn deadlines(
@@ -128,18 +161,19 @@ pub(crate) fn deadlines(
     jobs: &JobSummary,
     alone: Option<&TaskSummary>,
 ) -> Option<String> {
+    Some(misses(name, jobs.misses(alone)?, jobs.longest_miss_run))
+}
+
+pub(crate) fn misses(name: &str, own: Misses, longest_run: Option<u64>) -> String {
     let count = |misses| if misses == 0 { "none".into() } else { format!("{misses}") };
-    let (misses, deadline) = (jobs.deadline_misses?, jobs.deadline_ns?);
-    let in_a_row =
-        jobs.longest_miss_run.filter(|&run| run > 1).map(|run| format!(", up to {run} in a row"));
-    let alone = alone.and_then(|alone| alone.jobs.as_ref()?.deadline_misses);
-    let alone = alone.map(|misses| format!("; alone it missed {}", count(misses)));
+    let in_a_row = longest_run.filter(|&run| run > 1).map(|run| format!(", up to {run} in a row"));
+    let alone = own.missed_alone.map(|misses| format!("; alone it missed {}", count(misses)));
     let (in_a_row, alone) = (in_a_row.unwrap_or_default(), alone.unwrap_or_default());
-    Some(format!(
-        "{name} missed {} of its {} deadlines of {deadline}{in_a_row}{alone}.",
-        count(misses),
-        jobs.deadlines?
-    ))
+    let Misses { deadline_ns, deadlines, missed, .. } = own;
+    format!(
+        "{name} missed {} of its {deadlines} deadlines of {deadline_ns}{in_a_row}{alone}.",
+        count(missed)
+    )
 }
 
 pub(crate) fn turns(name: &str, task: &TaskSummary) -> Option<String> {
@@ -161,72 +195,6 @@ pub(crate) fn turns(name: &str, task: &TaskSummary) -> Option<String> {
 
 pub(crate) fn of_warnings(summary: &Summary) -> impl Iterator<Item = String> {
     summary.warnings.iter().map(|warning| format!("Warning: {}.", warning.message))
-}
-
-/// Whether each expectation passed, and the words for it.
-pub(crate) fn of_verdicts(run: &Run, summary: &Summary) -> impl Iterator<Item = (bool, String)> {
-    let verdicts = summary.expectations.iter().zip(&run.experiment.expectations);
-    verdicts.map(|(verdict, expected)| (verdict.passed, of_verdict(verdict, expected, run)))
-}
-
-/// An expectation's figure or limit.
-pub(crate) fn figure(value: f64, expected: &Expectation) -> String {
-    match value {
-        _ if expected.is_duration() => Nanos(value as i64).to_string(),
-        _ if !expected.baselines.is_empty() => format!("{} times its baseline", number(value)),
-        _ if value.fract() == 0.0 => value.to_string(),
-        _ => number(value),
-    }
-}
-
-fn of_verdict(verdict: &Verdict, expected: &Expectation, run: &Run) -> String {
-    let (show, path) = (|value| figure(value, expected), &expected.path);
-    let limits = [("at least", verdict.min), ("at most", verdict.max)];
-    let wanted = limits
-        .iter()
-        .filter_map(|(words, limit)| Some(format!("{words} {}", show((*limit)?))))
-        .join(" and ");
-    let found = match verdict.value {
-        None => "was not measured in full".into(),
-        Some(value) if verdict.lower_bound => {
-            format!("is {} or more, being only a lower bound", show(value))
-        }
-        Some(value) => format!("is {}", show(value)),
-    };
-    let subject =
-        verdict.task.as_ref().map_or(verdict.metric.clone(), |task| format!("{task}.{path}"));
-    let params = verdict
-        .point
-        .map(|point| &run.experiment.points[point].params)
-        .filter(|params| !params.0.is_empty());
-    let place = params.map(|params| format!(" where {params}")).unwrap_or_default();
-    let control = match (
-        verdict.control_failed,
-        verdict.controls.first().and_then(|control| control.value),
-    ) {
-        (Some(true), Some(value)) => format!(" Its control fails, with {}.", show(value)),
-        (Some(_), _) => " Its control did not fail, so the check shows nothing.".into(),
-        (None, _) => String::new(),
-    };
-    let skipped = expected
-        .points
-        .iter()
-        .filter(|&&point| run.experiment.points[point].skipped.is_some())
-        .count();
-    let skipped = if skipped > 0 {
-        format!(" Of its {} points, {skipped} could not be measured.", expected.points.len())
-    } else {
-        String::new()
-    };
-    let claim = verdict
-        .claim
-        .as_ref()
-        .map(|claim| format!("{}: ", claim.trim_end_matches('.')))
-        .unwrap_or_default();
-    format!(
-        "{}: {claim}{subject} {found}{place}; expected {wanted}.{control}{skipped}",
-        if verdict.passed { "Passed" } else { "FAILED" }
-    )
 }
 
 pub(crate) fn of_gpu(gpu: &GpuFacts) -> String {

@@ -1,10 +1,12 @@
 //! A fingerprint as text, and two of them side by side.
 
+use analysis::Bound;
 use analysis::fingerprint::{Comparison, Pair};
+use analysis::metrics::{Unit, unit_of};
 use itertools::Itertools;
 use model::fingerprint::{Fingerprint, Rule, Standing};
 
-use crate::format::{ABSENT, Table, marked, number, printable, table};
+use crate::format::{ABSENT, Table, bound_mark, number, printable, quantity, table};
 use crate::{comparison, findings};
 
 fn words(standing: Standing) -> &'static str {
@@ -16,15 +18,19 @@ fn words(standing: Standing) -> &'static str {
 }
 
 fn figure(value: Option<f64>, Rule { expected, .. }: &Rule) -> String {
-    let is_ratio = !expected.baselines.is_empty() || expected.path.starts_with("slowdown");
-    value.map_or(ABSENT.into(), |value| match is_ratio {
-        true => format!("{}x", number(value)),
-        false => findings::figure(value, expected),
+    value.map_or(ABSENT.into(), |value| match unit_of(expected) {
+        Unit::Ratio => format!("{}x", number(value)),
+        Unit::Ns => quantity(value, Unit::Ns),
+        _ => quantity(value, Unit::Count),
     })
 }
 
 fn measured(rule: &Rule) -> String {
-    marked(&figure(rule.value, rule), rule.lower_bound, false)
+    format!(
+        "{}{}",
+        bound_mark(Bound::new(rule.upper_bound, rule.lower_bound)),
+        figure(rule.value, rule)
+    )
 }
 
 pub(crate) fn rules(fingerprint: &Fingerprint) -> Table {

@@ -1,10 +1,13 @@
 //! How numbers, text and tables are written.
 
-use analysis::{Distribution, Statistic};
+use analysis::metrics::Unit;
+use analysis::{Bound, Distribution, Estimate, Statistic};
 use comfy_table::{CellAlignment, presets};
+use model::Nanos;
 use serde_json::Value;
 
 pub(crate) const LOWER_BOUND: &str = ">=";
+const UPPER_BOUND: &str = "<=";
 pub(crate) const TOO_FEW: &str = "*";
 pub(crate) const ABSENT: &str = "-";
 
@@ -20,10 +23,14 @@ pub(crate) fn plain(value: &Value) -> String {
 
 /// At least three significant digits.
 pub(crate) fn number(value: f64) -> String {
+    number_with(value, 0)
+}
+
+fn number_with(value: f64, extra_digits: usize) -> String {
     if value == 0.0 {
         return "0".into();
     }
-    let decimals = (2 - value.abs().log10().floor() as i32).clamp(0, 9) as usize;
+    let decimals = (2 - value.abs().log10().floor() as i32).clamp(0, 9) as usize + extra_digits;
     format!("{value:.decimals$}")
 }
 
@@ -35,6 +42,58 @@ pub(crate) fn percent(share: f64) -> String {
 pub(crate) fn bandwidth(bytes_per_s: f64) -> String {
     let (scale, unit) = if bytes_per_s >= 1e8 { (1e9, "GB/s") } else { (1e6, "MB/s") };
     format!("{} {unit}", number(bytes_per_s / scale))
+}
+
+/// A metric's value, with its unit.
+pub(crate) fn quantity(value: f64, unit: Unit) -> String {
+    quantity_with(value, unit, 0)
+}
+
+/// The same, with more digits in a time or a plain number.
+pub(crate) fn quantity_with(value: f64, unit: Unit, extra_digits: usize) -> String {
+    match unit {
+        Unit::Ns => format!("{:.extra_digits$}", Nanos(value.round() as i64)),
+        Unit::JobsPerS => format!("{} jobs/s", number(value)),
+        Unit::BytesPerS => bandwidth(value),
+        Unit::Share => percent(value),
+        Unit::Percent => format!("{value}%"),
+        Unit::Count if value.fract() == 0.0 => value.to_string(),
+        Unit::Count | Unit::Ratio => number_with(value, extra_digits),
+    }
+}
+
+/// The fewest extra digits with which `show` writes two different values differently.
+pub(crate) fn digits_to_differ(a: f64, b: f64, show: impl Fn(f64, usize) -> String) -> usize {
+    // A whole number is written with no decimals, so 100 and 100.0 must count as the same.
+    let digits = |text: String| match text.split(' ').next().and_then(|own| own.parse::<f64>().ok())
+    {
+        Some(number) => format!("{number}{}", text.trim_start_matches(|c| c != ' ')),
+        None => text,
+    };
+    (0..16).find(|&extra| digits(show(a, extra)) != digits(show(b, extra))).unwrap_or(0)
+}
+
+/// The mark that goes before a value with this bound.
+pub(crate) fn bound_mark(bound: Bound) -> &'static str {
+    match bound {
+        Bound::Lower => LOWER_BOUND,
+        Bound::Upper => UPPER_BOUND,
+        Bound::Exact | Bound::Unknown => "",
+    }
+}
+
+/// For a sentence.
+pub(crate) fn estimate(estimate: Estimate, unit: Unit) -> String {
+    format!("{}{}", bound_words(estimate.bound), quantity(estimate.value, unit))
+}
+
+pub(crate) fn bound_words(bound: Bound) -> &'static str {
+    match bound {
+        Bound::Exact => "",
+        Bound::Lower => "at least ",
+        Bound::Upper => "at most ",
+        Bound::Unknown => "perhaps ",
+    }
 }
 
 /// A statistic with its marks.

@@ -8,12 +8,15 @@ pub mod export;
 mod findings;
 pub mod fingerprint;
 mod format;
+mod headline;
 mod html;
 pub mod logs;
 mod plots;
+mod ranking;
 mod run;
 mod tables;
 pub mod terminal;
+mod verdicts;
 pub mod worst;
 
 pub use format::{printable, table};

@@ -1,11 +1,12 @@
 //! A run's figures as tables, whatever they are then written as.
 
-use analysis::{JobSummary, Measured, PointSummary, Statistic, TaskSummary};
+use analysis::{JobSummary, Measured, PointSummary, Statistic, Summary, TaskSummary};
 use itertools::Itertools;
 
 use crate::format::{
     ABSENT, LOWER_BOUND, TOO_FEW, Table, bandwidth, number, percent, plain, printable, statistic,
 };
+use crate::{findings, verdicts};
 
 /// Of its jobs, and of its turns, where it has any.
 pub(crate) fn of_point(point: &Measured) -> impl Iterator<Item = Table> + use<> {
@@ -45,23 +46,25 @@ fn throughput(jobs: &JobSummary) -> String {
 }
 
 /// A line for each point of a sweep: the tail of each task that the clock releases, and the
-/// throughput of each that runs back to back.
-pub(crate) fn overview(points: &[PointSummary]) -> Option<Table> {
+/// throughput of each that runs back to back. A point that fails an expectation is marked.
+pub(crate) fn overview(summary: &Summary) -> Option<Table> {
     const MOST_COLUMNS: usize = 6;
+    let (points, has_expectations) = (&summary.points, !summary.expectations.is_empty());
     let tasks = points.iter().flat_map(|point| &point.pooled.tasks);
     let columns = tasks.filter_map(|(name, task)| {
         Some((name, task.jobs.as_ref().filter(|jobs| jobs.jobs > 1)?.scheduled))
     });
     let columns = columns.unique().take(MOST_COLUMNS).collect_vec();
-    if points.len() < 2 || columns.is_empty() {
+    if points.len() < 2 || (columns.is_empty() && !has_expectations) {
         return None;
     }
     let keys = points[0].params.0.keys().map(|key| printable(key));
     let titles = columns.iter().map(|(name, scheduled)| {
         format!("{} {}", printable(name), if *scheduled { "p99" } else { "throughput" })
     });
-    let header = keys.chain(titles).collect_vec();
-    let row = |point: &PointSummary| {
+    let header =
+        keys.chain(titles).chain(has_expectations.then(|| "expectations".into())).collect_vec();
+    let row = |(number, point): (usize, &PointSummary)| {
         let params = point.params.0.values().map(|value| printable(&plain(value)));
         let figures = columns.iter().map(|&(name, scheduled)| {
             match point.pooled.tasks.get(name).and_then(|task| task.jobs.as_ref()) {
@@ -71,19 +74,30 @@ pub(crate) fn overview(points: &[PointSummary]) -> Option<Table> {
                 Some(jobs) => throughput(jobs),
             }
         });
-        params.chain(figures).collect()
+        let is_judged = summary
+            .expectations
+            .iter()
+            .any(|own| own.readings.binary_search_by_key(&number, |own| own.point).is_ok());
+        let mark = match verdicts::failed_at(summary, number).is_empty() {
+            false => "FAILED",
+            true if is_judged => "met",
+            true => ABSENT,
+        };
+        params.chain(figures).chain(has_expectations.then(|| mark.into())).collect()
     };
     Some(Table {
         header,
         text_columns: points[0].params.0.len(),
-        rows: points.iter().map(row).collect(),
+        rows: points.iter().enumerate().map(row).collect(),
     })
 }
 
 /// A row for each task that has one, and for each victim alone.
 fn rows(point: &Measured, cells: fn(&TaskSummary) -> Option<Vec<String>>) -> Vec<Vec<String>> {
     let labelled = point.tasks.iter().flat_map(|(name, task)| {
-        let alone = task.alone.as_deref().map(|alone| (format!("{name}, alone"), alone));
+        let baseline =
+            if task.sms_are.is_some() { findings::alone_on(task) } else { "alone".into() };
+        let alone = task.alone.as_deref().map(|alone| (format!("{name}, {baseline}"), alone));
         [(name.clone(), task)].into_iter().chain(alone)
     });
     labelled

@@ -5,19 +5,20 @@ use itertools::Itertools;
 use model::run::Run;
 
 use crate::format::printable;
-use crate::{findings, tables};
+use crate::headline::headline;
+use crate::{findings, tables, verdicts};
 
 pub fn render(run: &Run, summary: &Summary) -> String {
     let mut sections = vec![heading(run)];
-    sections.extend(summary.points.iter().filter(|point| !point.elsewhere).map(point));
-    sections.extend(
-        tables::overview(&summary.points).map(|table| format!("Across the sweep\n{table}")),
-    );
+    let own_points = summary.points.iter().enumerate().filter(|(_, point)| !point.elsewhere);
+    sections
+        .extend(own_points.map(|(number, own)| point(own, &verdicts::failed_at(summary, number))));
+    sections.extend(tables::overview(summary).map(|table| format!("Across the sweep\n{table}")));
     let marks =
         tables::legend(summary.points.iter().flat_map(|point| tables::of_point(&point.pooled)));
     sections.push(marks.into_iter().map(|mark| mark + "\n").collect());
 
-    let verdicts = findings::of_verdicts(run, summary).map(|(_, words)| words);
+    let verdicts = verdicts::all(run, summary).map(|(_, words)| words);
     let status = findings::of_status(summary.status, summary.error.as_deref());
     sections.push(
         findings::of_warnings(summary)
@@ -26,6 +27,9 @@ pub fn render(run: &Run, summary: &Summary) -> String {
             .map(|line| printable(&line) + "\n")
             .collect(),
     );
+    // The findings of a single point say the same already.
+    let is_sweep = summary.points.iter().filter(|point| !point.pooled.tasks.is_empty()).count() > 1;
+    sections.extend(is_sweep.then(|| printable(&headline(run, summary)) + "\n"));
     sections.iter().filter(|section| !section.is_empty()).join("\n")
 }
 
@@ -49,7 +53,8 @@ fn heading(run: &Run) -> String {
     format!("{}\n{measured}{share}", printable(&findings::title(run)))
 }
 
-fn point(point: &PointSummary) -> String {
+/// `failed` are the expectations that do not hold there.
+fn point(point: &PointSummary, failed: &[&str]) -> String {
     let repeats =
         (!point.repeats.is_empty()).then(|| format!("{} repeats, pooled", point.repeats.len()));
     let params = (!point.params.0.is_empty()).then(|| printable(&point.params.to_string()));
@@ -64,5 +69,8 @@ fn point(point: &PointSummary) -> String {
             .iter()
             .map(|sentence| format!("  {}\n", printable(sentence))),
     );
+    if !failed.is_empty() && !point.params.0.is_empty() {
+        text += &format!("  FAILED here: {}.\n", printable(&failed.join(", ")));
+    }
     text
 }

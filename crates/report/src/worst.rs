@@ -54,21 +54,35 @@ pub(crate) fn headline(search: &Search) -> String {
     else {
         return format!("No contender was measured beside {victim}.");
     };
-    if harm.slowdown <= 1.0 && !harm.lower_bound {
-        return format!(
-            "No neighbour was found that slows {victim}: the strongest candidate gave {}.",
-            slowdown(&harm)
-        );
-    }
     let at_least = if harm.lower_bound { "at least " } else { "" };
-    format!(
-        "The worst neighbour found ({}) makes {victim} take {at_least}{} times as long: a response {} of {at_least}{} against {} alone.",
-        winner.resource,
-        number(harm.slowdown),
+    let times = format!(
+        "a response {} of {at_least}{} against {} {}",
         metric(search),
         harm.response_ns,
-        harm.alone_ns
-    )
+        harm.alone_ns,
+        baseline(search)
+    );
+    let effect = match harm {
+        Harm { within_noise: true, .. } => format!(
+            "No effect found on {victim}: the strongest candidate gave {times}, which cannot be told from noise."
+        ),
+        Harm { slowdown: ..=1.0, lower_bound: false, .. } => {
+            format!("No effect found on {victim}: the strongest candidate gave {times}.")
+        }
+        _ => format!(
+            "The worst neighbour found ({}) makes {victim} take {at_least}{} times as long: {times}.",
+            winner.resource,
+            number(harm.slowdown),
+        ),
+    };
+    [effect]
+        .into_iter()
+        .chain(harm.misses.map(|misses| findings::misses(victim, misses, None)))
+        .join(" ")
+}
+
+fn baseline(search: &Search) -> String {
+    findings::alone_with(search.gpu.is_some(), search.victim_sms)
 }
 
 /// Who the winner is, and how far to trust the headline.
@@ -140,12 +154,20 @@ pub(crate) fn profile_table(search: &Search) -> Table {
             contenders.iter().filter_map(|keys| keys.get("kind")).map(plain).dedup().join(", ");
         [[printable(resource), printable(&kinds)], figures].concat()
     };
+    let alone = search.attempts.iter().find_map(|own| own.harm).map(|harm| {
+        vec![
+            format!("nothing: {}", baseline(search)),
+            String::new(),
+            harm.alone_ns.to_string(),
+            "1.00x".into(),
+        ]
+    });
     Table {
         header: ["pressure on", "from", &format!("response {}", metric(search)), "slowdown"]
             .map(String::from)
             .into(),
         text_columns: 2,
-        rows: profile(search).into_iter().map(row).collect(),
+        rows: profile(search).into_iter().map(row).chain(alone).collect(),
     }
 }
 

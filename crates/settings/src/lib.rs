@@ -2,6 +2,7 @@
 
 mod error;
 mod keys;
+mod meaning;
 mod node;
 pub mod schema;
 mod setting;
@@ -10,6 +11,7 @@ pub mod units;
 
 pub use error::{Error, Origin, Result, suggest};
 pub use keys::{Inactive, Keys};
+pub use meaning::meaning;
 pub use node::{Node, Table, Value, table_of};
 pub use schema::{Json, Key, json};
 pub use setting::{Bytes, Positive, Setting, Within, choose};

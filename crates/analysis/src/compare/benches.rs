@@ -1,72 +1,68 @@
 //! Comparing two results of the harness.
 
-use indexmap::IndexMap;
 use itertools::Itertools;
 use model::bench::{Bench, Measurement, Row};
 use model::run::Provenance;
 use serde_json::json;
 
-use super::{Change, Comparison, Evidence, Figure, MISSING, Scale, Unit, differences};
+use super::change::{Change, Comparison, MISSING};
+use super::differences;
+use super::places::{self, Place};
+use crate::Estimate;
+use crate::metrics::{Direction, Unit};
+use crate::noise::Contrast;
 
 /// Each configuration, and each search by its best geometry. Devices go by their order.
-fn places(bench: &Bench) -> IndexMap<String, &Row> {
-    let mut places = IndexMap::new();
+fn places(bench: &Bench) -> Vec<Place<'_, &Row>> {
     let rows = bench.rows.iter().filter(|row| row.candidate.is_none_or(|own| own.rank == Some(1)));
-    for row in rows.unique_by(|row| row.configuration) {
-        let device = bench
-            .devices
-            .iter()
-            .position(|gpu| gpu.facts.id == row.device)
-            .filter(|&place| place > 0);
-        let parts = [
-            Some(row.benchmark.clone()),
-            (!row.params.0.is_empty()).then(|| row.params.to_string()),
+    let places = rows.unique_by(|row| row.configuration).map(|row| {
+        let device = bench.devices.iter().position(|gpu| gpu.facts.id == row.device);
+        let suffixes = [
             row.candidate.map(|_| "its best geometry".into()),
-            device.map(|place| format!("GPU {place}")),
+            device.filter(|&place| place > 0).map(|place| format!("GPU {place}")),
         ];
-        let name = parts.into_iter().flatten().join(", ");
-        let names =
-            [name.clone()].into_iter().chain((2..).map(|again| format!("{name} ({again})")));
-        places.insert(
-            { names }.find(|name| !places.contains_key(name)).expect("they never run out"),
-            row,
-        );
-    }
-    places
+        Place {
+            prefix: Some(row.benchmark.clone()),
+            params: &row.params,
+            suffixes: suffixes.into_iter().flatten().collect(),
+            measured: row,
+        }
+    });
+    places.collect()
+}
+
+fn change(place: &str, metric: &str, sides: [Option<&Measurement>; 2], tolerance: f64) -> Change {
+    // From each median's own interval, taking both at their worst.
+    let interval = || {
+        let [a, b] = [sides[0]?.time_ns, sides[1]?.time_ns];
+        Some(((b.p50_low? - a.p50_high?).0 as f64, (b.p50_high? - a.p50_low?).0 as f64))
+    };
+    let contrast = |a, b| Contrast {
+        a,
+        b,
+        direction: Direction::LowerIsBetter,
+        interval: interval(),
+        margin: Some(interval().map_or(0.0, |(low, high)| (high - low) / 2.0)),
+    };
+    // A throttled median says little, as one of too few samples does.
+    let median = |own: &Measurement| Estimate {
+        too_few: own.throttled,
+        ..Estimate::exact(own.time_ns.p50.0 as f64)
+    };
+    let medians = sides.map(|side| side.map(median));
+    let change = Change::new((place, metric, Unit::Ns), medians, contrast, tolerance);
+    let is_throttled = sides.iter().flatten().any(|own| own.throttled);
+    Change { doubt: is_throttled.then_some("throttled").or(change.doubt), ..change }
+        .lacking(sides[1].is_none().then_some(MISSING))
 }
 
 pub fn benches(sides: [&Bench; 2], tolerance: f64) -> Comparison {
-    let [a, b] = sides.map(places);
-    let scale = Scale { unit: Unit::Ns, more_is_better: false, tolerance };
     let mut changes = Vec::new();
-    for place in a.keys().chain(b.keys()).unique() {
+    for (place, rows) in places::pair(sides.map(places)) {
         for (metric, beside) in [("median", false), ("median beside", true)] {
-            let measured = [&a, &b].map(|side| {
-                side.get(place)
-                    .and_then(|row| if beside { &row.beside } else { &row.alone }.as_ref())
-            });
-            let figure = |own: &Measurement| Figure {
-                value: own.time_ns.p50.0 as f64,
-                flatters: false,
-                doubt: own.throttled.then_some("throttled"),
-            };
-            // From each median's own interval, taking both at their worst.
-            let interval = || {
-                let [a, b] = [measured[0]?.time_ns, measured[1]?.time_ns];
-                Some(((b.p50_low? - a.p50_high?).0 as f64, (b.p50_high? - a.p50_low?).0 as f64))
-            };
+            let measured = rows.map(|row| if beside { &row?.beside } else { &row?.alone }.as_ref());
             if measured.iter().any(Option::is_some) {
-                changes.push(Change::new(
-                    place,
-                    metric,
-                    scale,
-                    measured.map(|own| own.map(figure)),
-                    Evidence {
-                        interval: interval(),
-                        noise: Some(interval().map_or(0.0, |(low, high)| (high - low) / 2.0)),
-                        lack: measured[1].is_none().then_some(MISSING),
-                    },
-                ));
+                changes.push(change(&place, metric, measured, tolerance));
             }
         }
     }

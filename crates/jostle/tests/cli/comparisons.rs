@@ -59,9 +59,10 @@ fn a_threshold_fails_a_figure_of_few_jobs_only_if_it_is_far_worse() {
     }
     lab.call("jostle compare a near --threshold 5").expect(0);
     lab.call("jostle compare far a --threshold 5").expect(0);
-    lab.call("jostle compare a far --threshold 20").expect(0);
+    lab.call("jostle compare a far --threshold 150").expect(0);
+    lab.call("jostle compare a far --threshold 20").expect(3);
     let text = lab.call("jostle compare a far --threshold 5").expect(3).stdout;
-    assert!(text.contains("unclear, but far worse: too few samples"), "{text}");
+    assert!(text.contains("worse: too few samples"), "{text}");
 }
 
 #[test]
@@ -73,9 +74,11 @@ fn a_stray_job_fails_no_threshold_and_a_tail_that_is_long_throughout_does() {
         let took = |job| if (job + 1) % every == 0 { 3_900 } else { 100 };
         record(&lab, name, vec![periodic("w", count, took)]);
     }
-    for (name, code) in [("stray", 0), ("few", 0), ("tail", 3)] {
+    for (name, code, verdict) in
+        [("stray", 0, "unclear"), ("few", 0, "unclear"), ("tail", 3, "worse")]
+    {
         let p99 = change(&lab, &format!("calm {name} --threshold 5"), code, "w.response_ns.p99");
-        assert_eq!((&p99["verdict"], &p99["b"]), (&"unclear".into(), &3.9e6.into()));
+        assert_eq!((&p99["verdict"], &p99["b"]), (&verdict.into(), &3.9e6.into()));
     }
 }
 
@@ -127,7 +130,7 @@ fn two_repeats_that_differ_give_one_degree_of_freedom_and_still_fail_if_far_wors
     let t = (std::f64::consts::FRAC_PI_2 * (1.0 - 0.05 / 3.0)).tan();
     let reach = median["high"].as_f64().unwrap() - 100e3;
     assert!((reach / (t * 20e3 / 2f64.sqrt() + 2e3) - 1.0).abs() < 0.01, "{median}");
-    assert_eq!(change(&lab, "a far --threshold 5", 3, "w.response_ns.p50")["verdict"], "unclear");
+    assert_eq!(change(&lab, "a far --threshold 5", 3, "w.response_ns.p50")["verdict"], "worse");
 }
 
 #[test]

@@ -46,7 +46,11 @@ fn a_sweep_leads_with_new_misses_and_then_with_a_tail_far_above_its_median() {
             .map(|(own, seed)| (json!({ "seed": seed }), vec![vec![own.clone()]]));
         record_sweep(&lab, &last.to_string(), points.collect());
         let page = page(&lab, &last.to_string());
-        assert!(finding(&page).ends_with(&format!("where seed = {last}.")), "{}", finding(&page));
+        assert!(
+            finding(&page).contains(&format!("and worst where seed = {last},")),
+            "{}",
+            finding(&page)
+        );
     }
 }
 

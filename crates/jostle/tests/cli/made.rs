@@ -1,8 +1,9 @@
-//! Run folders made by hand. Each trial lasts a second, and times are given in microseconds.
+//! Run folders made by hand. Each trial lasts a second unless a task says otherwise, and times are given in microseconds.
 
 use std::path::Path;
 
-use model::facts::DeviceId;
+use model::expect::Expectation;
+use model::facts::{DeviceId, SmGrant};
 use model::rows::{BlockRow, IntervalRow, JobRow, Rows};
 use model::run::{Outcome, Params, Point, TaskRun, Trial};
 use model::{GpuTime, HostTime, Nanos};
@@ -20,6 +21,7 @@ pub(crate) struct Made {
     intervals: Vec<IntervalRow>,
     blocks: Vec<BlockRow>,
     alone: Option<Box<Made>>,
+    end: Option<i64>,
 }
 
 impl Made {
@@ -27,6 +29,14 @@ impl Made {
     pub(crate) fn with_block(mut self, device: u16, sm: u32, took: i64) -> Self {
         self.task.facts.gpu = Some(DeviceId::Ordinal(device));
         self.blocks.push(BlockRow { job: 0, step: 0, block: 0, sm, start: gpu(0), end: gpu(took) });
+        self
+    }
+
+    /// Puts it on the whole of GPU 0, or on so many SMs of its own.
+    pub(crate) fn on_gpu(mut self, sms: Option<u32>) -> Self {
+        let facts = &mut self.task.facts;
+        (facts.gpu, facts.sms, facts.sms_are) =
+            (Some(DeviceId::Ordinal(0)), sms, sms.map(|_| SmGrant::Own));
         self
     }
 
@@ -72,6 +82,55 @@ pub(crate) fn back_to_back(name: &str, took: i64) -> Made {
     Made { task: named(name, "spin"), jobs: jobs.collect(), ..Made::default() }
 }
 
+/// Jobs that are served in turn until `end`, each for what `took` gives. They are released with this
+/// `period`, which is their deadline too, or else back to back.
+pub(crate) fn queued(name: &str, period: Option<i64>, took: impl Fn(i64) -> i64, end: i64) -> Made {
+    let mut free = 0;
+    let jobs = (0..).map_while(|place| {
+        let release =
+            Some(period.map_or(free, |period| place * period)).filter(|&own| own < end)?;
+        let (start, held_up) = (free.max(release), free > release);
+        free = start + took(place);
+        Some(JobRow {
+            issue: (start < end).then(|| host(start)),
+            done: host(free.min(end)),
+            finished: free <= end,
+            scheduled: period.is_some(),
+            held_up,
+            ..JobRow::released(place as u64, host(release))
+        })
+    });
+    let task = TaskRun { deadline_ns: period.map(Nanos::micros), ..named(name, "spin") };
+    Made { task, jobs: jobs.collect(), end: Some(end), ..Made::default() }
+}
+
+/// Adds an expectation on `metric` at every point, or over the point `baseline` at every other.
+pub(crate) fn expect(
+    folder: &RunFolder,
+    metric: &str,
+    min: Option<f64>,
+    max: Option<f64>,
+    baseline: Option<usize>,
+) {
+    let mut run = folder.load_run().unwrap();
+    let (task, path) = metric.split_once('.').unwrap();
+    let points: Vec<_> =
+        (0..run.experiment.points.len()).filter(|&own| Some(own) != baseline).collect();
+    run.experiment.expectations.push(Expectation {
+        metric: metric.into(),
+        task: Some(task.into()),
+        path: path.into(),
+        min,
+        max,
+        claim: None,
+        relation: None,
+        controls: Vec::new(),
+        baselines: points.iter().filter_map(|&point| Some((point, baseline?))).collect(),
+        points,
+    });
+    folder.save_run(&run).unwrap();
+}
+
 /// It runs in each of `turns`.
 pub(crate) fn monitor(name: &str, turns: impl IntoIterator<Item = (i64, i64)>) -> Made {
     let row = |((from, to), index)| IntervalRow {
@@ -104,11 +163,11 @@ pub(crate) fn record_sweep(
             for (solo, tasks) in [(false, tasks.clone())].into_iter().chain(solos) {
                 let write = |(index, made): (usize, Made)| {
                     let mut writer = TaskWriter::new(&folder, run.trials.len(), index).unwrap();
-                    let Made { task, jobs, intervals, blocks, .. } = made;
+                    let Made { task, jobs, intervals, blocks, end, .. } = made;
                     writer.pending = Rows { jobs, intervals, blocks, ..Rows::default() };
                     let [job_rows, interval_rows, page_rows] = writer.finish().unwrap();
                     let outcome = Outcome {
-                        ended: host(LENGTH),
+                        ended: host(end.unwrap_or(LENGTH)),
                         dropped_records: 0,
                         job_rows,
                         interval_rows,

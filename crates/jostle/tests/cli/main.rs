@@ -13,6 +13,7 @@ mod figures;
 mod harness;
 mod made;
 mod programs;
+mod properties;
 mod recordings;
 mod reports;
 mod scenarios;
@@ -23,6 +24,7 @@ mod sharing;
 mod support;
 mod sweeps;
 mod tuner;
+mod verdicts;
 mod worst;
 
 use std::os::unix::fs::symlink;

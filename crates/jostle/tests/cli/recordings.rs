@@ -83,7 +83,7 @@ fn a_recorded_control_loop_gives_its_misses_and_slowdown() {
         [50.0, 213_727.0, 234_816.0, 249_219.0],
     );
     assert_eq!(run.figure("0/tasks/control/start_delay_ns/max"), 2_257_739.0);
-    assert_eq!(run.figure("0/tasks/upload/bytes_per_s"), 51_002_736_640.0);
+    assert_eq!(run.figure("0/tasks/upload/bytes_per_s").round(), 51_200_653_586.0);
     assert!(
         run.stdout.contains("missed 35 of its 50 deadlines")
             && run.stdout.contains("alone it missed none")

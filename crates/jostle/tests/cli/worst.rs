@@ -134,6 +134,37 @@ fn a_victim_that_falls_ever_further_behind_gives_only_a_lower_bound() {
 }
 
 #[test]
+fn a_search_in_which_no_neighbour_matters_finds_no_effect_and_states_its_baseline_and_misses() {
+    let lab = Lab::new();
+    // The jobs sleep for a random time, which no neighbour changes.
+    lab.write("serve.sh", "echo ready >&3; while read job; do sleep 0.0$((1 + RANDOM % 3))$((RANDOM % 10)); echo done >&3; done");
+    lab.write(
+        "a.toml",
+        "device = 'cpu'
+        task = [{ name = 'v', kind = 'command', argv = ['bash', 'serve.sh'], protocol = true, period = '50ms', deadline = '10s', victim = true }]",
+    );
+    let text =
+        lab.call("jostle worst a.toml --budget 8s --contenders 1 --out out").expect(0).stdout;
+    let mut search = stored(&lab).unwrap();
+    let confirmed = search.confirmed.unwrap();
+    assert!(
+        search
+            .attempts
+            .iter()
+            .flat_map(|own| own.harm)
+            .all(|harm| harm.alone_ns == confirmed.alone_ns)
+    );
+    let baseline = text.lines().find(|line| line.contains("nothing: alone")).unwrap();
+    assert!(baseline.contains(&confirmed.alone_ns.to_string()), "{text}");
+    assert!(text.contains("v missed none of its "), "{text}");
+
+    // One search in forty finds an effect by chance, so the words are tested on a fixed figure.
+    search.confirmed = Some(model::worst::Harm { slowdown: 1.04, within_noise: true, ..confirmed });
+    let text = report::worst::render(&search);
+    assert!(text.contains("No effect found on v") && !text.contains("times as long"), "{text}");
+}
+
+#[test]
 fn a_contender_that_cannot_run_does_not_end_the_search() {
     let lab = Lab::new();
     lab.write(

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use analysis::metrics::{Metric, Unit};
 use indexmap::IndexMap;
 use model::Nanos;
-use model::expect::{Edge, Expectation, Moment, Relation, is_duration, point_paths, task_paths};
+use model::expect::{Edge, Expectation, Moment, Relation};
 use model::run::{Params, Point};
 use serde_json::Value as Json;
 use settings::{
-    Key, Keys, Node, Result, Setting, Table, Value, choose, json, schema, suggest, units,
+    Key, Keys, Node, Result, Setting, Table, Value, choose, json, meaning, schema, suggest,
 };
 
 use super::PointPlan;
 use super::document::{Document, split_name};
-use super::sweep::VARIANT;
 
 pub(super) const KEYS: &[Key] = &[
     Key::new::<String>("claim", "What it tests, in words"),
@@ -94,7 +94,8 @@ impl Scope<'_> {
 
         let (controls, baseline) =
             (self.select(&mut keys, "control")?, self.select(&mut keys, "baseline")?);
-        let mut limit = |key| match is_duration(&path) && baseline.is_none() {
+        let is_duration = Metric::named(&path).is_none_or(|metric| metric.unit == Unit::Ns);
+        let mut limit = |key| match is_duration && baseline.is_none() {
             true => keys.get::<Nanos>(key).map(|limit| limit.map(|nanos| nanos.0 as f64)),
             false => keys.get::<f64>(key),
         };
@@ -163,14 +164,13 @@ impl Scope<'_> {
         let mut selected: Vec<usize> = (0..self.points.len()).collect();
         for (key, wanted) in self.document.leaves(wanted) {
             let swept = &self.points[0].params.0;
-            let is_users = key == VARIANT || key.contains(".env.");
             selected.retain(|&point| {
                 self.points[point]
                     .params
                     .0
                     .get(&key)
                     .or_else(|| self.fixed?.0.get(&key))
-                    .is_some_and(|value| selects(&wanted.value, value, is_users))
+                    .is_some_and(|value| selects(&key, &wanted.value, value))
             });
             match swept.contains_key(&key)
                 || self.fixed.is_some_and(|fixed| fixed.0.contains_key(&key))
@@ -266,40 +266,32 @@ fn split_metric(
     metric: &str,
     names: &BTreeSet<&String>,
 ) -> Result<(Option<String>, String), String> {
-    if point_paths().iter().any(|path| path == metric) {
+    let paths = |of_point: bool| {
+        Metric::all().filter(move |own| own.is_of_point() == of_point).map(|own| own.to_string())
+    };
+    if Metric::named(metric).is_some_and(Metric::is_of_point) {
         return Ok((None, metric.into()));
     }
     match split_name(metric, names.iter().copied()) {
-        Some((task, path)) if task_paths().iter().any(|known| known == path) => {
+        Some((task, path)) if Metric::named(path).is_some_and(|own| !own.is_of_point()) => {
             Ok((Some(task.clone()), path.into()))
         }
         Some((_, path)) => {
-            Err(format!("a task has no metric `{path}`{}", suggest(path, task_paths())))
+            Err(format!("a task has no metric `{path}`{}", suggest(path, paths(false))))
         }
         None => {
             let (first, rest) = metric.split_once('.').unwrap_or((metric, "jobs"));
             let of_tasks = names.iter().map(|name| format!("{name}.{rest}"));
             Err(format!(
                 "there is no task or metric `{first}`{}",
-                suggest(metric, of_tasks.chain(point_paths()))
+                suggest(metric, of_tasks.chain(paths(true)))
             ))
         }
     }
 }
 
-/// Whether `wanted`, a value or a list of them, names a swept value, however it is spelled.
-/// The user's own text has only one spelling.
-fn selects(wanted: &Value, swept: &Json, is_users: bool) -> bool {
-    match (wanted, swept.as_str()) {
-        _ if wanted.to_json() == *swept => true,
-        (Value::List(options), _) => {
-            options.iter().any(|option| selects(&option.value, swept, is_users))
-        }
-        (Value::Text(wanted), Some(swept)) if !is_users => {
-            wanted.eq_ignore_ascii_case(swept)
-                || units::duration(wanted).is_ok_and(|length| units::duration(swept) == Ok(length))
-                || units::size(wanted).is_ok_and(|size| units::size(swept) == Ok(size))
-        }
-        _ => false,
-    }
+/// Whether `wanted`, a value or a list of them, names the value that `key` is swept to.
+fn selects(key: &str, wanted: &Value, swept: &Json) -> bool {
+    meaning(key, &wanted.to_json()) == meaning(key, swept)
+        || matches!(wanted, Value::List(options) if options.iter().any(|own| selects(key, &own.value, swept)))
 }

@@ -2,7 +2,6 @@
 
 pub(crate) mod bench;
 pub(crate) mod fingerprint;
-mod headline;
 pub(crate) mod run;
 mod timeline;
 mod worst;

@@ -2,14 +2,14 @@
 
 use maud::{Markup, html};
 
-use super::headline::headline;
 use super::{command, document, figures, list, machine, table, timeline, worst};
+use crate::headline::headline;
 use crate::run::{Detail, RunReport};
-use crate::{findings, tables};
+use crate::{findings, tables, verdicts};
 
 fn point(Detail { point, tasks, trace, charts }: &Detail, headline: &str) -> Markup {
     let mut findings = findings::of_point(&point.pooled);
-    findings.retain(|finding| finding != headline);
+    findings.retain(|finding| !headline.contains(finding));
     let trial = tasks.first().map(|records| records.trial);
     html! { section {
         h2 { @if point.params.0.is_empty() { "What happened" } @else { "Where " (point.params) } }
@@ -26,7 +26,7 @@ fn point(Detail { point, tasks, trace, charts }: &Detail, headline: &str) -> Mar
 
 pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> String {
     let (passed, failed): (Vec<_>, Vec<_>) =
-        findings::of_verdicts(run, summary).partition(|(passed, _)| *passed);
+        verdicts::all(run, summary).partition(|(passed, _)| *passed);
     let [passed, failed] = [passed, failed]
         .map(|verdicts| Vec::from_iter(verdicts.into_iter().map(|(_, words)| words)));
     let status = findings::of_status(summary.status, summary.error.as_deref());
@@ -52,14 +52,14 @@ pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> 
         .iter()
         .cloned()
         .partition(|chart| chart.id.starts_with("sweep") || chart.id.starts_with("claim"));
-    let headline = headline(summary);
+    let headline = headline(run, summary);
     let body = html! {
         (list("failed", &failed))
         (list("passed", &passed))
         (list("warnings", &Vec::from_iter(warnings)))
         @if summary.points.len() > 1 { section {
             h2 { "Across the sweep" }
-            @if let Some(overview) = tables::overview(&summary.points) { (table(&overview)) }
+            @if let Some(overview) = tables::overview(summary) { (table(&overview)) }
             (figures(&across))
             @if details.len() < measured { p.note { "Of " (measured) " points, the " (details.len()) " that fared worst follow." } }
         } }

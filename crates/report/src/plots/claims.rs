@@ -1,5 +1,6 @@
 //! The figure of each claim at every point that it is about, against its limits.
 
+use analysis::metrics::{Metric, Unit, unit_of};
 use analysis::{Reading, Summary, Verdict};
 use itertools::Itertools;
 use model::expect::{Expectation, Relation};
@@ -12,17 +13,17 @@ const MOST_ROWS: usize = 24;
 
 /// Short enough for an axis. The caption has the metric in full.
 fn label(expected: &Expectation) -> (String, Quantity) {
-    let path = expected.path.replace("_ns", "").replace(['.', '_'], " ").replace("nvml", "NVML");
+    let words = Metric::named(&expected.path).map(Metric::words);
     let name = match &expected.relation {
         Some(Relation::Order(_)) => "time between".into(),
         Some(Relation::Overlap(_)) => "overlap".into(),
-        None => expected.task.iter().chain([&path]).join(" "),
+        None => expected.task.iter().chain(&words).join(" "),
     };
-    let quantity = match expected.path.as_str() {
-        _ if expected.is_duration() => Quantity::Time,
-        _ if !expected.baselines.is_empty() => Quantity::Plain("× baseline"),
-        "nvml_utilization" => Quantity::Plain("%"),
-        path if path.starts_with("slowdown") => Quantity::Plain("× alone"),
+    let quantity = match unit_of(expected) {
+        Unit::Ns => Quantity::Time,
+        Unit::Ratio if expected.baselines.is_empty() => Quantity::Plain("× alone"),
+        Unit::Ratio => Quantity::Plain("× baseline"),
+        Unit::Percent => Quantity::Plain("%"),
         _ => Quantity::Plain(""),
     };
     (name, quantity)
@@ -38,7 +39,10 @@ fn chart(
     let points = all().map(|own| own.point).unique().sorted().rev().collect_vec();
     let title = verdict.claim.as_ref().filter(|_| points.len() <= MOST_ROWS)?;
     let dot = |own: &Reading| {
-        Some((own.value?, points.iter().position(|&point| point == own.point)? as f64))
+        Some((
+            own.value.filter(|value| value.is_finite())?,
+            points.iter().position(|&point| point == own.point)? as f64,
+        ))
     };
     let dots = |readings: &[Reading]| Marks::Dots(readings.iter().filter_map(dot).collect());
     let series = vec![
@@ -52,7 +56,7 @@ fn chart(
         }
     };
     let (name, quantity) = label(expected);
-    let values = all().filter_map(|own| own.value).chain(rules.iter().map(|rule| rule.0));
+    let values = all().filter_map(|own| Some(dot(own)?.0)).chain(rules.iter().map(|rule| rule.0));
     let names =
         points.iter().map(|&point| summary.points[point].params.0.values().map(plain).join(", "));
     let chart = Chart::new(

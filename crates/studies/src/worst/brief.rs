@@ -1,6 +1,6 @@
 //! The victim of a search, and the experiments that put contenders beside it.
 
-use analysis::{JobSummary, Measured, Statistic, TaskSummary};
+use analysis::{Measured, Ratio, Slowdown, Statistic, TaskSummary};
 use model::Nanos;
 use model::worst::{Harm, Keys, Metric};
 use orchestrator::plan::{Editable, PlannedTask, PointPlan, Sharing};
@@ -159,7 +159,7 @@ impl Brief {
         file.plan("worst")
     }
 
-    fn own<'a>(&self, point: &'a Measured) -> Option<&'a TaskSummary> {
+    pub(super) fn own<'a>(&self, point: &'a Measured) -> Option<&'a TaskSummary> {
         point.tasks.get(&self.victim.spec.name)
     }
 
@@ -184,29 +184,27 @@ impl Brief {
 
     /// Against its solo run if it had one, or else against `alone`. `None` if that is only a lower bound.
     pub(super) fn harm(&self, point: &Measured, metric: Metric, alone: &Measured) -> Option<Harm> {
-        let which = match metric {
-            Metric::P50 => Statistic::P50,
-            Metric::P99 => Statistic::P99,
-            Metric::Max => Statistic::Max,
+        let ratio = match metric {
+            Metric::P50 => Ratio::P50,
+            Metric::P99 => Ratio::P99,
+            Metric::Max => Ratio::Max,
         };
         let task = self.own(point)?;
-        let (jobs, solo) =
-            (task.jobs.as_ref()?, task.alone.as_deref().or(self.own(alone))?.jobs.as_ref()?);
-        let (responses, baseline) = (jobs.response_ns.as_ref()?, solo.response_ns.as_ref()?);
-        let alone_ns = baseline.get(which).filter(|_| !baseline.lower_bound.contains(&which))?;
-        let (response_ns, overloaded) = (responses.get(which)?, is_overloaded(jobs));
+        let solo = task.alone.as_deref().or(self.own(alone))?;
+        let (slowdown, jobs) = (Slowdown::between(task, solo), task.jobs.as_ref()?);
+        let estimate = slowdown.get(ratio).filter(|own| !own.bound.may_be_lower())?;
+        let time = |task| Some(Nanos(ratio.metric(task).of_task(task)?.value as i64));
+        // The search itself ends the releases, so a backlog that drains after that is no recovery.
+        let lower_bound = estimate.bound.may_be_higher() || jobs.overloaded;
         Some(Harm {
-            slowdown: response_ns.as_secs() / alone_ns.max(Nanos(1)).as_secs(),
-            response_ns,
-            alone_ns,
-            lower_bound: overloaded || responses.lower_bound.contains(&which),
-            too_few: responses.too_few.contains(&which),
-            overloaded,
+            slowdown: estimate.value,
+            response_ns: time(task)?,
+            alone_ns: time(solo)?,
+            lower_bound,
+            too_few: estimate.too_few,
+            overloaded: jobs.overloaded,
+            within_noise: !lower_bound && slowdown.within_noise.contains(&ratio),
+            misses: jobs.misses(Some(solo)),
         })
     }
-}
-
-/// Nearly every job was released while an earlier one still ran.
-fn is_overloaded(jobs: &JobSummary) -> bool {
-    jobs.scheduled && jobs.jobs >= 5 && 10 * jobs.held_up_jobs >= 9 * (jobs.jobs - 1)
 }

@@ -65,6 +65,7 @@ impl Searcher<'_, '_> {
         let pilot = self.measure("alone", &brief.plan(&[], self.length, None)?)?;
         let start_up = (now() - self.began).min(Nanos::secs(1));
         self.search.gpu = self.tryouts.record().devices.first().cloned();
+        self.search.victim_sms = brief.own(&pilot).and_then(|own| own.sms.zip(own.sms_are));
         let pace = brief.pace(&pilot).with_context(|| {
             format!(
                 "the victim finished no job alone in {}, so it needs a larger --budget",
@@ -191,6 +192,7 @@ pub fn search(
         gpu: None,
         name: brief.name.clone(),
         victim: brief.victim.group.clone(),
+        victim_sms: None,
         sharing: brief.sharing.to_string(),
         metric: options.metric,
         budget_ns: options.budget,
@@ -235,9 +237,13 @@ pub fn search(
         let PointSummary { pooled, repeats, .. } = &summary.points[0];
         let no_other = Measured::default();
         let confirmed = brief.harm(pooled, options.metric, &no_other);
-        search.confirmed = Some(
-            confirmed.context("measured afresh, the victim left a job unfinished even alone")?,
-        );
+        let confirmed =
+            confirmed.context("measured afresh, the victim left a job unfinished even alone")?;
+        search.confirmed = Some(confirmed);
+        // The fresh run measures the victim alone for longest, so every attempt takes that baseline.
+        for harm in search.attempts.iter_mut().flat_map(|attempt| &mut attempt.harm) {
+            *harm = harm.against(confirmed.alone_ns);
+        }
         search.repeats =
             repeats.iter().filter_map(|own| brief.harm(own, options.metric, &no_other)).collect();
         search.warnings = doubts(&summary).cloned().collect();

@@ -1,0 +1,152 @@
+//! The one rule for incomplete data: when the end of a trial makes a statistic a bound, and what a
+//! bound can still decide. Sentences, expectations, comparisons and searches all go by it.
+
+use model::Nanos;
+
+use crate::noise::Variance;
+
+/// How many times longer than any finished one an unfinished wait must be, to be a stall.
+const STALL_FACTOR: u64 = 2;
+/// A healthy task's queue holds a few jobs now and then. A backlog is more, and over a twentieth of its jobs.
+const SHORT_QUEUE: u64 = 3;
+const BACKLOG_SHARE: u64 = 20;
+
+/// Whether a wait that the end of a trial cut short is too long to be one of the ordinary ones.
+pub(crate) fn is_stall(wait: Nanos, longest_finished: Option<Nanos>) -> bool {
+    longest_finished.is_none_or(|longest| wait > longest * STALL_FACTOR)
+}
+
+/// How a task's jobs stood at the end of one trial.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct JobsAtEnd {
+    pub(crate) released: u64,
+    pub(crate) unfinished: u64,
+    /// Released by the clock while an earlier job still ran.
+    pub(crate) held_up: u64,
+    pub(crate) longest_response: Option<Nanos>,
+    /// Of the unfinished jobs.
+    pub(crate) longest_wait: Option<Nanos>,
+}
+
+impl JobsAtEnd {
+    /// Whether the task fell ever further behind its releases: nearly every job was held up.
+    pub(crate) fn is_overloaded(self) -> bool {
+        self.released >= 5 && 10 * self.held_up >= 9 * (self.released - 1)
+    }
+
+    /// Whether more was left unfinished than the end of a trial explains. That end catches a job or
+    /// so in flight however healthy the task is.
+    pub(crate) fn is_starved(self) -> bool {
+        let has_backlog = self.unfinished > SHORT_QUEUE.max(self.released / BACKLOG_SHARE);
+        self.longest_wait.is_some_and(|wait| {
+            is_stall(wait, self.longest_response) || has_backlog || self.is_overloaded()
+        })
+    }
+}
+
+/// Where the true value lies, given the measured one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Bound {
+    #[default]
+    Exact,
+    /// It may be higher.
+    Lower,
+    /// It may be lower.
+    Upper,
+    /// It may be either, as when records are missing.
+    Unknown,
+}
+
+impl Bound {
+    pub fn new(may_be_lower: bool, may_be_higher: bool) -> Self {
+        match (may_be_lower, may_be_higher) {
+            (false, false) => Self::Exact,
+            (false, true) => Self::Lower,
+            (true, false) => Self::Upper,
+            (true, true) => Self::Unknown,
+        }
+    }
+
+    pub(crate) fn lower_if(is_lower: bool) -> Self {
+        Self::new(false, is_lower)
+    }
+
+    pub fn may_be_higher(self) -> bool {
+        matches!(self, Self::Lower | Self::Unknown)
+    }
+
+    pub fn may_be_lower(self) -> bool {
+        matches!(self, Self::Upper | Self::Unknown)
+    }
+}
+
+/// A metric's value, with all that is known of how far to trust it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Estimate {
+    pub value: f64,
+    pub bound: Bound,
+    /// It is a percentile for which the samples give no 95% upper confidence limit.
+    pub too_few: bool,
+    pub(crate) variance: Option<Variance>,
+}
+
+impl Estimate {
+    pub(crate) fn exact(value: f64) -> Self {
+        Self { value, ..Self::default() }
+    }
+
+    /// Its ratio to `baseline`. Two equal values give 1, even if both are 0.
+    pub(crate) fn over(self, baseline: Self) -> Self {
+        Self {
+            value: if self.value == baseline.value { 1.0 } else { self.value / baseline.value },
+            bound: Bound::new(
+                self.bound.may_be_lower() || baseline.bound.may_be_higher(),
+                self.bound.may_be_higher() || baseline.bound.may_be_lower(),
+            ),
+            too_few: self.too_few || baseline.too_few,
+            variance: None,
+        }
+    }
+
+    /// Whether the true value is within these inclusive limits. `None` if its bound leaves that open.
+    pub fn is_within(self, min: Option<f64>, max: Option<f64>) -> Option<bool> {
+        let (min, max) = (min.unwrap_or(f64::NEG_INFINITY), max.unwrap_or(f64::INFINITY));
+        let least = if self.bound.may_be_lower() { f64::NEG_INFINITY } else { self.value };
+        let most = if self.bound.may_be_higher() { f64::INFINITY } else { self.value };
+        match () {
+            () if min <= least && most <= max => Some(true),
+            () if most < min || least > max => Some(false),
+            () => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Bound::*;
+
+    use super::*;
+
+    fn ten(bound: Bound) -> Estimate {
+        Estimate { bound, ..Estimate::exact(10.0) }
+    }
+
+    #[test]
+    fn a_bound_decides_only_on_its_closed_side() {
+        let limits = [(Some(5.0), None), (Some(15.0), None), (None, Some(15.0)), (None, Some(5.0))];
+        let verdicts = |bound| limits.map(|(min, max)| ten(bound).is_within(min, max));
+        assert_eq!(verdicts(Exact), [Some(true), Some(false), Some(true), Some(false)]);
+        assert_eq!(verdicts(Lower), [Some(true), None, None, Some(false)]);
+        assert_eq!(verdicts(Upper), [None, Some(false), Some(true), None]);
+        assert_eq!(verdicts(Unknown), [None; 4]);
+    }
+
+    #[test]
+    fn a_ratio_to_a_lower_bound_is_an_upper_bound_and_two_zeros_are_equal() {
+        assert_eq!(ten(Exact).over(ten(Lower)).bound, Upper);
+        assert_eq!(ten(Lower).over(ten(Lower)).bound, Unknown);
+        let zero = Estimate::exact(0.0);
+        assert_eq!(zero.over(zero).value, 1.0);
+        assert_eq!(ten(Exact).over(zero).is_within(None, Some(1e9)), Some(false));
+    }
+}
