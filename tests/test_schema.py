@@ -54,11 +54,17 @@ def test_it_accepts_every_shipped_and_documented_experiment():
         VALIDATOR.validate(experiment)
 
 
+@pytest.mark.parametrize("period", ["5e-05s", "1E+3 us", "5 milliseconds", "1min 30s", "30Hz", "1.2 kHz"])
+def test_it_accepts_each_way_to_write_a_period(period):
+    VALIDATOR.validate({"task": [{"name": "a", "kind": "spin", "period": period}]})
+
+
 @pytest.mark.parametrize(
     "task",
     [
         {"kind": "spin", "peroid": "1ms"},
         {"kind": "spin", "period": 5},
+        {"kind": "spin", "deadline": "30Hz"},
         {"kind": "spinner"},
         {"kind": "kernel", "args": [{"u33": 1}]},
         {"kind": "sequence", "steps": [{"kind": "sync", "scope": "all"}]},

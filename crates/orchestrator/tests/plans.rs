@@ -299,7 +299,10 @@ fn a_sweep_is_crossed_in_order_and_an_option_takes_its_key_out() {
 
     let plan = read(text.split("[[expect]]").next().unwrap(), &["a.period=2 ms"]).unwrap();
     let timing = &plan.points[2].tasks[2].spec.timing;
-    assert_eq!((plan.points.len(), &timing.arrivals), (3, &Arrivals::Periodic(Nanos::millis(2))));
+    assert_eq!(
+        (plan.points.len(), &timing.arrivals),
+        (3, &Arrivals::Periodic(Nanos::millis(2).into()))
+    );
     assert_eq!(timing.deadline, Some(Nanos::millis(2)));
 }
 
@@ -363,4 +366,83 @@ fn a_trace_that_could_not_be_read_again_is_refused() {
         assert!(error.starts_with("f:6:12: "), "{error}");
         assert!(error.ends_with(&format!("there is no regular file {path}")), "{error}");
     }
+}
+
+fn with_trace(times: &str) -> Result<Arrivals, String> {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&trace, times).unwrap();
+    let plan = read(&format!("{SPIN}arrivals = '{}'", trace.path().display()), &[])?;
+    Ok(plan.points[0].tasks[0].spec.timing.arrivals.clone())
+}
+
+#[test]
+fn a_trace_has_one_time_on_each_line_whatever_ends_the_lines() {
+    for end in ["\n", "\r\n", "\r"] {
+        let times = with_trace(&["# times", "0ms", "5 ms # second", "7e-3s", ""].join(end));
+        assert_eq!(times, Ok(Arrivals::Traced([0, 5, 7].map(Nanos::millis).into())));
+        for line in ["0ms 5ms", "1s\t5ms", "1ms,5ms", "1ms5ms"] {
+            let error = with_trace(&["0ms", line].join(end)).unwrap_err();
+            assert!(error.contains(&format!(":2: {line:?}")), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_period_may_be_a_rate_which_is_also_the_default_deadline() {
+    let plan = read(SPIN, &["a.period=1.2 kHz", "a.jobs=1201"]).unwrap();
+    let timing = &plan.points[0].tasks[0].spec.timing;
+    assert_eq!(
+        (timing.last_release(), timing.deadline),
+        (Some(Nanos::secs(1)), Some(Nanos(833_333)))
+    );
+    refused(SPIN, &["a.deadline=30Hz"], "--set a.deadline=30Hz: `deadline`: \"30Hz\" is a rate");
+}
+
+#[test]
+fn an_error_quotes_only_an_excerpt_of_a_long_text() {
+    let long = "é5ms".repeat(10_000);
+    let in_file = |line: String| read(&format!("{SPIN}{line}"), &[]).map(drop);
+    let errors = [
+        with_trace(&"1ms ".repeat(11_000)).map(drop),
+        with_trace(&long).map(drop),
+        with_trace(&format!("2ms\n{}1ms", "0".repeat(43_000))).map(drop),
+        in_file(format!("wait = '{long}'")),
+        in_file(format!("arrivals = '{long}'")),
+        in_file(format!("[sweep]\na.period = ['{long}']")),
+        in_file(format!("[[expect]]\nmetric = '{long}'")),
+        read(SPIN, &[&format!("a.work={long}")]).map(drop),
+        read(SPIN, &[&format!("{long}.work=1ms")]).map(drop),
+    ];
+    for error in errors.map(Result::unwrap_err) {
+        assert!(error.len() < 900 && error.contains("..."), "{error}");
+    }
+}
+
+#[test]
+fn a_variable_or_a_name_is_the_text_as_it_was_typed() {
+    let values = |plan: Plan| {
+        Vec::from_iter(plan.points.iter().map(|point| point.processes[0]["X"].clone()))
+    };
+    let numbers = ["1.10", "1e3", "0x10", "+5", "16"];
+    let others =
+        ["1_000", "007", "true", "nan", "1e999", "[1,2]", "{a=1}", "2024-01-01 10:00:00.10"];
+    for typed in numbers.into_iter().chain(others) {
+        assert_eq!(values(read(SPIN, &[&format!("a.env.X={typed}")]).unwrap()), [typed]);
+        assert!(read(SPIN, &[&format!("a.process={typed}")]).is_ok(), "{typed}");
+    }
+    for typed in numbers {
+        assert_eq!(values(read(&format!("{SPIN}env.X = {typed}"), &[]).unwrap()), [typed]);
+        assert_eq!(values(read(SPIN, &[&format!("a.env={{X={typed}}}")]).unwrap()), [typed]);
+    }
+    assert_eq!(values(read(SPIN, &["a.env.X=' a '"]).unwrap()), [" a "]);
+    assert_eq!(values(read(&format!("{SPIN}env.X = 1_000"), &[]).unwrap()), ["1000"]);
+
+    let swept = format!(
+        "{SPIN}[sweep]\na.env.X = [3.1, 3.10]\n[[expect]]\nmetric = 'a.jobs'\nmin = 1\nwhere.a.env.X = 3.10"
+    );
+    let plan = read(&swept, &[]).unwrap();
+    assert_eq!(plan.experiment.expectations[0].points, [1]);
+    assert_eq!(values(plan), ["3.1", "3.10"]);
+    let kept = |option| read(&swept, &[option]).unwrap().experiment.expectations.len();
+    assert_eq!([kept("a.env.X=3.10"), kept("a.env.X=3.1")], [1, 0]);
 }

@@ -2,6 +2,12 @@
 
 use std::sync::Arc;
 
+use crate::text::shorten;
+
+/// In bytes. Only the user's own text, quoted, makes a message or an option longer.
+const LONGEST_MESSAGE: usize = 600;
+const LONGEST_OPTION: usize = 200;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,7 +20,8 @@ pub enum Origin {
 
 impl Origin {
     pub fn error(&self, message: impl Into<String>) -> Error {
-        Error { at: self.clone(), message: message.into(), is_clash: false }
+        let message = shorten(&message.into(), LONGEST_MESSAGE);
+        Error { at: self.clone(), message, is_clash: false }
     }
 }
 
@@ -35,7 +42,7 @@ impl Error {
     /// `FILE:LINE:COLUMN: cause`, where `source` is the text of the file.
     pub fn locate(&self, file: &str, source: &str) -> String {
         match &self.at {
-            Origin::Option(option) => format!("{option}: {self}"),
+            Origin::Option(option) => format!("{}: {self}", shorten(option, LONGEST_OPTION)),
             Origin::File(offset) => {
                 let before =
                     source[..source.floor_char_boundary(*offset)].trim_start_matches('\u{feff}');

@@ -1,8 +1,10 @@
 //! Typed settings that remember where the user wrote them, so that every error can point there.
 
+mod decimal;
 mod error;
 mod keys;
 mod node;
+mod period;
 pub mod schema;
 mod setting;
 mod text;
@@ -11,6 +13,7 @@ pub mod units;
 pub use error::{Error, Origin, Result, suggest};
 pub use keys::{Inactive, Keys};
 pub use node::{Node, Table, Value, table_of};
+pub use period::Period;
 pub use schema::{Json, Key, json};
 pub use setting::{Bytes, Positive, Setting, Within, choose};
-pub use text::read_text;
+pub use text::{excerpt, read_text};

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Keys, Origin, Result, Setting};
+use crate::{Keys, Origin, Result, Setting, excerpt};
 
 /// Lists and tables within each other.
 const DEEPEST: usize = 16;
@@ -30,6 +30,8 @@ pub struct Node {
     pub at: Origin,
     /// Where its key stands, or the value itself if it has none.
     pub key_at: Origin,
+    /// A number as it was written, if it would print otherwise.
+    pub spelling: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -54,23 +56,42 @@ impl Node {
             };
             Origin::File(error.span().unwrap_or_default().start).error(cause)
         })?;
-        Self::convert(&Spanned::new(0..0, DeValue::Table(root.into_inner())), &Origin::File, [0, 0])
+        let root = Spanned::new(0..0, DeValue::Table(root.into_inner()));
+        Self::convert(&root, source, &Origin::File, [0, 0])
     }
 
     /// A value from the command line: TOML if it reads as that, and otherwise text.
     pub fn from_option(text: &str, at: &Origin) -> Result<Self> {
         match DeValue::parse(text) {
-            Ok(value) => Self::convert(&value, &|_| at.clone(), [0, 0]),
+            Ok(value) => Self::convert(&value, text, &|_| at.clone(), [0, 0]),
             Err(_) => Ok(Self::new(Value::Text(text.into()), at.clone())),
         }
     }
 
+    /// Text from the command line: as it was typed, less any TOML quotes around it.
+    pub fn from_text_option(text: &str, at: &Origin) -> Self {
+        let quoted =
+            Self::from_option(text, at).ok().filter(|node| matches!(node.value, Value::Text(_)));
+        quoted.unwrap_or_else(|| Self::new(Value::Text(text.into()), at.clone()))
+    }
+
     pub fn new(value: Value, at: Origin) -> Self {
-        Self { value, key_at: at.clone(), at }
+        Self { value, key_at: at.clone(), at, spelling: None }
+    }
+
+    /// Turns into text each number in it that would not print as it was written, such as `1.10`.
+    pub fn keep_spelling(&mut self) {
+        match (&mut self.value, self.spelling.take()) {
+            (Value::List(items), _) => items.iter_mut().for_each(Self::keep_spelling),
+            (Value::Table(table), _) => table.values_mut().for_each(Self::keep_spelling),
+            (value, Some(spelling)) => *value = Value::Text(spelling),
+            (_, None) => {}
+        }
     }
 
     fn convert(
         parsed: &Spanned<DeValue>,
+        source: &str,
         place: &dyn Fn(usize) -> Origin,
         [depth, path]: [usize; 2],
     ) -> Result<Self> {
@@ -81,6 +102,7 @@ impl Node {
         if path > LONGEST_PATH {
             return Err(at.error(format!("its key is longer than {LONGEST_PATH} bytes")));
         }
+        let written = &source[parsed.span()];
         let value = match parsed.get_ref() {
             DeValue::Boolean(flag) => Value::Bool(*flag),
             DeValue::Integer(digits) => Value::Integer(
@@ -92,25 +114,39 @@ impl Node {
                 Value::Float(finite.ok_or_else(|| at.error("this is not a finite number"))?)
             }
             DeValue::String(text) => Value::Text(text.to_string()),
-            DeValue::Datetime(date) => Value::Text(date.to_string()),
+            DeValue::Datetime(_) => Value::Text(written.into()),
             DeValue::Array(items) => Value::List(
                 items
                     .iter()
-                    .map(|item| Self::convert(item, place, [depth + 1, path]))
+                    .map(|item| Self::convert(item, source, place, [depth + 1, path]))
                     .collect::<Result<_>>()?,
             ),
             DeValue::Table(entries) => {
                 let mut table = Table::new();
                 for (key, value) in entries {
-                    let node =
-                        Self::convert(value, place, [depth + 1, path + key.get_ref().len()])?;
+                    let node = Self::convert(
+                        value,
+                        source,
+                        place,
+                        [depth + 1, path + key.get_ref().len()],
+                    )?;
                     let node = Self { key_at: place(key.span().start), ..node };
                     table.insert(key.get_ref().to_string(), node);
                 }
                 Value::Table(table)
             }
         };
-        Ok(Self::new(value, at))
+        // In a file, an underscore between digits is TOML's own mark, which no program would read.
+        let spelling = matches!(value, Value::Integer(_) | Value::Float(_))
+            .then(|| {
+                if matches!(at, Origin::File(_)) {
+                    written.replace('_', "")
+                } else {
+                    written.into()
+                }
+            })
+            .filter(|spelling| *spelling != value.to_json().to_string().as_str());
+        Ok(Self { spelling, ..Self::new(value, at) })
     }
 
     /// The keys of a table, which `key` names.
@@ -163,6 +199,6 @@ impl Value {
 
     /// The usual complaint: what was wanted, and what was found.
     pub fn mismatch<T>(&self, expected: &str) -> Result<T, String> {
-        Err(format!("expected {expected}, found {}", self.to_json()))
+        Err(format!("expected {expected}, found {}", excerpt(&self.to_json().to_string())))
     }
 }

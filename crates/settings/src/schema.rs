@@ -23,6 +23,11 @@ impl Key {
     pub const fn shaped(name: &'static str, about: &'static str, schema: fn() -> Json) -> Self {
         Self { name, about, schema }
     }
+
+    /// Whether its value is free text, such as a name or a path.
+    pub fn takes_text(&self) -> bool {
+        (self.schema)() == String::schema()
+    }
 }
 
 impl AsRef<str> for Key {
@@ -54,7 +59,7 @@ pub fn either(options: impl IntoIterator<Item = Json>) -> Json {
 
 /// Text that is a number and one of `units`, a regular expression.
 pub fn quantity(units: &str) -> Json {
-    json!({ "type": "string", "pattern": format!(r"^\s*[0-9.]+\s*({units})\s*$") })
+    json!({ "type": "string", "pattern": format!(r"^\s*\+?[0-9.]+([eE][-+]?[0-9]+)?\s*({units})\s*$") })
 }
 
 /// A table with the `common` keys, and those of the kind that its `kind` names. A sweep can change

@@ -5,7 +5,7 @@ use model::Nanos;
 use model::facts::DeviceId;
 
 use crate::schema::{either, quantity};
-use crate::{Json, Node, Table, Value, json, units};
+use crate::{Json, Node, Period, Table, Value, json, units};
 
 pub trait Setting: Sized {
     /// The error is the cause alone; the caller adds the key and its place.
@@ -81,7 +81,7 @@ impl Setting for f64 {
     }
 }
 
-/// Text or a number, as the text that the user wrote.
+/// Text, or a number as JSON prints it.
 fn scalar(value: &Value, expected: &str) -> Result<String, String> {
     match value {
         Value::Text(text) => Ok(text.clone()),
@@ -96,7 +96,27 @@ impl Setting for Nanos {
     }
 
     fn schema() -> Json {
-        either([quantity("[a-zA-Zµμ][a-zA-Z0-9. ]*"), json!({ "enum": [0, "0"] })])
+        let mut length = time_or_rate();
+        length["not"] = json!({ "pattern": "[hH][zZ]" });
+        either([length, json!({ "enum": [0, "0"] })])
+    }
+}
+
+fn time_or_rate() -> Json {
+    quantity("[a-zA-Zµμ][a-zA-Zµμ0-9. ]*")
+}
+
+impl Setting for Period {
+    fn read(value: &Value) -> Result<Self, String> {
+        let period = units::period(&scalar(
+            value,
+            "a duration such as \"4ms\", or a rate such as \"30Hz\"",
+        )?)?;
+        Positive::new(period.rounded()).map(|_| period)
+    }
+
+    fn schema() -> Json {
+        time_or_rate()
     }
 }
 
@@ -148,12 +168,15 @@ impl Setting for IndexMap<String, String> {
 #[derive(Clone, Copy, Debug)]
 pub struct Positive<T>(pub T);
 
+impl<T: Default + PartialOrd> Positive<T> {
+    fn new(value: T) -> Result<Self, String> {
+        if value > T::default() { Ok(Self(value)) } else { Err("it must be more than zero".into()) }
+    }
+}
+
 impl<T: Setting + Default + PartialOrd> Setting for Positive<T> {
     fn read(value: &Value) -> Result<Self, String> {
-        Some(T::read(value)?)
-            .filter(|read| *read > T::default())
-            .map(Self)
-            .ok_or("it must be more than zero".into())
+        Self::new(T::read(value)?)
     }
 
     fn schema() -> Json {

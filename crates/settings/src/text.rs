@@ -1,4 +1,4 @@
-//! Reading a text file of bounded size.
+//! The user's text, read and quoted within bounds.
 
 use std::fs::File;
 use std::io::Read;
@@ -14,4 +14,19 @@ pub fn read_text(path: &Path, most_mib: u64) -> Result<String, String> {
         return Err(format!("{name} is larger than {most_mib} MiB, the most for such a file"));
     }
     String::from_utf8(bytes).map_err(|error| format!("{name} must be saved as UTF-8: {error}"))
+}
+
+/// As much of the user's text as a message should quote.
+pub fn excerpt(text: &str) -> String {
+    shorten(text, 100)
+}
+
+/// Leaves out the middle of a text that has more than `most` bytes.
+pub(crate) fn shorten(text: &str, most: usize) -> String {
+    if text.len() <= most {
+        return text.into();
+    }
+    let head = &text[..text.floor_char_boundary(most / 2)];
+    let tail = &text[text.ceil_char_boundary(text.len() - most / 2)..];
+    format!("{head}...{tail}")
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use model::Nanos;
 use model::run::InputFile;
-use settings::units;
+use settings::{excerpt, units};
 
 const LARGEST_TRACE_MIB: u64 = 32;
 
@@ -58,14 +58,22 @@ fn read_trace(path: &Path) -> Result<Arc<[Nanos]>, String> {
         return Err(unusable(format!("there is no regular file {file}")));
     }
     let text = settings::read_text(path, LARGEST_TRACE_MIB).map_err(unusable)?;
-    let mut times = Vec::new();
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+    let (text, mut times) = (text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), Vec::new());
+    for (line, number) in text.split(['\n', '\r']).zip(1..) {
         let entry = line.split('#').next().unwrap_or_default().trim();
         if entry.is_empty() {
             continue;
         }
+        // `1s 5ms` is a duration elsewhere, but here it could as well be two columns.
+        if entry.split_whitespace().skip(1).any(|word| !word.starts_with(char::is_alphabetic)) {
+            return Err(format!(
+                "{file}:{number}: {:?} is more than one value: give one release time on each line",
+                excerpt(entry)
+            ));
+        }
         let time = units::duration(entry).map_err(|cause| format!("{file}:{number}: {cause}"))?;
         if times.last().is_some_and(|&last| time < last) {
+            let entry = excerpt(entry);
             return Err(format!("{file}:{number}: {entry} is earlier than the release before it"));
         }
         times.push(time);

@@ -227,7 +227,7 @@ mod tests {
     /// Five jobs, of which the last was released a second ago. The flag rises as the first is polled.
     fn stopped_in_first_job(seen: fn(HostTime) -> HostTime) -> Vec<JobRow> {
         let kind = Kind::Spin(Spin { length: Length::Iterations(1), shape: Default::default() });
-        let arrivals = Arrivals::Periodic(Nanos::secs(1));
+        let arrivals = Arrivals::Periodic(Nanos::secs(1).into());
         let spec = TaskSpec {
             timing: Timing { arrivals, jobs: Some(5), ..Timing::default() },
             ..TaskSpec::new("a", "cpu".parse().unwrap(), kind)

@@ -121,6 +121,12 @@ impl TaskSpec {
         schema::by_kind(&common_keys(others), &Kind::each_with_keys())
     }
 
+    /// Whether `key`, of the table that [`read`](Self::read) takes, is free text.
+    pub fn takes_text(key: &str, others: &[Key]) -> bool {
+        let mut known = common_keys(others).into_iter().chain(Kind::all_keys());
+        known.any(|known| known.name == key && known.takes_text())
+    }
+
     /// Whether it is a program of which nothing says that it should ever exit.
     pub fn is_open_ended(&self) -> bool {
         let unmodified = matches!(&self.kind, Kind::Command(command) if !command.protocol);

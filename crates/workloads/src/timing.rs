@@ -6,7 +6,7 @@ use model::Nanos;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
-use settings::{Key, Keys, Positive};
+use settings::{Key, Keys, Period, Positive};
 
 use crate::Files;
 
@@ -15,9 +15,9 @@ pub enum Arrivals {
     /// Each job is released as the last completes.
     #[default]
     BackToBack,
-    Periodic(Nanos),
+    Periodic(Period),
     /// With this mean gap.
-    Poisson(Nanos),
+    Poisson(Period),
     /// At these times after the task's `release`.
     Traced(Arc<[Nanos]>),
 }
@@ -45,7 +45,7 @@ pub(crate) enum Release {
 impl Timing {
     pub(crate) const KEYS: &[Key] = &[
         Key::new::<Nanos>("release", "From the start to the first job"),
-        Key::new::<Positive<Nanos>>("period", "Between releases"),
+        Key::new::<Period>("period", "Between releases, or their rate, such as 30Hz"),
         Key::new::<Positive<Nanos>>("deadline", "From a job's release"),
         Key::new::<Positive<u64>>("jobs", "How many"),
         Key::new::<Nanos>("until", "From the start. No job is released after it"),
@@ -65,7 +65,7 @@ impl Timing {
         let trace = named.filter(|_| !matches!(word.as_deref(), Some("periodic" | "poisson")));
         let no_period =
             no_jobs.or(trace.as_ref().map(|_| "the file of release times takes its place"));
-        let period = keys.get_unless("period", no_period)?.map(|Positive(period)| period);
+        let period: Option<Period> = keys.get_unless("period", no_period)?;
 
         let arrivals = match (trace, word.as_deref(), period) {
             (Some(file), ..) => Arrivals::Traced(
@@ -83,14 +83,16 @@ impl Timing {
         let unscheduled = (arrivals == Arrivals::BackToBack)
             .then_some("it needs a `period` or a file of release times");
         let jitter = keys.get_unless("jitter", no_jobs.or(unscheduled))?.unwrap_or_default();
-        if matches!(arrivals, Arrivals::Periodic(period) if jitter > period) {
+        if matches!(arrivals, Arrivals::Periodic(period) if jitter > period.rounded()) {
             return Err(keys.error(
                 "jitter",
                 "`jitter` is longer than `period`, which would reorder the jobs",
             ));
         }
-        let deadline =
-            keys.get_unless("deadline", no_jobs)?.map(|Positive(deadline)| deadline).or(period);
+        let deadline = keys
+            .get_unless("deadline", no_jobs)?
+            .map(|Positive(deadline)| deadline)
+            .or(period.map(Period::rounded));
         let mut jobs = keys.get_unless("jobs", no_jobs)?.map(|Positive(jobs)| jobs);
         if let Arrivals::Traced(times) = &arrivals {
             if jobs.is_some_and(|jobs| jobs > times.len() as u64) {
@@ -120,7 +122,7 @@ impl Timing {
         let before_it = self.jobs? - 1;
         let offset = match &self.arrivals {
             Arrivals::BackToBack => Nanos::ZERO,
-            Arrivals::Periodic(period) | Arrivals::Poisson(period) => *period * before_it,
+            Arrivals::Periodic(period) | Arrivals::Poisson(period) => period.times(before_it),
             Arrivals::Traced(times) => times[before_it as usize],
         };
         Some(self.release + offset)
@@ -135,11 +137,13 @@ impl Timing {
                 Arrivals::Traced(times) => times[job as usize],
                 _ if job == 0 => Nanos::ZERO,
                 Arrivals::BackToBack => return Release::AfterPrevious,
-                Arrivals::Periodic(period) => *period * job,
+                Arrivals::Periodic(period) => period.times(job),
                 Arrivals::Poisson(mean) => {
                     arrival
-                        + Nanos((mean.0 as f64 * random.sample::<f64, _>(rand_distr::Exp1)).ceil()
-                            as i64)
+                        + Nanos(
+                            (mean.rounded().0 as f64 * random.sample::<f64, _>(rand_distr::Exp1))
+                                .ceil() as i64,
+                        )
                 }
             };
             let delay =
@@ -175,14 +179,22 @@ mod tests {
     fn periodic_releases_are_exact_after_an_hour() {
         let period = Nanos(3_600_001);
         assert_eq!(
-            times(Arrivals::Periodic(period), Nanos::ZERO, 0, 1_000_001)[1_000_000],
+            times(Arrivals::Periodic(period.into()), Nanos::ZERO, 0, 1_000_001)[1_000_000],
             Nanos(3_600_001_000_000)
         );
     }
 
     #[test]
+    fn releases_at_a_rate_do_not_drift() {
+        let rate = Arrivals::Periodic(settings::units::period("30Hz").unwrap());
+        let hour = times(rate, Nanos::ZERO, 0, 108_001);
+        assert_eq!(hour[..4], [0, 33_333_333, 66_666_667, 100_000_000].map(Nanos));
+        assert_eq!(hour[108_000], Nanos::secs(3600));
+    }
+
+    #[test]
     fn jitter_delays_each_release_without_adding_up() {
-        let jittered = times(Arrivals::Periodic(MS), MS / 2, 1, 10_000);
+        let jittered = times(Arrivals::Periodic(MS.into()), MS / 2, 1, 10_000);
         let delays: Vec<_> =
             jittered.iter().zip(0..).map(|(&time, job)| (time - MS * job).0).collect();
         assert!(delays.iter().all(|delay| (0..500_000).contains(delay)));
@@ -191,7 +203,7 @@ mod tests {
 
     #[test]
     fn poisson_gaps_are_exponential_and_follow_the_seed() {
-        let poisson = |seed| times(Arrivals::Poisson(MS), Nanos::ZERO, seed, 20_001);
+        let poisson = |seed| times(Arrivals::Poisson(MS.into()), Nanos::ZERO, seed, 20_001);
         let drawn = poisson(1);
         assert!((drawn[20_000].as_millis() / 20_000.0 - 1.0).abs() < 0.03);
         let above_the_mean = drawn.windows(2).filter(|pair| pair[1] - pair[0] > MS).count();

@@ -83,8 +83,8 @@ fn schedule(spec: &TaskSpec) -> String {
     let arrivals = match &timing.arrivals {
         _ if spec.kind.is_endless() => "to the end".into(),
         Arrivals::BackToBack => "back to back".into(),
-        Arrivals::Periodic(period) => format!("every {period}"),
-        Arrivals::Poisson(mean) => format!("Poisson, {mean} apart on average"),
+        Arrivals::Periodic(period) => format!("every {}", period.rounded()),
+        Arrivals::Poisson(mean) => format!("Poisson, {} apart on average", mean.rounded()),
         Arrivals::Traced(_) => "as traced".into(),
     };
     let parts = [

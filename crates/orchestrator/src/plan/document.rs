@@ -107,7 +107,8 @@ impl Document {
 
         let mut tasks = IndexMap::new();
         for task in tables(&mut keys, "task")? {
-            let table = task.lowered("task")?;
+            let mut table = task.lowered("task")?;
+            table.get_mut("env").into_iter().for_each(Node::keep_spelling);
             let mut keys = Keys::new(table.clone(), task.at.clone());
             let name: String = keys.require("name")?;
             if name.trim().is_empty() || name.contains(char::is_control) {
@@ -149,7 +150,39 @@ impl Document {
     /// The leaves of a table in the file's order, by their dotted keys as [`spell`](Self::spell) has them.
     pub(super) fn leaves(&self, table: Table) -> Vec<(String, Node)> {
         let leaves = flatten(table).into_iter().sorted_by(|(_, a), (_, b)| a.key_at.cmp(&b.key_at));
-        leaves.map(|(key, node)| (self.spell(&key), node)).collect()
+        let leaf = |(key, mut node): (String, Node)| {
+            let key = self.spell(&key);
+            if self.task_key(&key).is_some_and(|own| own == "env" || own.starts_with("env.")) {
+                node.keep_spelling();
+            }
+            (key, node)
+        };
+        leaves.map(leaf).collect()
+    }
+
+    /// What follows the task's name in a dotted key.
+    fn task_key<'a>(&'a self, key: &'a str) -> Option<&'a str> {
+        split_name(key, self.tasks.keys()).map(|(_, own)| own)
+    }
+
+    /// The value of `--set`. A variable, or a key that takes text, gets what was typed.
+    fn option_value(&self, key: &str, text: &str, at: &Origin) -> Result<Node> {
+        let parsed = Node::from_option(text, at);
+        let mut node = match (self.task_key(key), parsed) {
+            (Some("env"), parsed) => parsed?,
+            // A plain number stays one, so that it equals that number in a `where`.
+            (Some(own), Ok(number @ Node { value: Value::Integer(_) | Value::Float(_), .. }))
+                if own.starts_with("env.") =>
+            {
+                number
+            }
+            (Some(own), _) if own.starts_with("env.") || TaskSpec::takes_text(own, TASK_KEYS) => {
+                Node::from_text_option(text, at)
+            }
+            (_, parsed) => return parsed,
+        };
+        node.keep_spelling();
+        Ok(node)
     }
 
     /// Applies one `--set KEY=VALUE`, and takes its key out of `sweep`. True if it was swept.
@@ -163,7 +196,7 @@ impl Document {
             "folder" => self.folder = value.into(),
             VARIANT => return sweep.pick(value, &at).map(|()| true),
             _ => {
-                let node = Node::from_option(value, &at)?;
+                let node = self.option_value(key, value, &at)?;
                 self.set(key, node.clone())?;
                 return Ok(sweep.fix(key, &node.value));
             }

@@ -15,7 +15,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use model::Nanos;
 use model::run::{Experiment, Point, Shard};
-use settings::{Inactive, Origin};
+use settings::{Inactive, Json, Origin, excerpt};
 use workloads::Files;
 
 use document::Document;
@@ -81,9 +81,11 @@ impl Plan {
         let mut first_clash = None;
         for point in sweep.expand(&document)? {
             let (params, document) = point?;
+            let quote =
+                |(key, value): (_, &Json)| format!("{key} = {}", excerpt(&value.to_string()));
             let placed = |mut error: settings::Error| {
                 if !params.0.is_empty() {
-                    error.message += &format!(" (where {params})");
+                    error.message += &format!(" (where {})", params.0.iter().map(quote).join(", "));
                 }
                 error
             };

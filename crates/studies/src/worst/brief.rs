@@ -172,7 +172,7 @@ impl Brief {
             .filter(|_| !responses.lower_bound.contains(&Statistic::P50))?;
         let gap = match &timing.arrivals {
             Arrivals::BackToBack => Nanos::ZERO,
-            Arrivals::Periodic(gap) | Arrivals::Poisson(gap) => *gap,
+            Arrivals::Periodic(gap) | Arrivals::Poisson(gap) => gap.rounded(),
             Arrivals::Traced(times) => times[times.len() - 1] / times.len() as i64,
         };
         Some(Pace {
