@@ -174,10 +174,22 @@ fn edge(bin: usize, window: Span) -> Nanos {
 
 /// A task's blocks within a window.
 pub struct Occupancy {
-    /// Each SM, and a stretch in which it held any of them. Even the shortest block shows.
+    /// Each SM, and a stretch in which it held any of them. Even the shortest block shows, and
+    /// long jobs that run back to back have a stretch each.
     pub stretches: Vec<(u32, Span)>,
     /// The longest block of the whole trial.
     pub longest: (u32, Span),
+}
+
+/// Empties the last step of a job that the next one follows at once, if it has steps to spare.
+fn part_jobs(jobs: &mut [Option<u64>; BINS]) {
+    const SHORTEST: usize = 4;
+    for next in SHORTEST..BINS {
+        let job = jobs[next - 1];
+        if jobs[next] > job && jobs[next - SHORTEST..next].iter().all(|&earlier| earlier == job) {
+            jobs[next - 1] = None;
+        }
+    }
 }
 
 impl Occupancy {
@@ -190,15 +202,17 @@ impl Occupancy {
                 .filter(|&(_, kept)| length(kept) >= length(span))
                 .or(Some((block.sm, span)));
             if span.1 >= window.0 && span.0 <= window.1 && span.0 <= span.1 {
-                held.entry(block.sm).or_insert([false; BINS])
-                    [bin(span.0, window)..=bin(span.1, window)]
-                    .fill(true);
+                let bins = held.entry(block.sm).or_insert([None; BINS]);
+                for latest_job in &mut bins[bin(span.0, window)..=bin(span.1, window)] {
+                    *latest_job = Option::max(*latest_job, Some(block.job));
+                }
             }
         })?;
+        held.values_mut().for_each(part_jobs);
         // Stretches closer than `bridge` steps become one.
         let stretches = |bridge: usize| {
-            let of_sm = |(&sm, bins): (&u32, &[bool; BINS])| {
-                let steps = bins.iter().positions(|&held| held).map(|bin| (bin, bin + 1));
+            let of_sm = |(&sm, bins): (&u32, &[Option<u64>; BINS])| {
+                let steps = bins.iter().positions(Option::is_some).map(|bin| (bin, bin + 1));
                 let joined = steps
                     .coalesce(|a, b| if b.0 - a.1 < bridge { Ok((a.0, b.1)) } else { Err((a, b)) });
                 joined.map(|(from, to)| (sm, (edge(from, window), edge(to, window)))).collect_vec()

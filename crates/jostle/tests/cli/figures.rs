@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use model::rows::BlockRow;
 use serde_json::json;
 
 use crate::made::{Made, back_to_back, periodic, record_sweep};
@@ -113,7 +114,7 @@ fn stream(number: u32, device: u16, took: i64) -> Made {
 }
 
 #[test]
-fn the_blocks_plot_draws_the_lead_first_and_takes_the_longest_block_of_every_task() {
+fn the_blocks_plot_draws_the_lead_in_front_and_takes_the_longest_block_of_every_task() {
     let lab = no_gpu();
     let streams = (0..6).map(|number| stream(number, 0, 10_000 * i64::from(number + 1)));
     draw(
@@ -121,7 +122,7 @@ fn the_blocks_plot_draws_the_lead_first_and_takes_the_longest_block_of_every_tas
         "run",
         [streams.chain([periodic("lead", 1, |_| 900).with_block(0, 9, 900)]).collect()],
     );
-    assert_eq!(column(&lab, "point-0-blocks", "series"), ["lead", "s0", "s1", "s2", "s3"]);
+    assert_eq!(column(&lab, "point-0-blocks", "series"), ["s3", "s2", "s1", "s0", "lead"]);
     let caption = caption(&lab, "point-0-blocks");
     assert!(
         caption.contains("took 60.0 ms: one of s5, on SM 5") && caption.contains("5 of 7 tasks"),
@@ -151,4 +152,36 @@ fn a_gap_that_the_trials_end_cut_short_is_not_drawn_among_whole_ones() {
     // Plots are in host time, and the summary's gaps in the GPU's.
     let is_whole = |gap: &String| gap.parse::<f64>().unwrap() > 0.999 * shortest;
     assert!(!drawn.is_empty() && drawn.iter().all(is_whole), "{shortest}: {drawn:?}");
+}
+
+#[test]
+fn each_job_of_two_tasks_that_share_sms_shows_in_the_blocks_plot() {
+    let lab = no_gpu();
+    let run = crate::recordings::stored(&lab, "blocks");
+    let batch_jobs = run.rows::<BlockRow>(0, 1).iter().filter(|block| block.sm == 128).count();
+    lab.call("jostle report run --figures paper").expect(0);
+    let [series, sms] = ["series", "SM"].map(|name| column(&lab, "point-0-blocks", name));
+    // In the order of drawing, so nothing is painted over the service.
+    let on_one_sm = series.iter().zip(sms).filter(|(_, sm)| sm.parse() == Ok(128.0));
+    let drawn: Vec<_> = on_one_sm.map(|(task, _)| task.as_str()).collect();
+    assert_eq!(drawn, [vec!["batch"; batch_jobs], vec!["service"; 10]].concat());
+}
+
+#[test]
+fn a_task_in_front_of_another_on_one_sm_leaves_some_of_its_row() {
+    let lab = no_gpu();
+    draw(
+        &lab,
+        "run",
+        [["a", "b"].map(|name| back_to_back(name, 500_000).with_block(0, 1, 50_000)).into()],
+    );
+    let svg = read(&lab, "point-0-blocks.svg");
+    // The plot's bar comes before the legend's, and reads `M<left> <top>h<width>V<foot>`.
+    let height = |colour: &str| {
+        let path = svg.split("<path").skip(1).find(|path| path.contains(colour)).unwrap();
+        let numbers: Vec<f64> =
+            path.split(['M', ' ', 'h', 'V']).filter_map(|word| word.parse().ok()).collect();
+        numbers[3] - numbers[1]
+    };
+    assert!((height("#0b4f9e") / height("#e8b03a") - 2.0).abs() < 0.02);
 }

@@ -1,5 +1,8 @@
 //! The plot of which task's blocks were on each SM.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use analysis::trace::{Occupancy, Span, TaskRecords, Trace, length};
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -13,10 +16,17 @@ use crate::chart::{Axis, COLOURS, Chart, Marks, Quantity, Series};
 
 const BLACK: usize = 3;
 /// For one task.
-const MOST_STRETCHES: usize = 1500;
+const MOST_STRETCHES: usize = 3000;
 
 /// A task's place in the trial, and its blocks.
 type Held = (usize, Occupancy);
+
+/// What is drawn in one colour: each SM, and a stretch on it.
+struct Layer {
+    name: String,
+    style: usize,
+    stretches: Vec<(u32, Span)>,
+}
 
 /// Where at least `count` of the tasks are on one SM, for longer than `rounding`.
 fn held_by<'a>(
@@ -38,6 +48,43 @@ fn held_by<'a>(
     held
 }
 
+/// Whether `over` would hide `under` for longer than `rounding`, or hide most of it.
+fn hides(over: Span, under: Span, rounding: Nanos) -> bool {
+    let both = over.1.min(under.1) - over.0.max(under.0);
+    both > rounding || both * 2 > length(under)
+}
+
+/// The layers as series, in the order of drawing. The layer that covers most is at the back, and a
+/// stretch in front of another is thinner than it, so that both show.
+fn stack(mut layers: Vec<Layer>, window: Span, rounding: Nanos) -> Vec<Series> {
+    layers.sort_by_key(|layer| {
+        Reverse(layer.stretches.iter().map(|&(_, span)| length(span).0).sum::<i64>())
+    });
+    let (mut behind, mut depths) = (HashMap::<u32, Vec<(Span, u32)>>::new(), Vec::new());
+    for Layer { stretches, .. } in &mut layers {
+        // A shorter one would be lost against the layer behind it.
+        stretches.iter_mut().for_each(|(_, (from, to))| *to = Nanos::max(*to, *from + rounding));
+        let depth_of = |&(sm, span): &(u32, Span)| {
+            let drawn = behind.get(&sm).into_iter().flatten();
+            let hidden = drawn.filter(|&&(under, _)| hides(span, under, rounding));
+            hidden.map(|&(_, depth)| depth + 1).max().unwrap_or(0)
+        };
+        let own = stretches.iter().map(depth_of).collect_vec();
+        for (&(sm, span), &depth) in stretches.iter().zip(&own) {
+            behind.entry(sm).or_default().push((span, depth));
+        }
+        depths.push(own);
+    }
+    let levels = f64::from(depths.iter().flatten().max().map_or(1, |deepest| deepest + 1));
+    let series = |(Layer { name, style, stretches }, depths): (Layer, Vec<u32>)| {
+        let corners = stretches.into_iter().zip(depths).map(|((sm, span), depth)| {
+            bar(span, window, sm.into(), 1.0 - f64::from(depth) / levels)
+        });
+        Series::new(name, style, Marks::Bars { corners: corners.collect(), faint: false })
+    };
+    layers.into_iter().zip(depths).map(series).collect()
+}
+
 /// `on` names the GPU, if there are several.
 fn chart(
     id: String,
@@ -46,10 +93,6 @@ fn chart(
     trace: &Trace,
     tasks: &[TaskRecords],
 ) -> Option<Chart> {
-    let bars = |stretches: Vec<(u32, Span)>| {
-        let corners = stretches.iter().map(|&(sm, span)| bar(span, trace.close_up, sm.into(), 1.0));
-        Marks::Bars { corners: corners.collect(), faint: false }
-    };
     let mut groups = IndexMap::<_, Vec<_>>::new();
     for own in held.iter().filter(|(_, own)| !own.stretches.is_empty()) {
         groups.entry(&tasks[own.0].task.group).or_default().push(own);
@@ -60,10 +103,14 @@ fn chart(
             [(only, _)] => tasks[*only].task.name.clone(),
             _ => format!("{group} ({} copies)", copies.len()),
         };
-        Series::new(name, style, bars(held_by(1, copies.iter().copied(), Nanos(-1))))
+        Layer { name, style, stretches: held_by(1, copies.iter().copied(), Nanos(-1)) }
     });
-    let shared = held_by(2, held, length(trace.close_up) / 200);
-    let mut series = own.chain([Series::new("several at once", BLACK, bars(shared))]).collect_vec();
+    let rounding = length(trace.close_up) / 200;
+    // Copies have one colour, so where they share an SM needs another.
+    let stretches =
+        groups.values().flat_map(|copies| held_by(2, copies.iter().copied(), rounding)).collect();
+    let shared = Layer { name: "several copies at once".into(), style: BLACK, stretches };
+    let mut series = stack(own.chain([shared]).collect(), trace.close_up, rounding);
     let some =
         some_of(series.len() - 1, groups.len(), "tasks with blocks in this stretch are drawn");
 
@@ -97,7 +144,7 @@ fn chart(
         .map(|(task, own)| (*task, own.longest))
         .max_by_key(|&(_, (_, span))| length(span))?;
     let caption = format!(
-        "{} Stamps run on through preemption. The longest block of the trial{on} took {}: one of {}, on SM {sm}, at {:#}.",
+        "{} Tasks that are on an SM at once share the height of its row, and no bar is shorter than {rounding}. Stamps run on through preemption. The longest block of the trial{on} took {}: one of {}, on SM {sm}, at {:#}.",
         place(trace, tasks),
         length(longest),
         tasks[of].task.name,
