@@ -3,12 +3,16 @@
 //! The GPU is split once into the smallest groups that the driver allows, and each partition is
 //! some of those groups. Partitions from separate splits could overlap.
 
+mod allotment;
+
 use std::ptr;
 
 use cudarc::driver::sys::{self, CUdevResource};
 
 use crate::context::{Handle, Origin};
 use crate::{Args, Context, Device, Error, Geometry, Pinned, Result, Stream, driver, safe};
+pub use allotment::Size;
+use allotment::{allot, running_totals};
 
 pub struct Partition {
     pub context: Context,
@@ -64,40 +68,14 @@ pub fn legal_sizes(device: Device) -> Result<Vec<u32>> {
     Ok(running_totals(&groups(device)?.iter().map(sms_in).collect::<Vec<_>>()))
 }
 
-fn running_totals(sizes: &[u32]) -> Vec<u32> {
-    (1..=sizes.len()).map(|count| sizes[..count].iter().sum()).collect()
-}
-
-/// The groups for each request: enough of its own, or for `None` all that the others leave.
-fn allot(sizes: &[u32], requests: &[Option<u32>]) -> Result<Vec<std::ops::Range<usize>>> {
-    let impossible = |why: &str| {
-        let asked: Vec<_> = requests.iter().flatten().collect();
-        Error::Unavailable(format!(
-            "partitions of {asked:?} SMs {why}; they are rounded up to one of {:?}",
-            running_totals(sizes)
-        ))
-    };
-    let mut next = 0;
-    let mut take = |wanted: u32| -> Result<_> {
-        let last = running_totals(&sizes[next..]).iter().position(|&total| total >= wanted);
-        let first = next;
-        next += 1 + last.ok_or_else(|| impossible("do not fit"))?;
-        Ok(first..next)
-    };
-    let own: Vec<_> =
-        requests.iter().map(|request| request.map(&mut take).transpose()).collect::<Result<_>>()?;
-    let rest = Some(next..sizes.len()).filter(|rest| !rest.is_empty());
-    own.into_iter()
-        .map(|own| {
-            own.or(rest.clone()).ok_or_else(|| impossible("leave none for the tasks without `sms`"))
-        })
-        .collect()
-}
-
 /// A green context for each request, checked by running blocks in it.
-pub fn split(whole: &Context, requests: &[Option<u32>]) -> Result<Vec<Partition>> {
+pub fn split(
+    whole: &Context,
+    requests: &[Option<impl Into<Size> + Copy>],
+) -> Result<Vec<Partition>> {
+    let requests: Vec<_> = requests.iter().map(|request| request.map(Into::into)).collect();
     let mut groups = groups(whole.device())?;
-    let allotted = allot(&groups.iter().map(sms_in).collect::<Vec<_>>(), requests)?;
+    let allotted = allot(&groups.iter().map(sms_in).collect::<Vec<_>>(), &requests)?;
     let mut partitions: Vec<Partition> = Vec::new();
     for range in &allotted {
         let context = green(whole, &mut groups[range.clone()])?;
@@ -144,30 +122,4 @@ fn sm_ids(context: &Context) -> Result<Vec<u32>> {
     stream.launch(&kernel, &geometry, &Args::default().with(marks.address()).with(MOST_SMS))?;
     stream.synchronize()?;
     Ok((0..MOST_SMS).filter(|&sm| marks.read(sm as usize) != 0).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const SIZES: [u32; 5] = [8, 8, 8, 8, 12];
-
-    #[test]
-    fn requests_are_rounded_up_never_overlap_and_leave_the_rest_to_share() {
-        assert_eq!(
-            allot(&SIZES, &[None, Some(9), Some(8), None]).unwrap(),
-            [3..5, 0..2, 2..3, 3..5]
-        );
-        assert_eq!(allot(&SIZES, &[Some(1), Some(25)]).unwrap(), [0..1, 1..5]);
-    }
-
-    #[test]
-    fn an_impossible_split_lists_the_legal_sizes() {
-        let error = |requests: &[Option<u32>]| allot(&SIZES, requests).unwrap_err().to_string();
-        assert!(
-            error(&[Some(20), Some(21)])
-                .ends_with("do not fit; they are rounded up to one of [8, 16, 24, 32, 44]")
-        );
-        assert!(error(&[Some(33), None]).contains("leave none for the tasks without `sms`"));
-    }
 }

@@ -3,11 +3,14 @@
 use anyhow::Result;
 use model::Nanos;
 use orchestrator::Plan;
-use orchestrator::plan::{PlannedTask, PointPlan, Sms};
+use orchestrator::plan::{PlannedTask, PointPlan, Sharing, Sms};
 use report::{printable, table};
+use workloads::gpu::Priority;
 use workloads::{Arrivals, TaskSpec};
 
 use crate::exit::print;
+
+const NOT_APPLICABLE: &str = "-";
 
 pub(super) fn show(plan: &Plan) -> Result<()> {
     let experiment = &plan.experiment;
@@ -56,26 +59,44 @@ fn describe(point: &PointPlan) -> String {
         if point.repeat > 1 { format!(", {} times", point.repeat) } else { String::new() };
     let on_gpu = point.tasks.iter().any(|task| task.spec.device.is_gpu());
     let sharing = if on_gpu { format!(", sharing by {}", point.sharing) } else { String::new() };
-    let row = |PlannedTask { spec, process, sms, .. }: &PlannedTask| {
-        let sms = match sms {
-            Some(Sms::Count(count)) => format!(", {count} SMs"),
-            Some(Sms::Percent(percent)) => format!(", {percent}% of the SMs"),
-            None => String::new(),
-        };
+    let row = |task: &PlannedTask| {
         vec![
-            printable(&spec.name),
-            format!("{}{sms}", spec.device),
-            process.to_string(),
-            printable(&spec.kind.describe()),
-            schedule(spec),
+            printable(&task.spec.name),
+            task.spec.device.to_string(),
+            task.process.to_string(),
+            priority(&task.spec),
+            sms(task, point.sharing),
+            printable(&task.spec.kind.describe()),
+            schedule(&task.spec),
         ]
     };
-    let tasks = table(
-        &["task", "device", "process", "does", "when"],
-        5,
-        point.tasks.iter().map(row).collect(),
-    );
+    let columns = ["task", "device", "process", "priority", "SMs", "does", "when"];
+    let tasks = table(&columns, columns.len(), point.tasks.iter().map(row).collect());
     format!("{length}{repeats}{sharing}\n{tasks}")
+}
+
+fn priority(spec: &TaskSpec) -> String {
+    match spec.gpu.priority {
+        _ if !spec.device.is_gpu() || spec.kind.is_program() => NOT_APPLICABLE.into(),
+        Priority::Low => "low".into(),
+        Priority::High => "high".into(),
+        Priority::None => "none".into(),
+        Priority::Number(number) => number.to_string(),
+    }
+}
+
+fn sms(task: &PlannedTask, sharing: Sharing) -> String {
+    let asked = task.sms.map(|sms| match sms {
+        Sms::Count(count) => count.to_string(),
+        Sms::Percent(percent) => format!("{percent}%"),
+    });
+    match (asked, sharing) {
+        _ if !task.spec.device.is_gpu() => NOT_APPLICABLE.into(),
+        (Some(own), Sharing::Green) => format!("{own}, its own"),
+        (Some(cap), _) => format!("capped at {cap}"),
+        (None, Sharing::Green) => "the rest".into(),
+        (None, _) => "all".into(),
+    }
 }
 
 fn schedule(spec: &TaskSpec) -> String {

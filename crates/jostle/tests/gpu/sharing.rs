@@ -48,7 +48,20 @@ fn green_partitions_are_rounded_up_disjoint_and_the_same_alone() {
     }
     assert_eq!((0..3).map(|task| used(0, task).len() as u32).sum::<u32>(), record.devices[0].sms);
     assert_eq!((used(1, 0), run.figure("0/tasks/a/sms_asked")), (used(0, 0), 20.0));
-    lab.start(text, "--set a.sms=90%").wait().expect_error(1, &["task `a`", "do not fit"]);
+    lab.start(text, "--set a.sms=90%").wait().expect_error(1, &["do not fit"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn green_shares_that_make_up_the_gpu_get_the_nearest_split_and_larger_ones_are_skipped() {
+    let text = "sharing = 'green'\nsweep = { b.sms = ['90%', '70%'] }
+        task = [{ name = 'a', kind = 'spin', time = '50us', jobs = 3, sms = '30%' },
+                { name = 'b', kind = 'spin', time = '50us', jobs = 3 }]";
+    let run = Lab::new().run(text, "");
+    assert!(run.summary()["points"][0]["skipped"].as_str().unwrap().contains("do not fit"));
+    let total = f64::from(run.record().devices[0].sms);
+    let [a, b] = ["a", "b"].map(|task| run.figure(&format!("1/tasks/{task}/sms")));
+    assert!(a + b == total && (a - 0.3 * total).abs() <= 4.0, "{a} and {b} of {total}");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use settings::{Json, Keys, Result, Setting, Value, Within, choice, schema};
+use testbench::partition::Size;
 use workloads::TaskSpec;
 use workloads::gpu::{Lane, Priority};
 use workloads::kinds::copy::Direction;
@@ -35,11 +36,17 @@ pub enum Sms {
 }
 
 impl Sms {
-    pub fn of(self, total: u32) -> u32 {
+    /// What it asks of a GPU with `total` SMs.
+    pub fn size(self, total: u32) -> Size {
         match self {
-            Self::Count(count) => count,
-            Self::Percent(percent) => (percent * f64::from(total) / 100.0).ceil() as u32,
+            Self::Count(count) => Size::AtLeast(count),
+            Self::Percent(percent) => Size::About(percent * f64::from(total) / 100.0),
         }
+    }
+
+    /// The same, as a whole number.
+    pub fn of(self, total: u32) -> u32 {
+        self.size(total).count()
     }
 }
 
@@ -117,6 +124,10 @@ impl Processes {
         if sharing == Sharing::Green && spec.gpu.priority == Priority::None {
             return Err(keys.clash("priority", "a green context's stream always has a priority"));
         }
+        let no_stream = (!on_gpu)
+            .then_some("this task runs on the CPU")
+            .or(spec.kind.is_program().then_some("a program makes its own streams"));
+        keys.get_unless::<Priority>("priority", no_stream)?;
         let no_choice = all_in_one.then_some("this `sharing` puts every GPU task in one process");
         let named: Option<String> = keys.get_unless(
             "process",

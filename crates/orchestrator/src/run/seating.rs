@@ -93,10 +93,10 @@ impl Runner<'_> {
             env.extend(daemon.client_variables());
             let asked = task.sms.map(|sms| sms.of(total));
             if let Some(asked) = asked.filter(|&asked| asked > total) {
-                return Err(anyhow!(
+                return Err(testbench::Error::NoSuchSharing(format!(
                     "task `{}`: it asks for {asked} SMs, and its GPU has {total}",
                     task.spec.name
-                )
+                ))
                 .into());
             }
             env.extend(asked.map(|asked| (CAP_VARIABLE.into(), percentage(asked, total))));

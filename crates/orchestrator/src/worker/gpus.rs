@@ -5,8 +5,8 @@ use std::collections::hash_map::Entry;
 
 use itertools::Itertools;
 use model::facts::{DeviceId, GpuFacts, SmGrant, TaskFacts};
-use testbench::partition::{self, Partition};
-use testbench::{ClockLink, Context, Device, Result};
+use testbench::partition::{self, Partition, Size};
+use testbench::{ClockLink, Context, Device, Error, Result};
 
 use crate::plan::Sms;
 
@@ -14,7 +14,7 @@ struct Gpu {
     context: Context,
     link: ClockLink,
     /// The present split: what was asked for, and what that gave.
-    requests: Vec<Option<u32>>,
+    requests: Vec<Option<Size>>,
     partitions: Vec<Partition>,
 }
 
@@ -70,10 +70,16 @@ impl Gpus {
         let here = partitions.iter().positions(|&(named, _)| device.is(named)).collect_vec();
         let total = device.sms()?;
         let requests =
-            here.iter().map(|&place| partitions[place].1.map(|sms| sms.of(total))).collect_vec();
+            here.iter().map(|&place| partitions[place].1.map(|sms| sms.size(total))).collect_vec();
         if gpu.requests != requests {
             (gpu.requests, gpu.partitions) = Default::default();
-            (gpu.partitions, gpu.requests) = (partition::split(&gpu.context, &requests)?, requests);
+            gpu.partitions =
+                partition::split(&gpu.context, &requests).map_err(|error| match error {
+                    // This is the error that reaches the orchestrator as a reason to skip the point.
+                    Error::Unfit(reason) => Error::NoSuchSharing(reason),
+                    other => other,
+                })?;
+            gpu.requests = requests;
         }
         let own = here
             .iter()
@@ -82,7 +88,7 @@ impl Gpus {
         let Partition { context, sm_ids } = &gpu.partitions[own];
         Ok(Seat {
             context: Some(context.clone()),
-            green: Some((gpu.requests[own], sm_ids.clone())),
+            green: Some((gpu.requests[own].map(Size::count), sm_ids.clone())),
         })
     }
 
