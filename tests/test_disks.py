@@ -47,6 +47,9 @@ def test_a_read_only_folder_is_refused_by_name_and_a_run_in_it_can_be_read(mount
     assert ended.returncode == 2 and "cannot create disk/new: Read-only file system" in ended.stderr
     shown = mounted(how, "report", "disk/old")
     assert shown.returncode == 1 and "Read-only file system" in shown.stderr and "monitor" in shown.stdout
+    drawn = mounted(how, "report", "disk/old", "--figures", "paper")
+    assert drawn.returncode == 0 and "Read-only file system" in drawn.stderr
+    assert (tmp_path / "paper/point-0-timeline.pdf").stat().st_size > 0
     assert mounted(how, "export", "disk/old", "--csv", "tables").returncode == 0
     assert mounted(how, "compare", "disk/old", "disk/old").returncode == 0
     assert (tmp_path / "tables/intervals.csv").stat().st_size > 0

@@ -133,9 +133,7 @@ impl Run {
                 "it has another number of points".into()
             }
             () => {
-                let mut inputs = own.inputs.iter().zip(&theirs.inputs);
-                let (changed, _) = inputs.find(|(own, theirs)| own.crc != theirs.crc)?;
-                format!("its {} has other contents", changed.name)
+                format!("its {} has other contents", own.changed_file(theirs)?)
             }
         })
     }
@@ -178,13 +176,33 @@ pub struct Experiment {
     pub source: String,
     /// Each `--set KEY=VALUE`.
     pub overrides: Vec<String>,
-    /// The kernels and traces that it names, in the order of their first use.
+    /// The kernels, their headers and the traces that it names, in the order of their first use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<InputFile>,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub program_files: ProgramFiles,
     pub shard: Option<Shard>,
     pub points: Vec<Point>,
     pub expectations: Vec<Expectation>,
 }
+
+impl Experiment {
+    /// The first of its files whose contents differ in `other`.
+    fn changed_file<'a>(&'a self, other: &Self) -> Option<&'a String> {
+        let sums = |of: &Self, name: &str| {
+            Vec::from_iter(of.inputs.iter().filter(|file| file.name == name).map(|file| file.crc))
+        };
+        let mut inputs = self.inputs.iter().map(|file| &file.name);
+        inputs.find(|name| sums(self, name) != sums(other, name)).or_else(|| {
+            self.program_files.iter().find_map(|(name, &own)| {
+                (own? != (*other.program_files.get(name)?)?).then_some(name)
+            })
+        })
+    }
+}
+
+/// The CRC-32 of each file that the `argv` of a complete trial named, or `None` if that trial wrote it.
+pub type ProgramFiles = IndexMap<String, Option<u32>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InputFile {
@@ -235,6 +253,9 @@ pub struct Trial {
     #[serde(default)]
     pub tenancy: IndexMap<DeviceId, Tenancy>,
     pub tasks: Vec<TaskRun>,
+    /// The names of the files of rows that it wrote, by which a reader knows that none is missing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<String>,
 }
 
 /// Signs of anyone else on a GPU, just before a trial.

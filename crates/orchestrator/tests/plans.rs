@@ -275,7 +275,7 @@ fn a_key_that_matters_at_some_point_is_listed_where_it_does_not() {
             .unwrap();
     let inactive: Vec<_> =
         plan.experiment.points.iter().map(|point| point.inactive.clone()).collect();
-    assert_eq!(inactive, [vec!["a.threads"], vec![]]);
+    assert_eq!(inactive, [vec!["a.threads", "a.priority"], vec![]]);
 }
 
 #[test]
@@ -445,4 +445,26 @@ fn a_variable_or_a_name_is_the_text_as_it_was_typed() {
     assert_eq!(values(plan), ["3.1", "3.10"]);
     let kept = |option| read(&swept, &[option]).unwrap().experiment.expectations.len();
     assert_eq!([kept("a.env.X=3.10"), kept("a.env.X=3.1")], [1, 0]);
+}
+
+#[test]
+fn the_gpus_page_watcher_is_refused_only_beside_time_sliced_kernels() {
+    let beside = |neighbour: &str| {
+        format!(
+            "duration = '1s'\ntask = [{{ name = 'c', kind = 'copy', size = '1MiB', watch = 'gpu' }}, {{ name = 'n', {neighbour} }}]"
+        )
+    };
+    for kernels in [
+        "kind = 'spin'",
+        "kind = 'command', argv = ['x']",
+        "kind = 'copy', size = '1MiB', watch = 'gpu'",
+        "kind = 'sequence', steps = [{ kind = 'matmul' }]",
+    ] {
+        refused(&beside(kernels), &[], "f:2:61: the GPU's watcher is a kernel");
+        assert!(read(&beside(kernels), &["sharing=mps"]).is_ok());
+    }
+    assert!(read(&beside("kind = 'copy', size = '1MiB'"), &[]).is_ok());
+    for apart in ["sharing=streams", "n.device=1", "n.device=cpu"] {
+        assert!(read(&beside("kind = 'spin'"), &[apart]).is_ok(), "{apart}");
+    }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use model::bench::{Bench, SampleRow};
 use model::fingerprint::Fingerprint;
 use model::run::{FORMAT, Run};
@@ -116,6 +117,22 @@ impl RunFolder {
         self.0.join(RUN).exists()
     }
 
+    pub fn holds_report(&self) -> bool {
+        [SUMMARY, REPORT].iter().any(|name| self.0.join(name).exists())
+    }
+
+    /// Whether `file` is there, and is part of any stored result.
+    pub fn is_stored(file: &Path) -> bool {
+        const HEADS: [&str; 4] = [RUN, BENCH, SEARCH, FINGERPRINT];
+        let Ok(file) = file.canonicalize() else { return false };
+        let is_result = |folder: &Path| HEADS.iter().any(|head| folder.join(head).exists());
+        let mut own =
+            file.ancestors().skip(1).filter(|folder| is_result(folder)).flat_map(|folder| {
+                HEADS.iter().chain(&[RECORDS, SUMMARY, REPORT, WORST]).map(|name| folder.join(name))
+            });
+        file.is_file() && own.any(|part| file.starts_with(part))
+    }
+
     /// Whether a run claimed it, and was killed before it wrote anything.
     pub fn is_bare(&self) -> bool {
         let entries = |path: &Path| {
@@ -150,8 +167,12 @@ impl RunFolder {
         self.0.join("mps")
     }
 
+    pub(crate) fn records_path(&self) -> PathBuf {
+        self.0.join(RECORDS)
+    }
+
     pub(crate) fn trial_path(&self, trial: usize) -> PathBuf {
-        self.0.join(RECORDS).join(trial.to_string())
+        self.records_path().join(trial.to_string())
     }
 
     /// Files go by number, so that no name of the user's becomes a path.
@@ -173,21 +194,17 @@ impl RunFolder {
         Ok(stream::batches(self.table_path::<R>(trial, task))?.map_while(Result::ok).flatten())
     }
 
+    /// The names of a trial's files of rows, in order.
+    pub fn tables(&self, trial: usize) -> Vec<String> {
+        let entries = fs::read_dir(self.trial_path(trial)).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        names.filter(|name| name.ends_with(".arrows")).sorted().collect()
+    }
+
     /// The tables of a trial that end early, by their paths within the folder.
     pub fn cut_tables(&self, trial: usize) -> Vec<String> {
-        let paths = fs::read_dir(self.trial_path(trial))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let cut = paths.filter(|path| {
-            path.extension().is_some_and(|ending| ending == "arrows") && !stream::is_whole(path)
-        });
-        let mut names: Vec<_> = cut
-            .map(|path| path.strip_prefix(&self.0).unwrap_or(&path).display().to_string())
-            .collect();
-        names.sort();
-        names
+        let paths = self.tables(trial).into_iter().map(|name| format!("{RECORDS}/{trial}/{name}"));
+        paths.filter(|path| !stream::is_whole(&self.0.join(path))).collect()
     }
 
     /// Hands `take` the harness's samples. Each process that measured wrote a table of its own.

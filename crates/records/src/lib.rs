@@ -3,6 +3,7 @@
 mod columns;
 mod folder;
 mod merge;
+mod missing;
 mod seal;
 mod stream;
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use model::facts::{GpuFacts, Machine};
 use model::rows::TelemetryRow;
-use model::run::{Experiment, Part, Point, Run, Status};
+use model::run::{Experiment, Part, Point, Run, Status, Trial};
 
 use crate::{Row, RunFolder};
 
@@ -26,8 +26,9 @@ impl Shards {
             |path: &Path| RunFolder::at(path).load_run().map(|run| (RunFolder::at(path), run));
         let mut all: Vec<_> = paths.iter().map(AsRef::as_ref).map(open).try_collect()?;
         all.sort_by_key(|(_, run)| run.experiment.shard.map(|shard| shard.index));
-        let (folder, first) = all.first().context("there is nothing to merge")?;
-        for (other, run) in &all {
+        let (_, first) = all.first().context("there is nothing to merge")?;
+        // Each pair, since a shard knows only the programs of its own points.
+        for ((folder, first), (other, run)) in all.iter().tuple_combinations() {
             if let Some(cause) = run.differs_from(first) {
                 bail!("{other} is no shard of the same experiment as {folder}: {cause}");
             }
@@ -39,6 +40,11 @@ impl Shards {
         let more =
             faults.len().checked_sub(MOST_NAMED + 1).map(|more| format!("and {} more", more + 1));
         ensure!(faults.is_empty(), "{}", faults.iter().take(MOST_NAMED).chain(&more).join("; "));
+        for (folder, run) in &all {
+            if let Some(missing) = folder.missing_records(run) {
+                bail!("cannot merge {folder}: {missing}");
+            }
+        }
         Ok(Self { all, points })
     }
 
@@ -81,7 +87,9 @@ impl Shards {
             if folder.mps_logs().exists() {
                 copy_files(&folder.mps_logs(), &out.mps_logs().join(place.to_string()), &[])?;
             }
-            merged.trials.extend(run.trials);
+            merged.experiment.program_files.extend(run.experiment.program_files);
+            let moved = |(trial, number)| Trial { tables: out.tables(number), ..trial };
+            merged.trials.extend(run.trials.into_iter().zip(before..).map(moved));
         }
         out.save_run(&merged).map(|()| merged)
     }

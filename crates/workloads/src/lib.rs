@@ -19,7 +19,7 @@ mod task;
 mod timing;
 mod workload;
 
-pub use files::Files;
+pub use files::{Files, checksum};
 pub use jobs::Window;
 pub use kinds::Kind;
 pub use pages::PAGE;

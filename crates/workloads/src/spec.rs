@@ -92,7 +92,7 @@ impl TaskSpec {
         let device = keys.get("device")?.unwrap_or(device);
         let kind = Kind::read(keys, &Site { on_gpu: device.is_gpu(), folder: &files.folder })?;
         for file in kind.kernel_files() {
-            files.note(file).map_err(|cause| keys.error("file", cause))?;
+            files.note_kernel(file).map_err(|cause| keys.error("file", cause))?;
         }
         let timing = Timing::read(keys, kind.is_endless(), files)?;
         let in_a_row = timing.arrivals == Arrivals::BackToBack && !kind.is_endless();
@@ -131,6 +131,11 @@ impl TaskSpec {
     pub fn is_open_ended(&self) -> bool {
         let unmodified = matches!(&self.kind, Kind::Command(command) if !command.protocol);
         unmodified && !self.victim && !self.timing.is_finite() && self.timing.deadline.is_none()
+    }
+
+    /// Whether it is anything but copies that the copy engines do alone.
+    pub fn may_launch_kernels(&self) -> bool {
+        self.is_gated() || self.kind.may_launch_kernels()
     }
 
     pub fn is_gated(&self) -> bool {

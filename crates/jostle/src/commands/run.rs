@@ -40,7 +40,7 @@ pub(crate) fn progress_bar(steps: u64) -> Result<ProgressBar> {
 /// Rebuilds `summary.json` and `report.html` from the rest of the folder.
 fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
     let summary = analysis::summarise(run, folder)?;
-    super::stored::save_report(run, &summary, folder).map(|_| summary)
+    super::stored::save_report(run, &summary, folder).map(|()| summary)
 }
 
 pub(crate) fn own_program() -> Result<PathBuf> {
@@ -63,6 +63,13 @@ fn carry_out(
     let program = own_program()?;
     let steps_before = bar.position();
     let before = folder.holds_run().then(|| folder.load_run()).transpose().map_err(usage)?;
+    let missing = before.as_ref().and_then(|before| folder.missing_records(before));
+    if let Some(missing) = missing.filter(|_| folder.holds_report()) {
+        bail!(UsageError(format!(
+            "cannot resume {folder}: {missing}, so its report could not be rebuilt. \
+             Remove report.html and summary.json to go on with what is left"
+        )));
+    }
     let mut show = |progress: Progress| {
         let doing = match progress {
             Progress { setting_up: true, .. } => "setting up",

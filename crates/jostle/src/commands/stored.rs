@@ -10,7 +10,7 @@ use model::fingerprint::Fingerprint;
 use model::run::Run;
 use model::worst::Search;
 use records::RunFolder;
-use report::chart::{Chart, write_figures};
+use report::chart::{Chart, holds_figures, write_figures};
 use report::export::{csv, examiner, perfetto};
 use report::{BenchReport, RunReport, printable, terminal};
 use serde::Serialize;
@@ -32,6 +32,17 @@ impl Stored {
             Self::Bench(_) => "a result of the harness",
             Self::Fingerprint(_) => "a fingerprint",
             Self::Search(_) => "a search",
+        }
+    }
+
+    /// What its report and exports are made from, and `folder` no longer has.
+    fn missing(&self, folder: &RunFolder) -> Option<String> {
+        match self {
+            Self::Run(run) => folder.missing_records(run),
+            Self::Bench(bench) => folder.missing_samples(bench),
+            Self::Fingerprint(_) => None,
+            Self::Search(search) => (search.winner.is_some() && folder.load_worst().is_none())
+                .then(|| "worst.toml is missing".into()),
         }
     }
 }
@@ -57,16 +68,25 @@ fn lacks(stored: &Stored, what: &str) -> UsageError {
     ))
 }
 
-/// Rewrites `summary.json` and `report.html`, and returns the plots.
-pub(super) fn save_report(run: &Run, summary: &Summary, folder: &RunFolder) -> Result<Vec<Chart>> {
-    folder.save_summary(summary)?;
-    let report = RunReport::read(run, summary, folder)?;
-    folder.save_report(&report.html()).map(|()| report.charts())
+fn would_lose(folder: &RunFolder, missing: &str, out: &Path) -> UsageError {
+    UsageError(format!(
+        "in {folder}, {missing}, so {} may hold more than would replace it: name a new place",
+        out.display()
+    ))
 }
 
-pub(crate) fn save_bench_report(bench: &Bench, folder: &RunFolder) -> Result<Vec<Chart>> {
-    let report = BenchReport::read(bench, folder)?;
-    folder.save_report(&report.html()).map(|()| report.charts())
+fn warn(warning: &str) {
+    note(&format!("Warning: {}.", printable(warning)));
+}
+
+/// Rewrites `summary.json` and `report.html`.
+pub(super) fn save_report(run: &Run, summary: &Summary, folder: &RunFolder) -> Result<()> {
+    folder.save_summary(summary)?;
+    folder.save_report(&RunReport::read(run, summary, folder)?.html())
+}
+
+pub(crate) fn save_bench_report(bench: &Bench, folder: &RunFolder) -> Result<()> {
+    folder.save_report(&BenchReport::read(bench, folder)?.html())
 }
 
 #[derive(clap::Args)]
@@ -78,38 +98,84 @@ pub(super) struct Report {
     figures: Option<PathBuf>,
 }
 
+/// A result as text and as plots, and whether its page could be written.
+struct Rebuilt {
+    text: String,
+    charts: Vec<Chart>,
+    saved: Result<()>,
+}
+
+impl Rebuilt {
+    /// Unless `save`, the folder is left as it is.
+    fn new(stored: &Stored, folder: &RunFolder, save: bool) -> Result<Self> {
+        let write = |files: &dyn Fn() -> Result<()>| if save { files() } else { Ok(()) };
+        Ok(match stored {
+            Stored::Bench(bench) => {
+                let report = BenchReport::read(bench, folder)?;
+                Self {
+                    text: report::bench::markdown(bench),
+                    charts: report.charts(),
+                    saved: write(&|| folder.save_report(&report.html())),
+                }
+            }
+            Stored::Fingerprint(fingerprint) => Self {
+                text: report::fingerprint::render(fingerprint),
+                charts: Vec::new(),
+                saved: write(&|| folder.save_report(&report::fingerprint_page(fingerprint))),
+            },
+            Stored::Search(search) => Self {
+                text: report::worst::render(search),
+                charts: report::worst::charts(search),
+                saved: write(&|| super::worst::save_report(search, folder)),
+            },
+            Stored::Run(run) => {
+                let summary = analysis::summarise(run, folder)?;
+                let report = RunReport::read(run, &summary, folder)?;
+                Self {
+                    text: terminal::render(run, &summary),
+                    charts: report.charts(),
+                    saved: write(&|| {
+                        folder
+                            .save_summary(&summary)
+                            .and_then(|()| folder.save_report(&report.html()))
+                    }),
+                }
+            }
+        })
+    }
+}
+
 impl Report {
     pub(super) fn run(&self) -> Result<()> {
         let all: Vec<_> = self.folders.iter().map(|path| open(path)).collect::<Result<_>>()?;
         let mut printed = Ok(());
         for (index, (folder, stored)) in all.iter().enumerate() {
-            let (text, charts) = match stored {
-                Stored::Bench(bench) => {
-                    (report::bench::markdown(bench), save_bench_report(bench, folder))
-                }
-                Stored::Fingerprint(fingerprint) => {
-                    ensure!(self.figures.is_none(), lacks(stored, "figures"));
-                    let saved = folder.save_report(&report::fingerprint_page(fingerprint));
-                    (report::fingerprint::render(fingerprint), saved.map(|()| Vec::new()))
-                }
-                Stored::Search(search) => {
-                    let saved = super::worst::save_report(search, folder);
-                    (report::worst::render(search), saved.map(|()| report::worst::charts(search)))
-                }
-                Stored::Run(run) => {
-                    let summary = analysis::summarise(run, folder)?;
-                    (terminal::render(run, &summary), save_report(run, &summary, folder))
-                }
-            };
-            let drawn = charts.and_then(|charts| match &self.figures {
-                Some(out) if all.len() > 1 => write_figures(&charts, &out.join(index.to_string())),
-                Some(out) => write_figures(&charts, out),
-                None => Ok(()),
+            let figures = self.figures.as_ref().map(|out| match all.len() {
+                1 => out.clone(),
+                _ => out.join(index.to_string()),
             });
+            let has_no_plots = matches!(stored, Stored::Fingerprint(_));
+            ensure!(figures.is_none() || !has_no_plots, lacks(stored, "figures"));
+            let missing = stored.missing(folder);
+            if let Some((missing, out)) = missing.as_ref().zip(figures.as_deref()) {
+                ensure!(!holds_figures(out), would_lose(folder, missing, out));
+            }
+            let kept = missing.filter(|_| folder.holds_report());
+            let Rebuilt { text, charts, saved } = Rebuilt::new(stored, folder, kept.is_none())?;
+            let drawn = figures.map(|out| write_figures(&charts, &out));
             // A folder that cannot be written is still shown, and a closed pipe loses no file.
             printed = printed
                 .and_then(|()| print(&format!("{}{text}", if index > 0 { "\n" } else { "" })));
-            drawn?;
+            if let Some(missing) = kept {
+                warn(&format!(
+                    "in {folder}, {missing}, so this shows only what is left. \
+                     The report that was there is kept: remove report.html and any summary.json to replace it"
+                ));
+            }
+            match (drawn.transpose()?, saved) {
+                (Some(()), Err(error)) => warn(&format!("the plots are drawn, but {error:#}")),
+                (_, saved) => saved?,
+            }
         }
         Ok(printed?)
     }
@@ -152,6 +218,21 @@ impl Export {
             Stored::Run(run) => Ok(run),
             _ => Err(UsageError("the harness records no timeline to trace: use --csv".into())),
         };
+        let missing = stored.missing(&folder);
+        for out in [&self.perfetto, &self.examiner, &self.csv].into_iter().flatten() {
+            ensure!(
+                !RunFolder::is_stored(out),
+                UsageError(format!(
+                    "{} is part of a stored result: name another file",
+                    out.display()
+                ))
+            );
+            let is_used =
+                out.is_file() || fs::read_dir(out).is_ok_and(|mut all| all.next().is_some());
+            if let Some(missing) = missing.as_ref().filter(|_| is_used) {
+                bail!(would_lose(&folder, missing, out));
+            }
+        }
         if let Some(path) = &self.perfetto {
             let run = timeline()?;
             write_to(path, |out| perfetto::write(run, &folder, out))?;
@@ -171,11 +252,8 @@ impl Export {
         }
         let unfinished = (status != model::run::Status::Complete)
             .then(|| "the run did not reach its end".into());
-        for warning in
-            unfinished.into_iter().chain(analysis::cut_tables(&folder, 0..folder.trials()))
-        {
-            note(&format!("Warning: {}.", printable(&warning)));
-        }
+        let cut = analysis::cut_tables(&folder, 0..folder.trials());
+        unfinished.into_iter().chain(cut.or(missing)).for_each(|warning| warn(&warning));
         Ok(())
     }
 

@@ -100,3 +100,21 @@ fn every_experiment_in_the_manual_is_valid() {
     }
     assert!(checked > 0);
 }
+
+#[test]
+fn check_shows_each_priority_and_share_of_sms_and_lists_a_priority_that_does_nothing() {
+    let lab = no_gpu();
+    lab.write(
+        "a.toml",
+        "duration = '1s'\nsharing = 'mps'
+        task = [{ name = 'own', kind = 'spin', priority = 'high', sms = '30%' },
+                { name = 'program', kind = 'command', argv = ['x'], priority = 'high' }]",
+    );
+    let plan = lab.call("jostle check a.toml").expect(0).stdout;
+    let words = plan.split_whitespace().collect::<Vec<_>>().join(" ");
+    for part in
+        ["own 0 0 high capped at 30%", "program 0 1 - all", "No effect here: program.priority"]
+    {
+        assert!(words.contains(part), "no {part:?} in {plan}");
+    }
+}

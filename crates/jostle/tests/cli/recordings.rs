@@ -2,6 +2,7 @@
 //!
 //! The figures here were worked out from the same files with pyarrow and exact arithmetic.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -100,7 +101,7 @@ fn a_recorded_control_loop_gives_its_misses_and_slowdown() {
 fn a_truncated_file_is_reported_and_does_not_pass_for_a_quiet_task() {
     let lab = lab_with("deadline");
     let file = RunFolder::at(&lab.path("run")).table_path::<JobRow>(0, 0);
-    std::fs::File::options().write(true).open(file).unwrap().set_len(700).unwrap();
+    fs::File::options().write(true).open(file).unwrap().set_len(700).unwrap();
     let run = report(&lab);
     assert_eq!(run.figure("0/tasks/control/dropped_records"), 50.0);
     assert_eq!(run.summary()["warnings"][0]["code"], "dropped_records");
@@ -125,4 +126,53 @@ fn a_stored_result_of_the_harness_opens_and_its_figures_are_those_of_its_samples
             [0, (times.len() - 1) / 2, times.len() - 1].map(|rank| times[rank])
         );
     }
+}
+
+#[test]
+fn nothing_that_was_made_from_records_is_replaced_once_they_are_gone() {
+    let cases = [
+        ("deadline", "records"),
+        ("deadline", "records/1"),
+        ("deadline", "records/0/0.jobs.arrows"),
+        ("bench", "records"),
+    ];
+    for (recording, lost) in cases {
+        let lab = lab_with(recording);
+        let commands = ["jostle report run --figures paper", "jostle export run --csv tables"];
+        commands.iter().for_each(|command| drop(lab.call(command).expect(0)));
+        let files =
+            ["run/report.html", "run/summary.json", "paper/captions.txt", "tables/summary.csv"];
+        let made = || files.map(|file| fs::read(lab.path(file)).ok());
+        let before = made();
+        fs::rename(lab.path("run").join(lost), lab.path("lost")).unwrap();
+        assert!(report(&lab).stderr.contains("The report that was there is kept"));
+        for command in commands {
+            lab.call(command).expect_error(2, &["missing", "name a new place"]);
+        }
+        assert!(lab.call("jostle export run --csv new").expect(0).stderr.contains("missing"));
+        assert!(made() == before, "{recording} without {lost}");
+    }
+}
+
+#[test]
+fn an_export_never_overwrites_a_part_of_a_result() {
+    let lab = lab_with("deadline");
+    report(&lab);
+    for part in ["run.json", "summary.json", "records/0/0.jobs.arrows"] {
+        lab.call(&format!("jostle export run --perfetto run/{part}"))
+            .expect_error(2, &["part of a stored result"]);
+    }
+    for _ in 0..2 {
+        lab.call("jostle export run --perfetto run/trace.json").expect(0);
+    }
+}
+
+#[test]
+fn plots_are_drawn_elsewhere_though_the_report_cannot_be_written() {
+    let lab = lab_with("deadline");
+    // Unlike a lack of permission, this stops root too.
+    fs::create_dir(lab.path("run/summary.json")).unwrap();
+    lab.call("jostle report run").expect_error(1, &["cannot write run/summary.json"]);
+    lab.call("jostle report run --figures paper").expect_error(0, &["Warning", "cannot write"]);
+    assert!(lab.path("paper/point-0-timeline.pdf").exists());
 }

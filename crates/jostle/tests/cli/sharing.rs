@@ -243,3 +243,16 @@ fn power_is_the_instant_reading_and_not_the_seconds_mean() {
     let samples = run.rows::<model::rows::TelemetryRow>(0, 0);
     assert!(!samples.is_empty() && samples.iter().all(|sample| sample.power_mw == Some(186_000)));
 }
+
+#[test]
+fn a_cap_that_cannot_fit_skips_its_point_in_any_sweep() {
+    let text = format!("sharing = 'mps'\n{TWO_TASKS}\nsweep = {{ a.sms = [5, 2] }}");
+    let mut lab = with_mps("");
+    let run = lab.run(&text, "");
+    assert_eq!(
+        run.summary()["points"][0]["skipped"],
+        "task `a`: it asks for 5 SMs, and its GPU has 4"
+    );
+    assert_eq!(run.figure("1/tasks/a/sms"), 2.0);
+    lab.start(&text, "--set a.sms=5").wait().expect_error(1, &["error: task `a`: it asks for 5"]);
+}

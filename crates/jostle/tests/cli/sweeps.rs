@@ -1,6 +1,7 @@
 //! Resuming a sweep, running it in shards, and merging those.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use model::run::{Run, Status};
 use nix::sys::signal::Signal;
@@ -219,4 +220,72 @@ fn the_end_of_a_trial_that_was_done_early_does_not_stop_the_next() {
         task = [{ name = 'a', kind = 'command', protocol = true, jobs = 1,
                   argv = ['sh', '-c', 'sleep 0.7; echo ready >&3; read job; echo done >&3; read job'] }]";
     assert_eq!(Lab::new().run(experiment, "").figure("0/tasks/a/response_ns/count"), 2.0);
+}
+
+#[test]
+fn a_changed_program_or_script_makes_another_experiment_and_its_output_does_not() {
+    let lab = Lab::new();
+    lab.write(
+        "a.toml",
+        "device = 'cpu'\nsweep = { seed = [1, 2] }
+        task = [{ name = 'a', kind = 'command', jobs = 1, argv = ['./program', 'script', 'old.log', 'new.log', '--config=config'] }]",
+    );
+    let files = [
+        ("program", "#!/bin/sh\n. ./$1\n"),
+        ("script", "echo $$ >> $2; echo $$ >> $3\n"),
+        ("config", ""),
+    ];
+    files.iter().for_each(|(name, text)| lab.write(name, text));
+    fs::set_permissions(lab.path("program"), fs::Permissions::from_mode(0o755)).unwrap();
+    lab.write("old.log", "");
+    let resume = "jostle run a.toml --shard 0/2 --out s0 --resume";
+    lab.call(resume).expect(0);
+    for (name, text) in files {
+        lab.write(name, &format!("{text}# changed\n"));
+        let cause = format!("{name} has other contents");
+        lab.call(resume).expect_error(2, &[&cause]);
+        lab.call(&format!("jostle run a.toml --shard 1/2 --out s1-{name}")).expect(0);
+        lab.call(&format!("jostle merge s0 s1-{name} --out all")).expect_error(2, &[&cause]);
+        lab.write(name, text);
+    }
+    lab.call("jostle run a.toml --shard 1/2 --out s1").expect(0);
+    lab.call(resume).expect(0);
+    lab.call("jostle merge s0 s1 --out all").expect(0);
+    assert_eq!(fs::read_to_string(lab.path("new.log")).unwrap().lines().count(), 5);
+    fs::remove_file(lab.path("config")).unwrap();
+    lab.call(resume).expect_error(2, &["config can no longer be read"]);
+}
+
+#[test]
+fn a_changed_header_makes_another_experiment() {
+    let lab = standin("");
+    // The stand-in compiles nothing, so the kernel is there for a task that has no copies.
+    lab.write(
+        "a.toml",
+        "task = [{ name = 'a', kind = 'spin', iterations = 1, jobs = 1 },
+                 { name = 'k', kind = 'kernel', file = 'k.cu', entry = 'k', count = 0 }]",
+    );
+    fs::create_dir(lab.path("inc")).unwrap();
+    lab.write("k.cu", "#include <cstdint>\n  # include \"inc/outer.h\" // sizes\n");
+    lab.write("inc/outer.h", "#include \"../inc/outer.h\"\n#include \"inner.h\"\n");
+    lab.write("inc/inner.h", "#define SIZE 1\n");
+    let resume = "jostle run a.toml --out run --resume";
+    lab.call(resume).expect(0);
+    lab.call(resume).expect(0);
+    lab.write("inc/inner.h", "#define SIZE 2\n");
+    lab.call(resume).expect_error(2, &["its inner.h has other contents"]);
+}
+
+#[test]
+fn a_run_that_has_lost_a_table_keeps_its_report_and_is_not_resumed_or_merged() {
+    let lab = standin("");
+    lab.write("a.toml", ON_GPU);
+    lab.call("jostle run a.toml --out run").expect(0);
+    let before = summary(&lab, "run");
+    fs::remove_file(lab.path("run/records/1/0.telemetry.arrows")).unwrap();
+    let cause = "records/1/0.telemetry.arrows is missing";
+    assert!(lab.call("jostle report run").expect(0).stderr.contains(cause));
+    lab.call("jostle run a.toml --out run --resume").expect_error(2, &[cause]);
+    lab.call("jostle merge run --out all").expect_error(2, &[cause]);
+    assert!(summary(&lab, "run") == before && !lab.path("all").exists());
 }

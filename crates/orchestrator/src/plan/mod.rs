@@ -14,7 +14,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use model::Nanos;
-use model::run::{Experiment, Point, Shard};
+use model::run::{Experiment, Point, ProgramFiles, Shard};
 use settings::{Inactive, Json, Origin, excerpt};
 use workloads::Files;
 
@@ -111,11 +111,12 @@ impl Plan {
                 .get_or_insert_with(|| inactive.clone())
                 .retain(|key, _| inactive.contains_key(key));
         }
+        // One file serves on a GPU and on the CPU, and a priority is harmless where it does not count.
+        let mut always_inactive = always_inactive.unwrap_or_default();
+        always_inactive.retain(|_, inactive| inactive.key != "priority");
         // A key may be there for the points that were not picked.
         let is_for_others = || plain.len() < overrides.len() && Self::read(source, &plain).is_ok();
-        if let Some(inactive) =
-            always_inactive.unwrap_or_default().values().next().filter(|_| !is_for_others())
-        {
+        if let Some(inactive) = always_inactive.values().next().filter(|_| !is_for_others()) {
             return Err(inactive.error());
         }
         if plans.iter().all(|plan| plan.tasks.is_empty()) {
@@ -132,6 +133,7 @@ impl Plan {
             source: source.text.clone(),
             overrides: overrides.to_vec(),
             inputs: files.into_inputs(),
+            program_files: ProgramFiles::new(),
             expectations: expect::read(
                 &document,
                 &points,

@@ -8,6 +8,7 @@ use model::Nanos;
 use model::facts::DeviceId;
 use settings::{Inactive, Key, Keys, Origin, Positive, Result, Value};
 use workloads::gpu::Lane;
+use workloads::kinds::copy::Watcher;
 use workloads::{Arrivals, Files, TaskSpec};
 
 use super::document::Document;
@@ -57,24 +58,32 @@ pub struct PlannedTask {
 }
 
 impl PlannedTask {
-    /// Refuses a gate that would time-slice with any of `neighbours`, the tasks on its GPU.
-    pub(crate) fn check_gate<'a>(
+    /// Refuses a gate or a page watcher that would time-slice with any of `neighbours`, the tasks on
+    /// its GPU. Each is a kernel, so it would take turns with them and change what is measured.
+    pub(crate) fn check_time_slicing<'a>(
         &self,
-        mut neighbours: impl Iterator<Item = &'a Self>,
+        neighbours: impl Iterator<Item = &'a Self>,
     ) -> Result<(), String> {
-        match self
-            .spec
-            .is_gated()
-            .then(|| neighbours.find(|other| other.process != self.process))
-            .flatten()
+        let mut elsewhere = neighbours.filter(|other| other.process != self.process);
+        if self.spec.is_gated()
+            && let Some(other) = elsewhere.next()
         {
-            Some(other) => Err(format!(
+            return Err(format!(
                 "a gated launch holds the GPU while it waits, so it cannot time-slice with `{}`: \
                  give both one `process`, or launch directly",
                 other.spec.name
-            )),
-            None => Ok(()),
+            ));
         }
+        if self.spec.kind.copies().any(|copy| copy.watch == Some(Watcher::Gpu))
+            && let Some(other) = elsewhere.find(|other| other.spec.may_launch_kernels())
+        {
+            return Err(format!(
+                "the GPU's watcher is a kernel, so it would stamp pages late if it time-sliced with `{}`: \
+                 use another `sharing`, or watch a copy `from` the GPU with `watch = \"cpu\"`",
+                other.spec.name
+            ));
+        }
+        Ok(())
     }
 }
 
@@ -134,7 +143,9 @@ impl PointPlan {
                     process: processes.place(&request, &keys)?,
                     sms: request.sms,
                 });
-                places.push(table.get("launch").map_or(at, |launch| &launch.at).clone());
+                places.push(
+                    table.get("watch").or(table.get("launch")).map_or(at, |key| &key.at).clone(),
+                );
             }
             let unasked = format!("it is not a key of the kind `{}`", spec.kind.name());
             inactive.extend(
@@ -192,16 +203,11 @@ impl PointPlan {
                 .clash());
         }
         for (task, at) in plan.tasks.iter().zip(places).filter(|_| sharing != Sharing::Mps) {
-            plan.check_gate(task).map_err(|message| at.error(message).clash())?;
+            let neighbours =
+                plan.tasks.iter().filter(|other| other.spec.device.may_be(task.spec.device));
+            task.check_time_slicing(neighbours).map_err(|message| at.error(message).clash())?;
         }
         Ok((plan, inactive))
-    }
-
-    /// A gate is a kernel, so it would take turns with other contexts and change what is measured.
-    fn check_gate(&self, task: &PlannedTask) -> Result<(), String> {
-        let neighbours =
-            self.tasks.iter().filter(|other| other.spec.device.may_be(task.spec.device));
-        task.check_gate(neighbours)
     }
 
     pub fn task(&self, name: &str) -> Option<&PlannedTask> {

@@ -166,7 +166,7 @@ impl<'a> Cast<'a> {
             // The plan has checked this too, but only now is it known which GPU each task is on.
             let neighbours = self.members.iter().filter(|other| other.facts.gpu == facts.gpu);
             return task
-                .check_gate(neighbours.map(|other| &other.task))
+                .check_time_slicing(neighbours.map(|other| &other.task))
                 .map_err(|cause| anyhow!(cause));
         }
         ensure!(

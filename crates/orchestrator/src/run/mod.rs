@@ -5,6 +5,7 @@ mod clocks;
 mod guest;
 mod pool;
 mod process;
+mod program_files;
 mod resume;
 mod seating;
 mod setup;
@@ -31,6 +32,7 @@ use crate::plan::{Environment, TrialPlan};
 use crate::sweeper::Sweeper;
 pub use guest::Host;
 use pool::Pool;
+use program_files::NewFiles;
 pub use tryouts::Tryouts;
 
 /// `run.json` is rewritten no more often than this while trials run.
@@ -182,16 +184,25 @@ impl<'a> Runner<'a> {
         result.and(saved.map_err(Ending::Failed))
     }
 
-    /// In a sweep over `sharing` or over variants, a way of sharing that this machine lacks skips its points.
+    /// A way of sharing that this machine lacks skips its points in a sweep over `sharing` or over
+    /// variants. SMs that it cannot grant skip their point in any sweep.
     fn run_or_skip(&mut self, trial: TrialPlan) -> Result<(), Ending> {
         if self.run.experiment.points[trial.point].skipped.is_some() {
             return Ok(());
         }
+        let planned = &self.plan.points[trial.point];
+        let files = NewFiles::of(planned, &self.run.experiment.program_files);
         let result = self.run_trial(trial);
+        if result.is_ok() {
+            files.note(&mut self.run.experiment.program_files);
+            let number = self.run.trials.len() - 1;
+            self.run.trials[number].tables = self.folder.tables(number);
+        }
         let point = &mut self.run.experiment.points[trial.point];
+        let asks_for_sms = planned.tasks.iter().any(|task| task.sms.is_some());
         if let Err(Ending::Failed(error)) = &result
             && let Some(testbench::Error::NoSuchSharing(reason)) = error.downcast_ref()
-            && ["sharing", "variant"].iter().any(|&key| point.params.0.contains_key(key))
+            && point.params.0.keys().any(|key| asks_for_sms || key == "sharing" || key == "variant")
         {
             point.skipped = Some(reason.clone());
             return Ok(self.folder.discard_trial(self.run.trials.len())?);

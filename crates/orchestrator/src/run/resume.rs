@@ -5,6 +5,7 @@ use model::facts::GpuFacts;
 use model::run::{Part, Run, Status, Trial};
 
 use super::cast::Cast;
+use super::program_files::find_change;
 use super::seating::plain_needs;
 use super::setup::calibration_key;
 use super::{Ending, Runner};
@@ -24,6 +25,7 @@ impl Runner<'_> {
             Some(shard) => Some(format!("it was run with --shard {shard}")),
             None => Some("it was run with no --shard".into()),
         });
+        let cause = cause.or_else(|| find_change(self.plan, &before.experiment.program_files));
         cause.map_or(Ok(()), |cause| Err(self.refusal(cause)))?;
 
         let done = before.trials.iter().take_while(|trial| trial.complete).count();

@@ -60,6 +60,7 @@ impl<'a> Runner<'a> {
             clocks,
             tenancy,
             tasks,
+            tables: Vec::new(),
         });
         self.changed = true;
         Ok(Underway { cast, sampler, start, end })

@@ -22,6 +22,10 @@ fn is_id(text: &str) -> bool {
     !text.contains('#') && IDS.split(' ').contains(&form.as_str())
 }
 
+pub fn holds_figures(folder: &Path) -> bool {
+    folder.join(CAPTIONS).exists()
+}
+
 /// Removes the figures that the folder's captions list.
 fn clear(folder: &Path) -> Result<()> {
     let captions = fs::read(folder.join(CAPTIONS)).unwrap_or_default();

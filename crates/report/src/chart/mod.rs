@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 pub use axis::{Axis, Quantity};
 pub use doubt::Doubt;
 pub(crate) use draw::COLOURS;
-pub use figures::write_figures;
+pub use figures::{holds_figures, write_figures};
 
 /// One column of a two-column paper, in points.
 const COLUMN_WIDTH: f64 = 240.0;

@@ -229,6 +229,24 @@ impl Kind {
             .filter_map(|kind| if let Self::Copy(copies) = kind { Some(copies) } else { None })
     }
 
+    /// The driver may use a kernel for a fill, or for a copy within a device.
+    pub(crate) fn may_launch_kernels(&self) -> bool {
+        match self {
+            Self::Copy(copies) => {
+                copies.watch == Some(copy::Watcher::Gpu)
+                    || copies.direction == copy::Direction::Local
+            }
+            Self::Sequence(sequence) => {
+                sequence.kinds().any(Self::may_launch_kernels)
+                    || sequence
+                        .steps
+                        .iter()
+                        .any(|step| matches!(step.action, sequence::Action::Memset(_)))
+            }
+            _ => true,
+        }
+    }
+
     pub(crate) fn kernel_files(&self) -> impl Iterator<Item = &Path> {
         self.with_steps().filter_map(|kind| {
             if let Self::Kernel(kernel) = kind { Some(&*kernel.file) } else { None }
