@@ -53,7 +53,8 @@ fn all_rounded_up(groups: &[u32], sizes: &[Size]) -> Option<Vec<usize>> {
     sizes.iter().map(next).collect()
 }
 
-/// Where each partition ends in the split with the least squared error, if a share may be rounded either way.
+/// Where each partition ends, if a share may be rounded either way. Of the splits that leave the fewest
+/// SMs idle, it is the one with the least squared error.
 fn nearest(groups: &[u32], sizes: &[Size]) -> Option<Vec<usize>> {
     // The best split so far for each number of groups used.
     let mut best = BTreeMap::from([(0, (0.0, Vec::new()))]);
@@ -73,7 +74,7 @@ fn nearest(groups: &[u32], sizes: &[Size]) -> Option<Vec<usize>> {
             }
         }
     }
-    best.into_values().min_by(|(a, _), (b, _)| f64::total_cmp(a, b)).map(|(_, ends)| ends)
+    best.into_values().next_back().map(|(_, ends)| ends)
 }
 
 /// The groups for each request: its own, or for `None` all that the others leave. `groups` has the SMs in each.
