@@ -1,9 +1,11 @@
 //! Typed settings that remember where the user wrote them, so that every error can point there.
 
+mod decimal;
 mod error;
 mod keys;
 mod meaning;
 mod node;
+mod period;
 pub mod schema;
 mod setting;
 mod text;
@@ -13,6 +15,7 @@ pub use error::{Error, Origin, Result, suggest};
 pub use keys::{Inactive, Keys};
 pub use meaning::meaning;
 pub use node::{Node, Table, Value, table_of};
+pub use period::Period;
 pub use schema::{Json, Key, json};
 pub use setting::{Bytes, Positive, Setting, Within, choose};
-pub use text::read_text;
+pub use text::{excerpt, read_text};
