@@ -126,7 +126,9 @@ fn uncovered<'a>(run: &Run, points: &'a [PointSummary]) -> Vec<(usize, About<'a>
         for ((name, victim, window), (contender, other, presence)) in
             victims.cartesian_product(present)
         {
-            let covered = presence.share_of(window.whole);
+            let (from, to) = window.whole;
+            let covered =
+                presence.share_of((from, trial.awaited_until.map_or(to, |end| end.min(to))));
             if covered < 0.99 && other.group != victim.group {
                 let percent = (covered * 100.0).floor();
                 let message = format!(

@@ -247,6 +247,8 @@ pub struct Trial {
     pub repeat: u32,
     pub solo: bool,
     pub start: HostTime,
+    /// When the tasks that it waited for were done, if that ended it. The rest are stopped a moment later.
+    pub awaited_until: Option<HostTime>,
     /// It ran to its end, and every task was heard from.
     pub complete: bool,
     pub clocks: IndexMap<DeviceId, ClockMap>,

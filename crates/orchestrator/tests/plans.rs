@@ -21,6 +21,15 @@ fn refused(text: &str, overrides: &[&str], beginning: &str) {
 }
 
 #[test]
+fn the_shipped_comparison_caps_the_batch_job_under_mps_and_gives_the_service_sms_under_green() {
+    let text = include_str!("../../../experiments/sharing.toml");
+    let plan = Plan::new(&Source::from_text("sharing", text), &[]).unwrap();
+    let has_sms = |point: usize| [0, 1].map(|task| plan.points[point].tasks[task].sms.is_some());
+    assert_eq!([1, 2, 3].map(has_sms), [[false, false], [false, true], [true, false]]);
+    assert!(plan.experiment.points[2].inactive.contains(&"service.sms".into()));
+}
+
+#[test]
 fn each_fault_in_a_task_is_given_its_line_column_and_cause() {
     let cases = [
         ("period = 5", "f:6:10: `period`: \"5\": it needs a unit"),

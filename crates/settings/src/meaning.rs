@@ -28,8 +28,8 @@ pub fn meaning(key: &str, value: &Json) -> Json {
             let is_word = last == "arrivals" && !text.contains(['.', '/']);
             if is_word { text.to_lowercase() } else { text.clone() }.into()
         }
-        Json::String(text) => units::duration(text)
-            .map(|length| json!({ "ns": length }))
+        Json::String(text) => units::period(text)
+            .map(|length| json!(length))
             .or_else(|_| units::size(text).map(|size| json!({ "bytes": size })))
             .unwrap_or_else(|_| text.trim().to_lowercase().into()),
         _ => value.clone(),

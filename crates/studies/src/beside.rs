@@ -150,7 +150,7 @@ impl Stage for Beside<'_> {
         let mut contexts = match sharing {
             Sharing::Green => {
                 let requests =
-                    inside.iter().map(|task| task.sms.map(|sms| sms.of(total))).chain([None]);
+                    inside.iter().map(|task| task.sms.map(|sms| sms.size(total))).chain([None]);
                 let partitions = partition::split(&whole, &requests.collect_vec())?;
                 partitions.into_iter().map(|partition| partition.context).collect()
             }

@@ -17,7 +17,7 @@ pub enum Error {
     /// A geometry or a size that this work cannot have on this device. A sweep may skip it.
     #[error("{0}")]
     Unfit(String),
-    /// A way of sharing a GPU that this machine does not have at all.
+    /// A way of sharing a GPU that this machine does not have, or SMs that it cannot grant.
     #[error("{0}")]
     NoSuchSharing(String),
 }

@@ -49,6 +49,13 @@ impl Outputs {
             return Err(UsageError(format!("two outputs would go to {}", path.display())).into());
         }
         for path in self.files() {
+            ensure!(
+                !RunFolder::is_stored(path),
+                UsageError(format!(
+                    "{} is part of a stored result: name another file",
+                    path.display()
+                ))
+            );
             let folder = path
                 .parent()
                 .filter(|&folder| folder != Path::new("") && Some(folder) != self.out.as_deref());
@@ -66,7 +73,7 @@ impl Outputs {
     pub(super) fn write(&self, bench: &Bench, folder: &RunFolder) -> Result<()> {
         let markdown = report::bench::markdown(bench);
         let written = [
-            save_bench_report(bench, folder).map(drop),
+            save_bench_report(bench, folder),
             write_if(self.markdown.as_ref(), |out| Ok(out.write_all(markdown.as_bytes())?)),
             write_if(self.csv.as_ref(), |out| report::csv::write(&bench.rows, out)),
             write_if(self.json.as_ref(), |out| {

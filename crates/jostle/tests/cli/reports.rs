@@ -91,9 +91,14 @@ fn a_killed_run_a_cut_file_and_a_task_with_no_jobs_still_give_a_report_that_says
     let run = stored(&lab, "deadline");
     let jobs = run.folder.table_path::<JobRow>(0, 0);
     let whole = fs::read(&jobs).unwrap();
+    // What was made from the whole records would be kept.
+    let report_afresh = |figures: &str| {
+        run.folder.discard_reports();
+        lab.call(&format!("jostle report run --figures {figures}")).expect(0);
+    };
     for length in [whole.len() / 2, 3] {
         fs::write(&jobs, &whole[..length]).unwrap();
-        lab.call("jostle report run --figures paper").expect(0);
+        report_afresh(&format!("cut-{length}"));
         assert!(page(&run).contains("rows are missing from the end of records/0/0.jobs.arrows"));
     }
     assert!(
@@ -110,7 +115,7 @@ fn a_killed_run_a_cut_file_and_a_task_with_no_jobs_still_give_a_report_that_says
     record.trials[0].tasks.iter_mut().for_each(|task| task.outcome = None);
     run.folder.save_run(&record).unwrap();
     fs::remove_dir_all(lab.path("run/records")).unwrap();
-    lab.call("jostle report run --figures paper").expect(0);
+    report_afresh("none");
     assert_eq!(finding(&page(&run)), "No job or interval was recorded.");
     assert!(page(&run).contains("was killed") && page(&run).contains("cut short"));
 }

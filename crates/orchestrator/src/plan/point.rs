@@ -13,7 +13,7 @@ use workloads::{Arrivals, Files, TaskSpec};
 
 use super::document::Document;
 use super::limits::{self, Count, Repeat};
-use super::processes::{Environment, Processes, Sharing, Sms};
+use super::processes::{Environment, Processes, Sharing, Sms, SmsByMode};
 
 pub(super) const POINT_KEYS: &[Key] = &[
     Key::new::<Positive<Nanos>>("duration", "Of each trial"),
@@ -31,7 +31,7 @@ pub(super) const TASK_KEYS: &[Key] = &[
     Key::new::<Nanos>("stagger", "Between the releases of its copies"),
     Key::new::<String>("process", "Tasks that name one process share it"),
     Key::new::<IndexMap<String, String>>("env", "Its process's variables"),
-    Key::new::<Sms>("sms", "Its own SMs under green, or its cap under mps"),
+    Key::new::<SmsByMode>("sms", "Its own SMs under green, or its cap under mps"),
 ];
 
 #[derive(Clone, Debug, Default, PartialEq)]

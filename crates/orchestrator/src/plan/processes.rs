@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use settings::{Json, Keys, Result, Setting, Value, Within, choice, schema};
+use settings::{Json, Key, Keys, Result, Setting, Value, Within, choice, schema};
 use testbench::partition::Size;
 use workloads::TaskSpec;
 use workloads::gpu::{Lane, Priority};
@@ -73,6 +73,34 @@ impl Setting for Sms {
     }
 }
 
+/// A task's `sms` under each way of sharing that divides a GPU.
+#[derive(Clone, Copy, Default)]
+pub(super) struct SmsByMode {
+    mps: Option<Sms>,
+    green: Option<Sms>,
+}
+
+impl Setting for SmsByMode {
+    fn read(value: &Value) -> Result<Self, String> {
+        let Value::Table(modes) = value else {
+            return Sms::read(value).map(|sms| Self { mps: Some(sms), green: Some(sms) });
+        };
+        modes.iter().try_fold(Self::default(), |own, (mode, node)| {
+            let sms = Some(Sms::read(&node.value)?);
+            match Sharing::read(&Value::Text(mode.clone()))? {
+                Sharing::Mps => Ok(Self { mps: sms, ..own }),
+                Sharing::Green => Ok(Self { green: sms, ..own }),
+                other => Err(format!("`{other}` does not divide a GPU's SMs")),
+            }
+        })
+    }
+
+    fn schema() -> Json {
+        let modes = [Key::new::<Sms>("mps", "Its cap"), Key::new::<Sms>("green", "Its own SMs")];
+        schema::either([Sms::schema(), schema::table(&modes)])
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Home {
     Own(usize),
@@ -135,7 +163,13 @@ impl Processes {
         )?;
         let divides = on_gpu && matches!(sharing, Sharing::Mps | Sharing::Green);
         let sms = keys
-            .get_unless("sms", (!divides).then_some("only `mps` and `green` divide a GPU's SMs"))?;
+            .get_unless("sms", (!divides).then_some("only `mps` and `green` divide a GPU's SMs"))?
+            .and_then(|own: SmsByMode| if sharing == Sharing::Mps { own.mps } else { own.green });
+        let for_other_mode = divides && sms.is_none();
+        keys.get_unless::<SmsByMode>(
+            "sms",
+            for_other_mode.then_some("it is for another `sharing`"),
+        )?;
         if sms.is_some() && named.is_some() {
             return Err(keys.clash(
                 "sms",

@@ -56,6 +56,7 @@ impl<'a> Runner<'a> {
             repeat,
             solo: solo.is_some(),
             start,
+            awaited_until: None,
             complete: false,
             clocks,
             tenancy,
@@ -130,6 +131,8 @@ impl<'a> Runner<'a> {
             if now() < end && !unfinished.iter().any(is_awaited) {
                 end = now();
                 self.pool.broadcast(&Order::Stop);
+                let trial = &mut self.run.trials[cast.number];
+                trial.awaited_until = Some(trial.ended());
             }
             if self.pool.is_up_to_date() && end == HostTime::NEVER && now() > start + horizon {
                 let late = unfinished.iter().filter(|member| member.task.spec.timing.is_finite());
