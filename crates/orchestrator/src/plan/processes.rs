@@ -165,11 +165,9 @@ impl Processes {
         let sms = keys
             .get_unless("sms", (!divides).then_some("only `mps` and `green` divide a GPU's SMs"))?
             .and_then(|own: SmsByMode| if sharing == Sharing::Mps { own.mps } else { own.green });
-        let for_other_mode = divides && sms.is_none();
-        keys.get_unless::<SmsByMode>(
-            "sms",
-            for_other_mode.then_some("it is for another `sharing`"),
-        )?;
+        if divides && sms.is_none() {
+            keys.get_unless::<SmsByMode>("sms", Some("it is for another `sharing`"))?;
+        }
         if sms.is_some() && named.is_some() {
             return Err(keys.clash(
                 "sms",
