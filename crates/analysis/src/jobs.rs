@@ -109,11 +109,16 @@ impl JobTally {
 
     /// For a task that could run from `release` until `ended`.
     pub(crate) fn presence(&self, release: HostTime, ended: HostTime) -> Presence {
-        // A first job that is late by an ordinary gap, as jitter makes it, is no absence.
-        let from = self.releases.map_or(release, |(first, last)| {
-            release.max(first - (last - first) / (self.jobs as i64 - 1).max(1))
-        });
-        Presence { whole: (from, ended), longest_pause: self.longest_pause }
+        // An ordinary gap between releases is no absence, before the first job or after the last.
+        let (first, last) =
+            self.releases.filter(|_| !self.back_to_back).unwrap_or((release, release));
+        let gap = (last - first) / (self.jobs as i64 - 1).max(1);
+        let from = release.max(first - gap);
+        Presence {
+            window: (from, ended),
+            until: ended.max(last + gap),
+            longest_pause: self.longest_pause,
+        }
     }
 
     pub(crate) fn has_finished_any(&self) -> bool {

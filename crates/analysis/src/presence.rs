@@ -7,7 +7,9 @@ type Stretch = (HostTime, HostTime);
 /// One task's part in one trial.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Presence {
-    pub(crate) whole: Stretch,
+    pub(crate) window: Stretch,
+    /// When it would have been missed: its end, or when one more job would have been released.
+    pub(crate) until: HostTime,
     /// The longest stretch between two of its jobs.
     pub(crate) longest_pause: Option<Stretch>,
 }
@@ -23,6 +25,6 @@ impl Presence {
         let length = window.1 - window.0;
         let pause = self.longest_pause.map(|pause| overlap(pause, window));
         let absence = pause.filter(|&pause| pause > length / 2).unwrap_or_default();
-        (overlap(self.whole, window) - absence).as_secs() / length.as_secs()
+        (overlap((self.window.0, self.until), window) - absence).as_secs() / length.as_secs()
     }
 }

@@ -123,10 +123,10 @@ fn uncovered<'a>(run: &Run, points: &'a [PointSummary]) -> Vec<(usize, About<'a>
         let tasks = points[trial.point].pooled.tasks.iter();
         let present = tasks.filter_map(|(name, task)| Some((name, task, task.presences[repeat]?)));
         let victims = present.clone().filter(|(_, task, _)| task.victim && trial.complete);
-        for ((name, victim, window), (contender, other, presence)) in
+        for ((name, victim, own), (contender, other, presence)) in
             victims.cartesian_product(present)
         {
-            let (from, to) = window.whole;
+            let (from, to) = own.window;
             let covered =
                 presence.share_of((from, trial.awaited_until.map_or(to, |end| end.min(to))));
             if covered < 0.99 && other.group != victim.group {

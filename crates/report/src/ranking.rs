@@ -71,7 +71,14 @@ fn tasks(summary: &Summary) -> impl Iterator<Item = &TaskSummary> + Clone {
 /// The task that the file asks about: the first that an expectation names, or else the first of
 /// those whose latency matters most.
 fn subject<'a>(run: &Run, summary: &'a Summary) -> Option<&'a TaskSummary> {
-    let measurable = tasks(summary).filter(|task| task.jobs.is_some() || task.turns.is_some());
+    let groups = summary
+        .points
+        .iter()
+        .flat_map(|point| point.pooled.tasks.values().map(|task| &task.group).dedup());
+    let points_with = groups.counts();
+    let measurable = tasks(summary).filter(|task| {
+        points_with[&task.group] > 1 && (task.jobs.is_some() || task.turns.is_some())
+    });
     let expected = run.experiment.expectations.iter().find_map(|expected| {
         measurable.clone().find(|task| Some(&task.group) == expected.task.as_ref())
     });

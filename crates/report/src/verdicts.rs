@@ -44,9 +44,6 @@ fn reading(verdict: &Verdict, summary: &Summary, show: impl Fn(f64) -> String) -
         Bound::Lower => format!("is {value} or more, being only a lower bound"),
         Bound::Upper => format!("is {value} or less, being only an upper bound"),
         Bound::Unknown => format!("cannot be told from its incomplete records, which give {value}"),
-        Bound::Exact if estimate.too_few => {
-            format!("is {value}, from too few samples to trust that percentile")
-        }
         Bound::Exact => format!("is {value}"),
     }
 }
@@ -91,5 +88,7 @@ fn sentence(verdict: &Verdict, expected: &Expectation, summary: &Summary) -> Str
     let skipped = Some(skipped.count())
         .filter(|&count| count > 0)
         .map(|count| format!("Of its {points} points, {count} could not be measured."));
-    [Some(main), failed, control, skipped].into_iter().flatten().join(" ")
+    let too_few = verdict.estimate.filter(|own| own.too_few && own.bound == Bound::Exact);
+    let too_few = too_few.map(|_| "There are too few samples to trust that percentile.".into());
+    [Some(main), too_few, failed, control, skipped].into_iter().flatten().join(" ")
 }
