@@ -7,6 +7,7 @@
 //! | `Prepare` | `Ready` or `NoSuchSharing` |
 //! | `Calibrate`, `Inspect`, `Anchor` | `Calibrated`, `Inspected`, `Anchored` |
 //! | `Start`, and perhaps `Stop` | `Finished` for each task |
+//! | `EndPrograms`, if it holds any | `ProgramsEnded` |
 //! | The pipe closes | It exits |
 //!
 //! A worker also says `Alive` on a steady beat, and `Failed` in place of any answer.
@@ -61,6 +62,8 @@ pub(crate) enum Order {
         clocks: IndexMap<DeviceId, ClockMap>,
     },
     Stop,
+    /// Once every task has finished. A program that fails even then fails the trial.
+    EndPrograms,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -73,6 +76,7 @@ pub(crate) enum Reply {
     Calibrated(u64),
     Anchored(Anchor),
     Finished(usize, Outcome),
+    ProgramsEnded,
     Failed(String),
 }
 

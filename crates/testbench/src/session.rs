@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getsid, setsid};
+use nix::unistd::{Pid, getpgid, getsid, setsid};
 
 use crate::mps::Control;
 use crate::time::wait_for;
@@ -31,6 +31,15 @@ fn is_alive(pid: Pid) -> bool {
     })
 }
 
+/// Whether it is on its way out already, whatever signal it is sent now.
+pub fn is_exiting(pid: Pid) -> bool {
+    // `PF_EXITING`, `PF_DUMPCORE` and `PF_SIGNALED`, from Linux's `sched.h`.
+    const ENDING: u32 = 0x4 | 0x200 | 0x400;
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let flags = stat.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(6));
+    flags.and_then(|flags| flags.parse::<u32>().ok()).is_some_and(|flags| flags & ENDING != 0)
+}
+
 /// The living processes in `leader`'s session, except this one.
 pub fn members(leader: Pid) -> Vec<Pid> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -40,13 +49,44 @@ pub fn members(leader: Pid) -> Vec<Pid> {
         .collect()
 }
 
-fn await_empty(leader: Pid, patience: Duration) {
-    wait_for(patience, || members(leader).is_empty());
+/// The members of this process's session that are outside its process group, each with its own group.
+fn started() -> impl Iterator<Item = (Pid, Pid)> {
+    let grouped = |pid| Some((pid, getpgid(Some(pid)).ok().filter(|&group| group != Pid::this())?));
+    members(Pid::this()).into_iter().filter_map(grouped)
 }
 
-/// Sends SIGTERM to the members, and waits up to `grace` for them to go.
-pub fn ask_to_end(leader: Pid, mps: Option<&Control>, grace: Duration) {
-    let members = members(leader);
+/// The process groups of the programs that this process has started, and of all that they started.
+pub(crate) fn started_groups() -> impl Iterator<Item = Pid> {
+    started().map(|(_, group)| group)
+}
+
+/// What a program left running when it exited. It can be ended while the next program runs.
+pub struct Leftovers {
+    /// Their process groups, and the ones that they would make.
+    groups: Vec<Pid>,
+}
+
+impl Leftovers {
+    /// Call it while no program is running.
+    pub fn find() -> Option<Self> {
+        let groups: Vec<_> = started().flat_map(|(pid, group)| [pid, group]).collect();
+        (!groups.is_empty()).then_some(Self { groups })
+    }
+
+    /// Sends them SIGTERM, and SIGKILL after `grace`.
+    pub fn end(&self, mps: Option<&Control>, grace: Duration) {
+        let find = || {
+            let own = started().filter(|(_, group)| self.groups.contains(group));
+            own.map(|(pid, _)| pid).collect()
+        };
+        ask_to_end(find, mps, grace);
+        kill_found(find, mps);
+    }
+}
+
+/// Sends SIGTERM to the processes that `find` finds, and waits up to `grace` for them to go.
+fn ask_to_end(find: impl Fn() -> Vec<Pid>, mps: Option<&Control>, grace: Duration) {
+    let members = find();
     if let Some(mps) = mps.filter(|_| !members.is_empty()) {
         // One that does not catch the signal would die with its kernels running.
         let catches = |pid| {
@@ -57,21 +97,32 @@ pub fn ask_to_end(leader: Pid, mps: Option<&Control>, grace: Duration) {
         mps.terminate(|client| members.contains(&client) && !catches(client));
     }
     members.iter().for_each(|&pid| _ = kill(pid, Signal::SIGTERM));
-    await_empty(leader, grace);
+    wait_for(grace, || find().is_empty());
 }
 
-/// Kills the members, after ending their GPU work if they are clients of `mps`.
-pub fn kill_all(leader: Pid, mps: Option<&Control>) {
+/// Kills the processes that `find` finds, after ending their GPU work if they are clients of `mps`.
+fn kill_found(find: impl Fn() -> Vec<Pid>, mps: Option<&Control>) {
     // More than once, since one may fork as it is found.
     for _ in 0..3 {
-        let members = members(leader);
+        let members = find();
         if members.is_empty() {
             return;
         }
         mps.inspect(|mps| mps.terminate(|client| members.contains(&client)));
         members.iter().for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
-        await_empty(leader, Duration::from_millis(300));
+        wait_for(Duration::from_millis(300), || find().is_empty());
     }
+}
+
+/// Kills the members of `leader`'s session.
+pub fn kill_all(leader: Pid, mps: Option<&Control>) {
+    kill_found(|| members(leader), mps);
+}
+
+/// Sends SIGTERM to what this process has started, if it leads a session, and SIGKILL after `grace`.
+pub fn end_own(mps: Option<&Control>, grace: Duration) {
+    ask_to_end(|| members(Pid::this()), mps, grace);
+    kill_own();
 }
 
 /// Kills what this process has started, if it leads a session.

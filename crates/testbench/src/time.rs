@@ -33,14 +33,15 @@ pub fn wait_until(until: HostTime, spin: Nanos, stop: &StopFlag) -> HostTime {
     }
 }
 
-/// Checks `condition` every few milliseconds. False if it did not come true within `patience`.
+/// Checks `condition` often at first, and then every few milliseconds. False if it did not come true within `patience`.
 pub fn wait_for(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let began = Instant::now();
     while !condition() {
         if began.elapsed() > patience {
             return false;
         }
-        std::thread::sleep(Duration::from_millis(5));
+        let nap = (began.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(5));
+        std::thread::sleep(nap);
     }
     true
 }

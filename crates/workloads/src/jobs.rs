@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kernels::abi::Report;
 use model::clock::ClockMap;
 use model::rows::JobRow;
@@ -28,6 +28,29 @@ pub struct Window {
     pub end: HostTime,
     /// For gated launches.
     pub clock: ClockMap,
+}
+
+/// The most time that it could take to go through a task's backlog once the task has stopped.
+/// Fails if the jobs come so fast that this could take longer than the trial did.
+pub(crate) fn backlog_time(spec: &TaskSpec) -> Result<Nanos> {
+    const SAMPLE: u64 = 4096;
+    const LEAST_GAP: Nanos = Nanos(100);
+    /// Ample for drawing one release, even on a crowded core.
+    const PER_JOB: Nanos = Nanos::micros(1);
+    let timing = &spec.timing;
+    let (Some(horizon), Some(Release::At(last))) =
+        (spec.horizon, timing.releases(spec.seed).nth(SAMPLE as usize))
+    else {
+        return Ok(Nanos::ZERO);
+    };
+    let gap = ((last - timing.release) / SAMPLE as i64).max(Nanos(1));
+    let span = timing.until.map_or(horizon, |until| until.min(horizon)) - timing.release;
+    let jobs = (span.unsigned() / gap.unsigned()).min(timing.jobs.unwrap_or(u64::MAX));
+    ensure!(
+        jobs <= horizon.unsigned() / LEAST_GAP.unsigned(),
+        "a job every {gap} is more than can be counted: give a `period` of at least {LEAST_GAP}, or none to run the jobs back to back"
+    );
+    Ok(PER_JOB * jobs)
 }
 
 pub(crate) struct JobLoop<'a> {
@@ -111,8 +134,11 @@ impl<'a> JobLoop<'a> {
             }
             let next = next.filter(|job| job.release < end);
             let due = next.map_or(end, |job| job.release - lead);
-            let time =
-                if self.in_flight.is_empty() { wait_until(due, spin, self.stop) } else { now() };
+            let time = if self.in_flight.is_empty() {
+                work.idle_until(due, spin, self.stop)?
+            } else {
+                now()
+            };
             if time >= end || self.stop.is_raised() {
                 // `time` may be from before a long preemption, whose releases must still count.
                 break now().min(end);
@@ -130,7 +156,7 @@ impl<'a> JobLoop<'a> {
                 }
                 let completed = self.in_flight[0].job + 1;
                 self.complete(done);
-                self.last_done = work.tidy().unwrap_or(self.last_done);
+                self.last_done = work.tidy(next.as_ref()).unwrap_or(self.last_done);
                 self.keep_step(completed, next.is_none(), end, spins);
             }
         };

@@ -11,7 +11,7 @@ use testbench::time::now;
 use testbench::{Context, StopFlag, host};
 
 use crate::calibrate::calibrate;
-use crate::jobs::JobLoop;
+use crate::jobs::{JobLoop, backlog_time};
 use crate::recorder::{CAPACITY, Recorder, Tap};
 use crate::workload::{Bench, Workload};
 use crate::{TaskSpec, Window, program};
@@ -21,6 +21,7 @@ type OnFinish = Box<dyn FnOnce(Result<HostTime>) + Send>;
 enum Order {
     Calibrate(Nanos, Option<u64>, Sender<Result<u64>>),
     Run(Window, OnFinish),
+    EndProgram(Sender<Result<()>>),
 }
 
 struct Ready {
@@ -61,7 +62,7 @@ impl Task {
         &self.ready.facts
     }
 
-    /// About how long the jobs in flight could take to end once it is stopped.
+    /// About how long the jobs in flight could take to end once it is stopped, and its backlog to be recorded.
     pub fn stopping_time(&self) -> Nanos {
         self.ready.stopping_time
     }
@@ -90,6 +91,14 @@ impl Task {
         on_finish: impl FnOnce(Result<HostTime>) + Send + 'static,
     ) -> Result<()> {
         self.order(Order::Run(window, Box::new(on_finish)))
+    }
+
+    /// Ends its program, if it has one, and fails if the program failed. That disturbs other
+    /// tasks, so call it once all have finished.
+    pub fn end_program(&self) -> Result<()> {
+        let (reply, answer) = channel();
+        self.order(Order::EndProgram(reply))?;
+        answer.recv().context("its thread panicked")?
     }
 
     pub fn stop_flag(&self) -> StopFlag {
@@ -133,6 +142,7 @@ fn serve(
     reply: &Sender<Result<Ready>>,
     inbox: &Receiver<Order>,
 ) -> Result<()> {
+    let backlog_time = backlog_time(spec)?;
     host::sharpen_timers()?;
     let core = spec.cpu.map(host::pin).transpose()?;
     spec.fifo.map(host::set_fifo).transpose()?;
@@ -160,14 +170,15 @@ fn serve(
     let stopping_time =
         if spec.kind.is_program() { program::STOPPING_TIME } else { (now() - began) * 2 };
     work.reset()?;
-    let job_loop = JobLoop::new(spec, &stop, recorder)?;
+    let mut job_loop = Some(JobLoop::new(spec, &stop, recorder)?);
     let _ = reply.send(Ok(Ready {
         facts: bench.facts,
         stop: stop.clone(),
         taps: bench.taps,
-        stopping_time,
+        stopping_time: stopping_time + backlog_time,
     }));
 
+    // Everything is held until the handle is dropped, since other tasks may still be running.
     for order in inbox {
         match order {
             Order::Calibrate(wanted, known, reply) => {
@@ -178,14 +189,13 @@ fn serve(
                     }));
             }
             Order::Run(window, on_finish) => {
-                let ended = job_loop.run(&mut *work, window);
+                let job_loop = job_loop.take().context("it has run already");
+                let ended = job_loop.and_then(|job_loop| job_loop.run(&mut *work, window));
                 stop.raise();
                 on_finish(ended.and_then(|ended| work.close().map(|()| ended)));
-                break;
             }
+            Order::EndProgram(reply) => drop(reply.send(work.end_program())),
         }
     }
-    // Hold on to everything until the handle is dropped: others may still be running.
-    inbox.iter().for_each(drop);
     Ok(())
 }

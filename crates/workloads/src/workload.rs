@@ -3,8 +3,10 @@
 use anyhow::Result;
 use kernels::abi::Report;
 use model::facts::TaskFacts;
-use model::{GpuTime, HostTime};
+use model::rows::JobRow;
+use model::{GpuTime, HostTime, Nanos};
 use testbench::StopFlag;
+use testbench::time::wait_until;
 
 use crate::TaskSpec;
 use crate::recorder::Tap;
@@ -19,6 +21,11 @@ pub(crate) struct Done {
 
 /// Work that is ready to run as jobs. `submit` and `poll` are the timed path.
 pub(crate) trait Workload {
+    /// Waits with no job in flight, as [`wait_until`] does. Fails if the work has failed meanwhile.
+    fn idle_until(&mut self, until: HostTime, spin: Nanos, stop: &StopFlag) -> Result<HostTime> {
+        Ok(wait_until(until, spin, stop))
+    }
+
     /// Queues one job, to start no sooner than `gate` if there is one.
     fn submit(&mut self, gate: Option<GpuTime>) -> Result<()>;
 
@@ -26,8 +33,9 @@ pub(crate) trait Workload {
     /// or the raising of the stop flag.
     fn poll(&mut self, end: HostTime) -> Result<Option<Done>>;
 
-    /// Clears up after a completed job. If that took time, returns when the next job could begin.
-    fn tidy(&mut self) -> Option<HostTime> {
+    /// Clears up after a completed job, without delaying a `next` job that has a schedule. If it
+    /// delayed one that has none, returns when that could begin.
+    fn tidy(&mut self, _next: Option<&JobRow>) -> Option<HostTime> {
         None
     }
 
@@ -46,6 +54,11 @@ pub(crate) trait Workload {
 
     /// After the last job: fails if the jobs were not what was asked for.
     fn close(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Once every task of the trial has stopped: ends its program, if it has one, and fails if that did.
+    fn end_program(&mut self) -> Result<()> {
         Ok(())
     }
 }

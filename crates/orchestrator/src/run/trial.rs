@@ -19,6 +19,8 @@ const STOP_GRACE: Nanos = Nanos::millis(1200);
 /// For tasks to stop when the run is cut short, and again for the last anchors.
 const ABORT_GRACE: Nanos = Nanos::millis(300);
 const SIGNAL_GRACE: Nanos = Nanos::millis(1000);
+/// For a worker to end its program: well above the waits for an exit, for SIGTERM and for SIGKILL together.
+const PROGRAM_GRACE: Nanos = Nanos::secs(10);
 
 /// A trial that has been released.
 pub(super) struct Underway<'a> {
@@ -80,8 +82,29 @@ impl<'a> Runner<'a> {
         watched?;
         sampled?;
         self.close_clocks(&cast, cast.point.setup_timeout)?;
+        self.end_programs(&cast)?;
         self.run.trials[cast.number].complete = true;
         self.changed = true;
+        Ok(())
+    }
+
+    /// A trial is complete only once it is known how its programs ended.
+    fn end_programs(&mut self, cast: &Cast) -> Result<(), Ending> {
+        let programs = cast.members.iter().filter(|member| member.task.spec.kind.is_program());
+        let mut waiting = programs.map(|member| member.worker).unique().collect_vec();
+        waiting.iter().for_each(|&worker| self.pool.send(worker, Order::EndPrograms));
+        let deadline = now() + PROGRAM_GRACE;
+        while !waiting.is_empty() {
+            self.tick(cast, Some(1.0))?;
+            if let Some((worker, Reply::ProgramsEnded)) = self.pool.hear()? {
+                waiting.retain(|&other| other != worker);
+            } else if self.pool.is_up_to_date() && now() > deadline {
+                let who = self.pool.name(waiting);
+                return Err(
+                    anyhow!("{who} hung: its program did not end in {PROGRAM_GRACE}").into()
+                );
+            }
+        }
         Ok(())
     }
 

@@ -78,7 +78,7 @@ pub fn serve(folder: &Path, orchestrator: u32) -> ! {
         }
         let _ = tasks.do_chores();
     }
-    tasks.end_programs();
+    tasks.drop_programs();
     leave(result.is_err().into())
 }
 

@@ -10,9 +10,9 @@ use model::facts::DeviceId;
 use model::run::Outcome;
 use model::{HostTime, Nanos};
 use records::{RunFolder, TaskWriter};
-use testbench::Device;
 use testbench::mps::Control;
 use testbench::time::now;
+use testbench::{Device, SessionGuard};
 use workloads::{Task, Window};
 
 use super::gpus::Gpus;
@@ -26,8 +26,9 @@ const FLUSH_EVERY: Nanos = Nanos::millis(200);
 struct Held {
     name: String,
     shares_with: Vec<String>,
-    is_program: bool,
     task: Task,
+    /// Present if the task is a program. After the task, so that the program first gets its grace.
+    program_guard: Option<SessionGuard>,
     /// Present from its start until it has finished.
     writer: Option<TaskWriter>,
 }
@@ -72,6 +73,12 @@ impl Tasks {
             Order::Anchor(gpu) => reply(&Reply::Anchored(self.gpus.link(gpu).anchor()?)),
             Order::Start { start, end, clocks } => self.start(start, end, &clocks)?,
             Order::Stop => self.stop(),
+            Order::EndPrograms => {
+                for Held { name, task, .. } in self.held.values() {
+                    task.end_program().with_context(|| format!("task `{name}`"))?;
+                }
+                reply(&Reply::ProgramsEnded);
+            }
         }
         Ok(())
     }
@@ -99,6 +106,7 @@ impl Tasks {
             // A fault now is this task's own, unless other processes are warming up in the same context.
             let suspects =
                 if Control::inherited().is_some() { shares_with.as_slice() } else { &[] };
+            let program_guard = spec.kind.is_program().then(SessionGuard::start);
             let task = Task::prepare(&spec, seat.context.clone());
             if let Err(error) = &task
                 && let Some(testbench::Error::NoSuchSharing(reason)) = error.downcast_ref()
@@ -110,7 +118,7 @@ impl Tasks {
             self.held.insert(
                 index,
                 Held {
-                    is_program: spec.kind.is_program(),
+                    program_guard,
                     name: spec.name,
                     shares_with,
                     task,
@@ -124,8 +132,8 @@ impl Tasks {
     }
 
     /// Everything else that a task holds goes with the process.
-    pub(super) fn end_programs(&mut self) {
-        self.held.retain(|_, held| !held.is_program);
+    pub(super) fn drop_programs(&mut self) {
+        self.held.retain(|_, held| held.program_guard.is_none());
     }
 
     fn start(

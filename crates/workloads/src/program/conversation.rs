@@ -1,0 +1,258 @@
+//! A program that runs throughout: it says `ready`, and answers each line of its input with `done`.
+
+use std::io::{BufRead, BufReader, PipeReader, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::process::{ChildStdin, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use command_fds::{CommandFdExt, FdMapping};
+use model::{GpuTime, HostTime, Nanos};
+use nix::errno::Errno;
+use nix::libc;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use testbench::time::{now, wait_until};
+use testbench::{Pid, StopFlag, session};
+
+use super::excerpt::excerpt;
+use super::{GRACE, Program, TICK};
+use crate::workload::{Done, Workload};
+
+const REPLIES_FD: i32 = 3;
+/// A reply that has not ended by this length is taken as it is.
+const MOST_REPLY_BYTES: usize = 1024;
+/// For the program to exit by itself at the end of its input.
+const EXIT_GRACE: Duration = GRACE.saturating_mul(2);
+
+pub(crate) struct Conversation {
+    program: Program,
+    /// `None` once the trial is over.
+    input: Option<ChildStdin>,
+    replies: BufReader<PipeReader>,
+    line: Vec<u8>,
+    job: u64,
+    issued: HostTime,
+    /// The length of the line that released a job, until that job is answered.
+    unanswered: Option<usize>,
+}
+
+/// What came of waiting a moment for a reply.
+#[derive(Clone, Copy, PartialEq)]
+enum Heard {
+    Line,
+    Part,
+    Nothing,
+    /// Nobody has descriptor 3 open any more.
+    Closed,
+}
+
+impl Conversation {
+    pub(crate) fn start(mut program: Program) -> Result<Self> {
+        let (reader, writer) = std::io::pipe()?;
+        program
+            .command
+            .stdin(Stdio::piped())
+            .fd_mappings(vec![FdMapping { parent_fd: writer.into(), child_fd: REPLIES_FD }])?;
+        let input = program.start()?.stdin.take();
+        // The command holds the pipe's other end, which must close when the program does.
+        program.command = Command::new(&program.name);
+        Ok(Self {
+            program,
+            input,
+            replies: BufReader::new(reader),
+            line: Vec::with_capacity(MOST_REPLY_BYTES),
+            job: 0,
+            issued: HostTime(0),
+            unanswered: None,
+        })
+    }
+
+    fn has_line(&self) -> bool {
+        self.line.ends_with(b"\n") || self.line.len() == MOST_REPLY_BYTES
+    }
+
+    /// Waits up to `patience` for more of a reply, which goes into `line`.
+    fn hear(&mut self, patience: Duration) -> Result<Heard> {
+        if self.has_line() {
+            self.line.clear();
+        }
+        let patience = PollTimeout::try_from(patience)?;
+        let readable = || {
+            poll(&mut [PollFd::new(self.replies.get_ref().as_fd(), PollFlags::POLLIN)], patience)
+        };
+        if self.replies.buffer().is_empty() && matches!(readable(), Ok(0) | Err(Errno::EINTR)) {
+            return Ok(Heard::Nothing);
+        }
+        let heard = self.replies.fill_buf()?;
+        if heard.is_empty() {
+            return Ok(Heard::Closed);
+        }
+        let length =
+            heard.iter().position(|&byte| byte == b'\n').map_or(heard.len(), |end| end + 1);
+        let length = length.min(MOST_REPLY_BYTES - self.line.len());
+        self.line.extend(&heard[..length]);
+        self.replies.consume(length);
+        Ok(if self.has_line() { Heard::Line } else { Heard::Part })
+    }
+
+    /// Waits a moment for the `awaited` reply, and says whether `line` now holds a whole one.
+    ///
+    /// The program's children may keep descriptor 3 open, so silence is checked against its exit.
+    fn await_reply(&mut self, awaited: &str) -> Result<bool> {
+        let mut heard = self.hear(TICK)?;
+        if heard == Heard::Nothing {
+            if self.program.wait(Duration::ZERO)?.is_none() {
+                return Ok(false);
+            }
+            // It may have replied just before it ended.
+            heard = self.hear(Duration::ZERO)?;
+        }
+        if matches!(heard, Heard::Line | Heard::Part) {
+            return Ok(heard == Heard::Line);
+        }
+        let how = self
+            .program
+            .wait(GRACE)?
+            .map_or("closed descriptor 3".into(), |status| format!("ended ({status})"));
+        bail!(self.program.failure(&format!("{how} before it said `{awaited}`")))
+    }
+
+    /// Fails if the program has said anything while it has no job.
+    fn check_silence(&mut self) -> Result<()> {
+        let heard = self.hear(Duration::ZERO)?;
+        ensure!(heard != Heard::Line, self.unexpected("nothing until the next release"));
+        Ok(())
+    }
+
+    /// When the job ended, by the `done` that was `heard` at that time.
+    fn end_of_job(&self, heard: HostTime) -> Result<HostTime> {
+        let own_stamp = |stamp: &str| {
+            stamp.parse().ok().map(HostTime).filter(|stamp| (self.issued..=heard).contains(stamp))
+        };
+        let seen = match self.said().split_once(' ') {
+            None => (self.said() == "done").then_some(heard),
+            Some((word, stamp)) => own_stamp(stamp).filter(|_| word == "done"),
+        };
+        seen.ok_or_else(|| {
+            self.unexpected("`done`, alone or with the CLOCK_MONOTONIC_RAW ns of this job's end")
+        })
+    }
+
+    /// The bytes of its input that the program has still to read.
+    fn unread_bytes(&self) -> Result<usize> {
+        let input = self.input.as_ref().context("its input has ended")?;
+        let mut count: libc::c_int = 0;
+        // SAFETY: the descriptor is open, and the request writes one integer.
+        Errno::result(unsafe { libc::ioctl(input.as_raw_fd(), libc::FIONREAD, &raw mut count) })?;
+        Ok(count as usize)
+    }
+
+    /// Reads what the program has said since the end of the trial. A job that was cut short may
+    /// still be answered, and any other line is one too many.
+    fn check_last_replies(&mut self) -> Result<()> {
+        loop {
+            match self.hear(Duration::ZERO)? {
+                Heard::Nothing | Heard::Closed => return Ok(()),
+                Heard::Part => {}
+                Heard::Line => {
+                    ensure!(
+                        self.unanswered.take().is_some(),
+                        self.unexpected("one `done` for each job, and every job had had its own")
+                    );
+                    self.end_of_job(now())?;
+                }
+            }
+        }
+    }
+
+    fn said(&self) -> &str {
+        self.line.utf8_chunks().next().map_or("", |chunk| match chunk.invalid() {
+            // A long line may have been cut inside a character.
+            invalid if invalid.is_empty() || self.line.len() == MOST_REPLY_BYTES => {
+                chunk.valid().trim()
+            }
+            _ => "\u{fffd}",
+        })
+    }
+
+    fn unexpected(&self, awaited: &str) -> anyhow::Error {
+        let said = excerpt(self.said());
+        anyhow!("{} said {said:?}, where the protocol has {awaited}", self.program.name)
+    }
+}
+
+impl Workload for Conversation {
+    fn idle_until(&mut self, until: HostTime, spin: Nanos, stop: &StopFlag) -> Result<HostTime> {
+        // The last stretch is left undisturbed, so that the release is on time.
+        const CHECK_EVERY: Nanos = Nanos::millis(50);
+        while now() + spin + CHECK_EVERY * 2 < until && !stop.is_raised() {
+            wait_until(now() + CHECK_EVERY, Nanos::ZERO, stop);
+            self.program.check_exit(Duration::ZERO)?;
+            self.check_silence()?;
+        }
+        Ok(wait_until(until, spin, stop))
+    }
+
+    fn submit(&mut self, _gate: Option<GpuTime>) -> Result<()> {
+        self.check_silence()?;
+        let mut line = std::io::Cursor::new([0; 24]);
+        writeln!(line, "{}", self.job)?;
+        let line = &line.get_ref()[..line.position() as usize];
+        (self.job, self.issued, self.unanswered) = (self.job + 1, now(), Some(line.len()));
+        // If it has ended, the wait for its answer says how.
+        let _ = self.input.as_mut().context("its input has ended")?.write_all(line);
+        Ok(())
+    }
+
+    fn poll(&mut self, _end: HostTime) -> Result<Option<Done>> {
+        if self.program.stop.is_raised() {
+            return Ok(Program::cut_short());
+        }
+        if !self.await_reply("done")? {
+            return Ok(None);
+        }
+        let seen = self.end_of_job(now())?;
+        ensure!(
+            Some(self.unread_bytes()?) < self.unanswered.take(),
+            self.unexpected(&format!(
+                "one `done` for each job, and it had not read the line of job {}",
+                self.job - 1
+            ))
+        );
+        Ok(Some(Done { seen, report: None }))
+    }
+
+    fn warm_up(&mut self) -> Result<bool> {
+        while !self.await_reply("ready")? {}
+        if let Some(reason) = self.said().strip_prefix("skip ") {
+            return Err(testbench::Error::NoSuchSharing(excerpt(reason)).into());
+        }
+        ensure!(self.said() == "ready", self.unexpected("`ready`"));
+        let joined =
+            self.program.mps.as_ref().is_none_or(|mps| mps.serves(&session::members(Pid::this())));
+        ensure!(joined, self.program.not_under_mps());
+        Ok(false)
+    }
+
+    fn reset(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn end_program(&mut self) -> Result<()> {
+        self.input = None;
+        let (began, mut has_exited) = (Instant::now(), false);
+        while !has_exited && began.elapsed() < EXIT_GRACE {
+            has_exited = self.program.check_exit(TICK)?.is_some();
+            self.check_last_replies()?;
+        }
+        self.program.end_and_check()
+    }
+}
+
+impl Drop for Conversation {
+    /// The end of its input tells it to exit.
+    fn drop(&mut self) {
+        self.input = None;
+        let _ = self.program.wait(EXIT_GRACE);
+    }
+}
