@@ -22,8 +22,18 @@ struct Ring {
   u64 mask;
 
   DEVICE void put(u64 sequence, u64 start, u64 end, u32 tag) const {
+    entries[sequence & mask] = entry(sequence, start, end, tag);
+  }
+
+  // One more slot follows the ring. It holds an entry that is still `open`, as far as it has got.
+  DEVICE void put(u64 sequence, u64 start, u64 end, u32 tag, bool open) const {
+    entries[open ? mask + 1 : sequence & mask] = entry(sequence, start, end, tag);
+  }
+
+ private:
+  DEVICE static Entry entry(u64 sequence, u64 start, u64 end, u32 tag) {
     u64 mixed = start + 3 * end + 5 * sequence + tag;
-    entries[sequence & mask] = {start, end, sequence, tag, ~u32(mixed ^ mixed >> 32)};
+    return {start, end, sequence, tag, ~u32(mixed ^ mixed >> 32)};
   }
 };
 
@@ -140,6 +150,10 @@ struct Pace {
   }
 };
 
+// A checkpoint tells the host how far the open interval has got, so that a killed process loses
+// little of it. A job makes none in its first 134 ms.
+constexpr u32 CHECKPOINT_BITS = 27;
+
 // The intervals in which the job's first thread ran without a break.
 struct Intervals {
   const Block &block;
@@ -150,10 +164,18 @@ struct Intervals {
   DEVICE void gap(u64 from, u64 to) { log(from, 0), begin = to; }
   DEVICE void close(u64 end) { log(end, LAST_INTERVAL); }
 
+  // A gap or else a checkpoint. Code of its own for each would spill more registers.
+  DEVICE void mark(bool is_gap, u64 last, u64 now) {
+    log(is_gap ? last : now, 0, !is_gap);
+    if (is_gap) begin = now;
+  }
+
  private:
-  DEVICE void log(u64 end, u32 tag) {
+  DEVICE void log(u64 end, u32 tag, bool open = false) {
     if (thread_index() != 0 || block_index() != 0 || !block.job.intervals.entries) return;
     if (begin == block.start) tag |= FIRST_INTERVAL;
-    block.job.intervals.put(block.job.state->intervals++, begin, end, tag);
+    u64 sequence = block.job.state->intervals;
+    block.job.state->intervals = sequence + !open;
+    block.job.intervals.put(sequence, begin, end, tag, open);
   }
 };

@@ -6,6 +6,7 @@
 constexpr u32 STEPS = 8;     // to an iteration
 constexpr u32 STRIDE = 32;   // iterations between two looks at the clock
 constexpr u32 CHUNK = 1024;  // strides between two looks at the stop flag
+constexpr u32 CHECKPOINT_CHUNKS = 16;  // chunks between two checkpoints
 
 struct Chain {
   u32 multiplier, increment, value;
@@ -39,7 +40,9 @@ LEAN_KERNEL spin(Job job, u64 iterations, u64 span, u64 threshold, u32 multiplie
     } while (bool(--strides) & (now - last <= threshold) & (now - block.start < span));
     left += strides * STRIDE;
     now = Timer::mend(last, now);
-    if (now - last > threshold) intervals.gap(last, now);
+    // Counted in iterations, since there is no register to spare for the time of the last one.
+    bool due = u32(left) / (STRIDE * CHUNK) % CHECKPOINT_CHUNKS == 0 && (now - block.start) >> CHECKPOINT_BITS;
+    if (bool is_gap = now - last > threshold; is_gap || due) intervals.mark(is_gap, last, now);
     stopped = block.must_stop(now);
   }
   if (left < STRIDE) {

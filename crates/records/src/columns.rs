@@ -11,12 +11,17 @@ use model::rows::{BlockRow, IntervalRow, JobRow, PageRow, TelemetryRow};
 use model::{GpuTime, HostTime, Nanos};
 
 /// A row that has a file of its own for each task, or for each GPU.
-pub trait Row: Sized {
+pub trait Row: Copy {
     /// In the file's name.
     const TABLE: &str;
 
     fn to_batch(rows: &[Self]) -> Result<RecordBatch>;
     fn from_batch(batch: &RecordBatch) -> Result<Vec<Self>>;
+
+    /// Whether this checkpoint is of the row that comes after the table's `last`.
+    fn continues(&self, _last: Option<&Self>) -> bool {
+        false
+    }
 }
 
 /// A field of a row.
@@ -96,7 +101,7 @@ fn read<'a, T: Cell>(
 }
 
 macro_rules! table {
-    ($row:ident in $table:literal { $($field:ident: $name:literal),+ $(,)? }) => {
+    ($row:ident in $table:literal { $($field:ident: $name:literal),+ $(,)? } $($method:item)?) => {
         impl Row for $row {
             const TABLE: &str = $table;
 
@@ -107,6 +112,7 @@ macro_rules! table {
                 $(let $field = read(batch, $name)?;)+
                 Ok((0..batch.num_rows()).map(|index| Self { $($field: $field(index)),+ }).collect())
             }
+            $($method)?
         }
     };
 }
@@ -125,7 +131,11 @@ table!(JobRow in "jobs" {
     work: "work",
 });
 
-table!(IntervalRow in "intervals" { index: "index", start: "start_raw", end: "end_raw", first: "first", last: "last" });
+table!(IntervalRow in "intervals" { index: "index", start: "start_raw", end: "end_raw", first: "first", last: "last" }
+    fn continues(&self, last: Option<&Self>) -> bool {
+        last.map_or(self.index == 0, |last| self.index == last.index + 1 && self.start >= last.end)
+    }
+);
 
 table!(BlockRow in "blocks" { job: "job", step: "step", block: "block", sm: "sm", start: "start_raw", end: "end_raw" });
 

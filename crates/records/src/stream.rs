@@ -1,6 +1,10 @@
 //! Rows to and from Arrow IPC streams, which stay readable up to wherever a killed run left them.
+//!
+//! An interval gets its row when it ends, which for a lone monitor is at the end of the trial. Until
+//! then, checkpoints of it go to a second stream beside the table. A reader takes the last one as the
+//! table's last row if that interval never ended, so it sees one interval and no pieces.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufWriter, ErrorKind};
 use std::marker::PhantomData;
 use std::os::unix::fs::FileExt;
@@ -27,12 +31,11 @@ impl<R: Row> TableWriter<R> {
     /// `owner` is the number of the task, or of the GPU for telemetry.
     pub fn new(folder: &RunFolder, trial: usize, owner: usize) -> Result<Self> {
         folder.create_trial(trial)?;
-        Ok(Self {
-            path: folder.table_path::<R>(trial, owner),
-            writer: None,
-            written: 0,
-            row: PhantomData,
-        })
+        Ok(Self::at(folder.table_path::<R>(trial, owner)))
+    }
+
+    fn at(path: PathBuf) -> Self {
+        Self { path, writer: None, written: 0, row: PhantomData }
     }
 
     /// Writes `rows`, and empties it.
@@ -71,6 +74,12 @@ impl<R: Row> TableWriter<R> {
 pub struct TaskWriter {
     /// Rows that the next [`flush`](Self::flush) will write.
     pub pending: Rows,
+    /// The interval of which the next flush will write a checkpoint, unless it has ended.
+    pub open_interval: Option<IntervalRow>,
+    checkpoints: TableWriter<IntervalRow>,
+    /// The latest checkpoint, and the latest interval that has ended.
+    last_checkpoint: Option<IntervalRow>,
+    last_interval: Option<IntervalRow>,
     jobs: TableWriter<JobRow>,
     intervals: TableWriter<IntervalRow>,
     blocks: TableWriter<BlockRow>,
@@ -81,6 +90,12 @@ impl TaskWriter {
     pub fn new(folder: &RunFolder, trial: usize, task: usize) -> Result<Self> {
         Ok(Self {
             pending: Rows::default(),
+            open_interval: None,
+            checkpoints: TableWriter::at(checkpoints_of(
+                &folder.table_path::<IntervalRow>(trial, task),
+            )),
+            last_checkpoint: None,
+            last_interval: None,
             jobs: TableWriter::new(folder, trial, task)?,
             intervals: TableWriter::new(folder, trial, task)?,
             blocks: TableWriter::new(folder, trial, task)?,
@@ -90,7 +105,15 @@ impl TaskWriter {
 
     pub fn flush(&mut self) -> Result<()> {
         self.jobs.append(&mut self.pending.jobs)?;
+        self.last_interval = self.pending.intervals.last().copied().or(self.last_interval);
         self.intervals.append(&mut self.pending.intervals)?;
+        if let Some(open) = self.open_interval.take()
+            && open.continues(self.last_interval.as_ref())
+        {
+            // It was cut short by the end of its task, and not by a gap.
+            let checkpoint = *self.last_checkpoint.insert(IntervalRow { last: true, ..open });
+            self.checkpoints.append(&mut vec![checkpoint])?;
+        }
         self.blocks.append(&mut self.pending.blocks)?;
         self.pages.append(&mut self.pending.pages)
     }
@@ -98,9 +121,21 @@ impl TaskWriter {
     /// Flushes and ends each stream. Returns how many rows of jobs, intervals and pages were written.
     pub fn finish(mut self) -> Result<[u64; 3]> {
         self.flush()?;
+        if let Some(checkpoint) = self.last_checkpoint {
+            // A kernel that faulted never ended its interval.
+            if checkpoint.continues(self.last_interval.as_ref()) {
+                self.intervals.append(&mut vec![checkpoint])?;
+            }
+            let path = &self.checkpoints.path;
+            fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
         self.blocks.finish()?;
         Ok([self.jobs.finish()?, self.intervals.finish()?, self.pages.finish()?])
     }
+}
+
+fn checkpoints_of(table: &Path) -> PathBuf {
+    table.with_extension("open")
 }
 
 fn intact_batches(file: File) -> impl Iterator<Item = RecordBatch> {
@@ -108,8 +143,18 @@ fn intact_batches(file: File) -> impl Iterator<Item = RecordBatch> {
     batches.map_while(Result::ok).take_while(is_intact)
 }
 
-/// The rows up to the first damage, a batch at a time.
+/// The rows up to the first damage, a batch at a time, and then any row that was left open.
 pub(crate) fn batches<R: Row>(path: PathBuf) -> Result<impl Iterator<Item = Result<Vec<R>>>> {
+    let checkpoints = stored_batches::<R>(checkpoints_of(&path))?;
+    let mut open = checkpoints.map_while(Result::ok).flatten().last();
+    let (mut stored, mut last) = (stored_batches::<R>(path)?.fuse(), None);
+    Ok(std::iter::from_fn(move || match stored.next() {
+        Some(batch) => Some(batch.inspect(|rows| last = rows.last().copied().or(last))),
+        None => open.take().filter(|open| open.continues(last.as_ref())).map(|open| Ok(vec![open])),
+    }))
+}
+
+fn stored_batches<R: Row>(path: PathBuf) -> Result<impl Iterator<Item = Result<Vec<R>>>> {
     let file = match File::open(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         file => Some(file.with_context(|| format!("cannot read {}", path.display()))?),
@@ -155,8 +200,6 @@ pub(crate) fn is_whole(path: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use model::{GpuTime, HostTime};
 
     use super::*;
@@ -169,6 +212,38 @@ mod tests {
             work: Some(5_000_000_000),
             ..JobRow::released(job, HostTime(i64::MAX - 1))
         }
+    }
+
+    #[test]
+    fn an_open_interval_is_read_once_as_far_as_it_got_until_its_own_row_replaces_it() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = RunFolder::create(scratch.path()).unwrap();
+        let mut writer = TaskWriter::new(&folder, 0, 0).unwrap();
+        let row = |index, start, end, last| IntervalRow {
+            index,
+            start: GpuTime(start),
+            end: GpuTime(end),
+            first: index == 0,
+            last,
+        };
+        let stored = || folder.rows::<IntervalRow>(0, 0).unwrap().collect::<Vec<_>>();
+        let mut flush = |ended: &[IntervalRow], open| {
+            writer.pending.intervals.extend(ended);
+            writer.open_interval = Some(open);
+            writer.flush().unwrap();
+            stored()
+        };
+        assert_eq!(flush(&[], row(0, 10, 20, false)), [row(0, 10, 20, true)]);
+        assert_eq!(flush(&[], row(0, 10, 40, false)), [row(0, 10, 40, true)]);
+        let ended = row(0, 10, 45, false);
+        assert_eq!(flush(&[ended], row(0, 10, 50, false)), [ended]);
+        assert_eq!(flush(&[], row(1, 10, 60, false)), [ended], "it overlaps the one before");
+        let both = [ended, row(1, 55, 70, true)];
+        assert_eq!(flush(&[], row(1, 55, 70, false)), both);
+
+        assert_eq!(writer.finish().unwrap(), [0, 2, 0]);
+        assert_eq!(stored(), both);
+        assert_eq!(fs::read_dir(folder.trial_path(0)).unwrap().count(), 1);
     }
 
     #[test]

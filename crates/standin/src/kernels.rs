@@ -116,6 +116,7 @@ fn chain((multiplier, increment): (u32, u32), steps: u64) -> u32 {
 /// One launch that lasts `length`. `result` gives its work and value, given whether it was stopped.
 unsafe fn run(job: Job, blocks: u64, length: u64, result: impl FnOnce(bool) -> (u64, u64)) {
     const REHEARSAL: u64 = 1_000_000;
+    const CHECKPOINTS_FROM: u64 = 1 << 27;
     let put = |ring: Ring, entry: Entry| {
         if ring.entries != 0 {
             unsafe { write(ring.entries, entry.sequence & ring.mask, entry) }
@@ -129,6 +130,10 @@ unsafe fn run(job: Job, blocks: u64, length: u64, result: impl FnOnce(bool) -> (
     let mut stopped = false;
     while deaf || (!stopped && timer() - start < length) {
         nap();
+        if job.intervals.entries != 0 && timer() - start > CHECKPOINTS_FROM {
+            let open = Entry::new(state.intervals, start, timer(), FIRST_INTERVAL);
+            unsafe { write(job.intervals.entries, job.intervals.mask + 1, open) }
+        }
         stopped = unsafe { read::<u32>(job.stop) } != 0 || timer() - start > job.limit;
     }
 

@@ -13,7 +13,7 @@ pub struct DeviceRing {
 impl DeviceRing {
     pub fn new(context: &Context, capacity: usize) -> Result<Self> {
         let capacity = capacity.next_power_of_two();
-        Ok(Self { entries: Pinned::new(context, capacity)?, cursor: Cursor::new(capacity) })
+        Ok(Self { entries: Pinned::new(context, capacity + 1)?, cursor: Cursor::new(capacity) })
     }
 
     /// The ring as a kernel takes it.
@@ -30,6 +30,11 @@ impl DeviceRing {
     /// Hands over, in order, the entries written since the last call.
     pub fn drain(&mut self, take: impl FnMut(Entry)) {
         self.cursor.advance(|slot| self.entries.read(slot), take);
+    }
+
+    /// The latest checkpoint of an entry that was still open, from the slot after the ring.
+    pub fn open_entry(&self) -> Option<Entry> {
+        Some(self.entries.read(self.cursor.capacity as usize)).filter(Entry::is_whole)
     }
 
     pub fn dropped(&self) -> u64 {

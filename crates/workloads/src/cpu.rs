@@ -1,13 +1,17 @@
 //! Running a kind on a CPU core, under the real scheduler.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
 use anyhow::Result;
 use kernels::abi::Report;
-use model::rows::IntervalRow;
+use model::rows::{IntervalRow, Rows};
 use model::{GpuTime, HostTime, Nanos};
 use testbench::StopFlag;
 use testbench::time::now;
 
-use crate::recorder::{CAPACITY, Recorder};
+use crate::recorder::{CAPACITY, Recorder, Tap};
 use crate::workload::{Bench, Done, Workload};
 
 /// Above the cost of an interrupt, even in a virtual machine, and far below a scheduler's slice.
@@ -32,6 +36,54 @@ pub(crate) struct Watch {
     end: HostTime,
     interval_start: HostTime,
     last: HostTime,
+    open: Arc<OpenInterval>,
+}
+
+/// The interval that a job is in, for the thread that drains its rows. The job only ever stores
+/// to it, and so never waits for the reader.
+#[derive(Default)]
+#[repr(align(128))]
+struct OpenInterval {
+    index: AtomicU64,
+    first: AtomicBool,
+    start: AtomicU64,
+    end: AtomicU64,
+}
+
+impl OpenInterval {
+    fn begin(&self, index: u64, start: HostTime, first: bool) {
+        self.start.store(start.as_cpu_stamp().0, Release);
+        self.first.store(first, Release);
+        self.index.store(index, Release);
+    }
+
+    /// Reads the fields in the opposite order to that of their writing. If they are then of
+    /// different intervals, `start` is of the latest, and is not before `end`.
+    fn read(&self) -> Option<IntervalRow> {
+        let end = GpuTime(self.end.load(Acquire));
+        let (index, first) = (self.index.load(Acquire), self.first.load(Acquire));
+        let start = GpuTime(self.start.load(Acquire));
+        (start < end).then_some(IntervalRow { index, start, end, first, last: false })
+    }
+}
+
+struct IntervalTap {
+    ended: Box<dyn Tap>,
+    open: Arc<OpenInterval>,
+}
+
+impl Tap for IntervalTap {
+    fn drain(&mut self, rows: &mut Rows) {
+        self.ended.drain(rows);
+    }
+
+    fn dropped(&self) -> u64 {
+        self.ended.dropped()
+    }
+
+    fn open_interval(&self) -> Option<IntervalRow> {
+        self.open.read()
+    }
 }
 
 impl Watch {
@@ -42,8 +94,10 @@ impl Watch {
         if time - self.last > self.threshold {
             self.log(false);
             self.interval_start = time;
+            self.open.begin(self.index, time, false);
         }
         self.last = time;
+        self.open.end.store(time.as_cpu_stamp().0, Release);
         (time < self.end && !self.stop.is_raised()).then_some(time - self.start)
     }
 
@@ -69,7 +123,8 @@ pub(crate) fn workload(
     let filler =
         IntervalRow { index: 0, start: GpuTime(0), end: GpuTime(0), first: false, last: false };
     let (recorder, tap) = Recorder::new(CAPACITY, filler, |rows| &mut rows.intervals);
-    bench.taps.push(tap);
+    let open = Arc::<OpenInterval>::default();
+    bench.taps.push(Box::new(IntervalTap { ended: tap, open: open.clone() }));
     bench.facts.threshold_ns = Some(threshold);
     let (stop, zero) = (bench.stop.clone(), HostTime(0));
     let watch = Watch {
@@ -81,6 +136,7 @@ pub(crate) fn workload(
         end: zero,
         interval_start: zero,
         last: zero,
+        open,
     };
     Box::new(OnCpu { work, watch })
 }
@@ -93,6 +149,7 @@ impl<W: CpuWork> Workload for OnCpu<W> {
     fn poll(&mut self, end: HostTime) -> Result<Option<Done>> {
         let (watch, start) = (&mut self.watch, now());
         (watch.start, watch.interval_start, watch.last, watch.end) = (start, start, start, end);
+        watch.open.begin(watch.index, start, true);
         let work = self.work.run(watch);
         watch.tick();
         watch.log(true);
@@ -113,6 +170,7 @@ impl<W: CpuWork> Workload for OnCpu<W> {
 
     fn reset(&mut self) -> Result<()> {
         self.watch.index = 0;
+        self.watch.open.end.store(0, Release);
         Ok(())
     }
 

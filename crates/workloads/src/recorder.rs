@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use model::rows::Rows;
+use model::rows::{IntervalRow, Rows};
 use rtrb::{Consumer, Producer, RingBuffer};
 
 /// A third of a second at 100,000 rows a second.
@@ -15,6 +15,11 @@ pub(crate) trait Tap: Send {
 
     /// Rows lost because the ring was full.
     fn dropped(&self) -> u64;
+
+    /// The latest interval as far as it is known to have got. It may have ended since.
+    fn open_interval(&self) -> Option<IntervalRow> {
+        None
+    }
 }
 
 /// The writing end of a ring in host memory.

@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context as _, Result};
 use model::facts::TaskFacts;
-use model::rows::{JobRow, Rows};
+use model::rows::{IntervalRow, JobRow, Rows};
 use model::{HostTime, Nanos};
 use testbench::time::now;
 use testbench::{Context, StopFlag, host};
@@ -112,6 +112,12 @@ impl Task {
     /// Appends the rows recorded since the last call. Call it every few tens of milliseconds.
     pub fn drain(&mut self, rows: &mut Rows) {
         self.ready.taps.iter_mut().for_each(|tap| tap.drain(rows));
+    }
+
+    /// Its latest interval as far as that is known to have got, if it logs intervals. Call it
+    /// before [`drain`](Self::drain), which then gives every interval before that one.
+    pub fn open_interval(&self) -> Option<IntervalRow> {
+        self.ready.taps.iter().find_map(|tap| tap.open_interval())
     }
 
     pub fn dropped_records(&self) -> u64 {

@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use records::RunFolder;
 
 use crate::standin;
-use crate::support::kills::{ALL_SIGNALS, Blow, blows, prepare};
+use crate::support::kills::{ALL_SIGNALS, Blow, blows, intervals_after_a_kill, prepare};
 use crate::support::{Ended, Lab, Running, is_alive, wait_for};
 
 const LONG_RUN: &str = "device = 'cpu'\nduration = '60s'
@@ -140,6 +140,31 @@ fn a_signal_at_any_of_200_moments_leaves_nothing_behind_and_loses_a_second_at_mo
     for status in [Status::Running, Status::Interrupted, Status::Failed] {
         assert!(statuses.iter().filter(|&&seen| seen == status).count() >= 15, "{statuses:?}");
     }
+}
+
+#[test]
+fn a_killed_worker_loses_a_second_of_its_open_interval_at_most() {
+    let mut lab = standin("");
+    // No hold-up on a busy machine reaches this threshold, so the interval stays open.
+    let on_cpu = "kind = 'monitor', device = 'cpu', threshold = '30s'";
+    for task in [on_cpu, "kind = 'monitor'", "kind = 'spin', iterations = 1000000000000000000"] {
+        assert_eq!(intervals_after_a_kill(&mut lab, task).len(), 1, "{task}");
+    }
+    intervals_after_a_kill(&mut lab, "kind = 'spin', device = 'cpu', time = '50s'");
+}
+
+#[test]
+fn jobs_that_come_faster_than_any_device_are_a_backlog_or_refused_and_never_a_hang() {
+    let text =
+        "device = 'cpu'\nduration = '1s'\ntask = [{ name = 'a', kind = 'spin', time = '1ms' }]";
+    let mut lab = Lab::new();
+    for options in ["", "--set a.arrivals=poisson", "--set a.jitter=1ns"] {
+        lab.start(text, &format!("--set a.period=2ns {options}"))
+            .wait()
+            .expect_error(1, &["task `a`", "a `period` of at least 100 ns"]);
+    }
+    assert_eq!(lab.run(text, "--set a.period=100ns").figure("0/tasks/a/jobs"), 1e7);
+    assert_eq!(lab.run(text, "--set a.period=2ns --set a.jobs=9000").figure("0/tasks/a/jobs"), 9e3);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use model::rows::IntervalRow;
 use nix::sys::signal::Signal;
 
-use crate::support::kills::{ALL_SIGNALS, blows, prepare};
+use crate::support::kills::{ALL_SIGNALS, blows, intervals_after_a_kill, prepare};
 use crate::support::{Lab, are_disjoint, mps_folders};
 
 const OTHERS: &str =
@@ -38,6 +38,22 @@ fn a_signal_at_any_moment_frees_the_gpu_and_loses_a_second_at_most() {
 #[ignore = "needs a GPU"]
 fn a_signal_at_any_moment_under_mps_does_the_same() {
     strike("mps", 12, &ALL_SIGNALS[..2], Duration::from_millis(3200));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_killed_worker_keeps_its_open_interval_in_one_piece() {
+    let mut lab = Lab::new();
+    for task in ["kind = 'monitor'", "kind = 'spin', time = '50s'"] {
+        assert_eq!(intervals_after_a_kill(&mut lab, task).len(), 1, "{task}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn checkpoints_give_a_lone_monitor_no_gap() {
+    let run = Lab::new().run(LONE_MONITOR, "--set duration=3s");
+    assert_eq!(run.rows::<IntervalRow>(0, 0).len(), 1);
 }
 
 #[test]

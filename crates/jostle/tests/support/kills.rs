@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use model::rows::JobRow;
+use model::rows::{IntervalRow, JobRow};
 use model::run::Status;
 use model::{HostTime, Nanos};
 use nix::sys::signal::{Signal, kill};
@@ -26,6 +26,26 @@ pub(crate) fn prepare(lab: &Lab, top: &str, others: &str) {
         task = [{{ name = 'tick', kind = 'spin', iterations = 10, period = '{period}ns' }}, {others}]"
     );
     lab.write("killed.toml", &text);
+}
+
+/// Kills the worker of a lone `task` after 2.5 s, checks that its intervals reach to within a second of that, and returns them.
+pub(crate) fn intervals_after_a_kill(lab: &mut Lab, task: &str) -> Vec<IntervalRow> {
+    let running = lab.start(&format!("duration = '60s'\ntask = [{{ name = 'm', {task} }}]"), "");
+    let folder = RunFolder::at(&running.folder);
+    super::wait_for("the start", || folder.load_run().is_ok_and(|run| !run.trials.is_empty()));
+    std::thread::sleep(Duration::from_millis(2500));
+    let (worker, struck) = (running.workers()[0], now());
+    kill(worker, Signal::SIGKILL).unwrap();
+    let run = running.wait().expect_error(1, &["died (signal: 9"]);
+
+    let (trial, intervals) = (&run.record().trials[0], run.rows::<IntervalRow>(0, 0));
+    let end = intervals.last().unwrap_or_else(|| panic!("{task}: no interval is left")).end;
+    let end = trial.clock(&trial.tasks[0]).unwrap().to_host(end);
+    assert!(struck - end < Nanos::secs(1) && end < now(), "{task}: lost {}", struck - end);
+    let running: i64 = intervals.iter().map(|row| (row.end - row.start).0).sum();
+    assert_eq!(run.figure("0/tasks/m/running_ns"), running as f64, "{task}");
+    assert_eq!(run.figure("0/tasks/m/gap_ns/count"), (intervals.len() - 1) as f64, "{task}");
+    intervals
 }
 
 #[derive(Debug)]

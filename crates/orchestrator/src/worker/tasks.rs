@@ -117,13 +117,7 @@ impl Tasks {
             facts.push((index, seat.describe(task.facts().clone())));
             self.held.insert(
                 index,
-                Held {
-                    program_guard,
-                    name: spec.name,
-                    shares_with,
-                    task,
-                    writer: None,
-                },
+                Held { program_guard, name: spec.name, shares_with, task, writer: None },
             );
         }
         let stopping_time =
@@ -180,6 +174,9 @@ impl Tasks {
         }
         for Held { task, writer, .. } in self.held.values_mut() {
             let Some(writer) = writer else { continue };
+            if flush {
+                writer.open_interval = task.open_interval();
+            }
             task.drain(&mut writer.pending);
             if flush {
                 writer.flush()?;

@@ -197,15 +197,17 @@ struct DeviceTap {
     holds: Holds,
 }
 
+fn interval(Entry { sequence, start, end, tag, .. }: Entry) -> IntervalRow {
+    let (first, last) = (tag & FIRST_INTERVAL != 0, tag & LAST_INTERVAL != 0);
+    IntervalRow { index: sequence, start: GpuTime(start), end: GpuTime(end), first, last }
+}
+
 impl Tap for DeviceTap {
     fn drain(&mut self, rows: &mut Rows) {
-        self.ring.lock().drain(|Entry { sequence, start, end, tag, .. }| {
+        self.ring.lock().drain(|entry @ Entry { sequence, start, end, tag, .. }| {
             let (start, end) = (GpuTime(start), GpuTime(end));
             match self.holds {
-                Holds::Intervals => {
-                    let (first, last) = (tag & FIRST_INTERVAL != 0, tag & LAST_INTERVAL != 0);
-                    rows.intervals.push(IntervalRow { index: sequence, start, end, first, last });
-                }
+                Holds::Intervals => rows.intervals.push(interval(entry)),
                 Holds::Pages { per_job } => {
                     let (job, page) = (sequence / per_job, (sequence % per_job) as u32);
                     rows.pages.push(PageRow {
@@ -225,5 +227,9 @@ impl Tap for DeviceTap {
 
     fn dropped(&self) -> u64 {
         self.ring.lock().dropped()
+    }
+
+    fn open_interval(&self) -> Option<IntervalRow> {
+        self.ring.lock().open_entry().map(interval)
     }
 }
