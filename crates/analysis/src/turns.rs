@@ -6,6 +6,7 @@ use model::rows::{IntervalRow, PageRow};
 use model::run::{TaskRun, Trial};
 use model::{GpuTime, Nanos};
 
+use crate::bounds::is_stall;
 use crate::distribution::Samples;
 use crate::{Distribution, TurnSummary};
 
@@ -16,7 +17,7 @@ pub(crate) struct TurnTally {
     waiting: Nanos,
     slices: Samples,
     gaps: Samples,
-    /// The shortest gap that the end of a trial cut short.
+    /// The shortest stall that the end of a trial cut short.
     cut_gap: Option<Nanos>,
     first_start: Option<GpuTime>,
     previous: Option<IntervalRow>,
@@ -56,8 +57,9 @@ impl TurnTally {
         let length = to.min(end) - from;
         self.waiting += length;
         if ordinary || self.gaps.max() < Some(length) {
+            let is_stalled = to > end && is_stall(length, self.gaps.max());
             self.gaps.add(length);
-            self.cut_gap = self.cut_gap.or((to > end).then_some(length));
+            self.cut_gap = self.cut_gap.or(is_stalled.then_some(length));
         }
     }
 
@@ -225,6 +227,12 @@ mod tests {
     fn a_gap_that_lasts_to_the_end_is_not_hidden() {
         let gaps = summary(job(&[(0, 10), (1_010, 1_020)]), 1_000).gap_ns;
         assert!(gaps.get(Max) == Some(Nanos(990)) && gaps.lower_bound.contains(&Max));
+    }
+
+    #[test]
+    fn an_ordinary_gap_that_the_end_cuts_short_makes_no_bound() {
+        let gaps = summary(job(&[(0, 10), (100, 110), (300, 310)]), 205).gap_ns;
+        assert!(gaps.get(Max) == Some(Nanos(95)) && gaps.lower_bound.is_empty());
     }
 
     #[test]

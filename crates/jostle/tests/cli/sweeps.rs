@@ -218,7 +218,7 @@ fn the_end_of_a_trial_that_was_done_early_does_not_stop_the_next() {
         duration = '500ms'
         repeat = 2
         task = [{ name = 'a', kind = 'command', protocol = true, jobs = 1,
-                  argv = ['sh', '-c', 'sleep 0.7; echo ready >&3; read job; echo done >&3; read job'] }]";
+                  argv = ['sh', '-c', 'sleep 0.7; echo ready >&3; read job; echo done >&3; cat'] }]";
     assert_eq!(Lab::new().run(experiment, "").figure("0/tasks/a/response_ns/count"), 2.0);
 }
 

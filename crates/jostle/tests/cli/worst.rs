@@ -94,7 +94,7 @@ fn a_victim_that_stalls_is_cut_short_and_gives_a_lower_bound() {
         duration = '1s'
         task = [{ name = 'v', kind = 'command', argv = ['flock', 'a.toml', 'true'], victim = true },
                 { name = 'holder', kind = 'command', protocol = true, jobs = 1,
-                  argv = ['flock', 'a.toml', 'sh', '-c', 'echo ready >&3; read job; echo done >&3; read job'] }]",
+                  argv = ['flock', 'a.toml', 'sh', '-c', 'echo ready >&3; read job; echo done >&3; cat'] }]",
     );
     let found = lab.call("jostle worst a.toml --budget 12s --out out").expect(0);
     assert!(found.stdout.contains("(the file's own) makes v take at least "), "{}", found.stdout);

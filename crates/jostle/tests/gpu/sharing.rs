@@ -146,3 +146,23 @@ fn the_instruments_run_together_as_commands_and_their_output_is_kept() {
     assert!(output("2.stdout").lines().map(interval).count() > 100);
     assert!(run.figure("0/tasks/spinner/slowdown/p50") > 1.3);
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_shipped_comparison_names_the_way_that_gives_the_service_its_shortest_tail() {
+    let run = Lab::new().run(experiments::find("sharing").unwrap(), "");
+    println!("{}", run.stdout);
+    let rank = |point: usize| {
+        ["miss_ratio", "response_ns/p99"]
+            .map(|key| run.figure(&format!("{point}/tasks/service/{key}")))
+    };
+    let best = (0..4).min_by(|&a, &b| rank(a).partial_cmp(&rank(b)).unwrap()).unwrap();
+    let mode = &run.summary()["points"][best]["params"]["sharing"];
+    assert!(run.stdout.contains(&format!("service fared best where sharing = {mode},")));
+    assert!(
+        run.stdout.contains("alone on its 32 SMs") && run.stdout.contains("alone on the whole GPU")
+    );
+    assert!(
+        run.stdout.contains("batch was capped at") && !run.stdout.contains("service was capped")
+    );
+}
