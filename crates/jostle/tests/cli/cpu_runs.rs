@@ -70,7 +70,7 @@ fn an_overrun_queues_later_jobs_skips_none_and_never_looks_good() {
     assert_eq!(summary["warnings"][0]["code"], "unfinished_jobs");
     assert!(
         run.stdout.contains("only a lower bound")
-            && run.stdout.contains("a.bytes_per_s was not measured in full")
+            && run.stdout.contains("a.bytes_per_s has no value")
     );
 }
 
