@@ -38,7 +38,7 @@ pub fn rules(run: &Run, summary: &Summary) -> Vec<Rule> {
                 (None, true) => Standing::Holds,
                 (None, false) => Standing::DoesNotHold,
             },
-            reason: doubt.map(|doubt| skipped.or(run.error.clone()).unwrap_or(doubt.into())),
+            reason: doubt.map(|doubt| skipped.or(run.header.error.clone()).unwrap_or(doubt.into())),
             value: verdict.value,
             lower_bound: verdict.lower_bound,
             upper_bound: verdict.upper_bound,
@@ -75,7 +75,7 @@ pub fn compare(sides: [&Fingerprint; 2]) -> Comparison<'_> {
     let claims = sides.iter().flat_map(|side| &side.rules).map(Rule::claim).unique();
     Comparison {
         differences: differences::between(sides.map(|side| {
-            json!({ "status": side.status, "jostle": side.provenance.jostle, "machine": side.provenance.machine, "gpu": side.gpu })
+            json!({ "status": side.header.status, "jostle": side.header.provenance.jostle, "machine": side.header.provenance.machine, "gpu": side.gpu })
         })),
         rules: claims.map(pair).collect(),
     }

@@ -22,7 +22,8 @@ mod warnings;
 
 use anyhow::Result;
 use itertools::Itertools;
-use model::run::{FORMAT, Run};
+use model::header::FORMAT;
+use model::run::Run;
 use records::RunFolder;
 
 pub use bounds::{Bound, Estimate};
@@ -53,8 +54,8 @@ pub fn summarise(run: &Run, folder: &RunFolder) -> Result<Summary> {
         .try_collect()?;
     Ok(Summary {
         format: FORMAT,
-        status: run.status,
-        error: run.error.clone(),
+        status: run.header.status,
+        error: run.header.error.clone(),
         warnings: warnings::find(run, folder, &points),
         expectations: run
             .experiment

@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 use model::Nanos;
 use model::facts::{DeviceId, SmGrant};
-use model::run::{Params, Status};
+use model::header::Status;
+use model::run::Params;
 use model::worst::Misses;
 use serde::Serialize;
 use serde_with::skip_serializing_none;

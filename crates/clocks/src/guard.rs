@@ -5,8 +5,8 @@ use std::process::{Child, Command};
 
 use anyhow::{Context, Result, anyhow};
 use model::facts::{Chip, ClockRequest, GpuFacts, NvmlFacts};
-use testbench::keeper;
-use testbench::signals::Signals;
+use processes::cleanup_guard;
+use processes::signals::Signals;
 
 use crate::{Journal, State, restore, state};
 
@@ -24,7 +24,7 @@ impl Guard {
         let mut command = Command::new(program);
         command.arg("clock-guard").arg(serde_json::to_string(&(chip, request))?);
         let (process, answer) =
-            keeper::start(&mut command).context("cannot start the clocks' guard")?;
+            cleanup_guard::start(&mut command).context("cannot start the clocks' guard")?;
         let guard = Self { process, chip: chip.clone(), applied: answer == Some(Ok(())) };
         answer.context("the clocks' guard died")?.map_err(|cause| anyhow!(cause))?;
         Ok(guard)
@@ -70,8 +70,8 @@ pub fn stand_guard(order: &str) -> Result<()> {
     Signals::catch()?;
     let (chip, request): (Chip, ClockRequest) = serde_json::from_str(order)?;
     let journal = Journal::apply(&chip, request, false);
-    keeper::answer(&journal.as_ref().map(drop).map_err(|error| format!("{error:#}")));
+    cleanup_guard::answer(&journal.as_ref().map(drop).map_err(|error| format!("{error:#}")));
     let Ok(journal) = journal else { return Ok(()) };
-    keeper::await_end();
+    cleanup_guard::await_end();
     journal.undo().context("the GPU's settings were not put back: run `jostle clocks --restore`")
 }

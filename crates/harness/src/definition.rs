@@ -6,7 +6,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 use model::facts::DeviceId;
 use settings::{Bytes, Keys, Node, Origin, Table, Value, table_of};
-use workloads::{TaskSpec, solo};
+use workloads::{TaskSpec, standalone};
 
 use crate::{Axis, BadInput, Override};
 
@@ -122,7 +122,7 @@ impl Definition {
 
     fn new(mut table: Table, at: Origin, source: &Rc<Source>) -> settings::Result<Self> {
         let mut keys = Keys::new(table.clone(), at.clone());
-        solo::keys(&mut keys)?;
+        standalone::keys(&mut keys)?;
         let name = match keys.get("name")?.or(keys.get("entry")?) {
             Some(name) => name,
             None => keys.require("kind")?,
@@ -154,7 +154,7 @@ impl Definition {
     }
 
     fn keys(&self) -> Vec<&'static str> {
-        let own = solo::keys(&mut Keys::new(self.table.clone(), self.at.clone()));
+        let own = standalone::keys(&mut Keys::new(self.table.clone(), self.at.clone()));
         [own.expect("its kind has been read"), LOAD_KEYS.into()].concat()
     }
 
@@ -196,7 +196,7 @@ impl Definition {
         let mut keys = Keys::new(table, self.at.clone());
         keys.reject_unknown(&known, &known)?;
         let (spec, elements) =
-            (solo::read(&mut keys, device, &self.source.folder)?, keys.get("elements")?);
+            (standalone::read(&mut keys, device, &self.source.folder)?, keys.get("elements")?);
         let mut bytes = |whole, each| {
             let no_count = elements.is_none().then_some("`elements` is not given");
             let each = keys

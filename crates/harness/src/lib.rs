@@ -26,7 +26,7 @@ pub use axis::{Axis, Override};
 pub use benchmark::{BadInput, Benchmark};
 pub use definition::Definition;
 pub use options::{Overrides, Settings};
-pub use session::{Alone, Halt, Neighbours, Session, Stage};
+pub use session::{Alone, Halt, Neighbours, Session, Surroundings};
 pub use state::State;
 pub use testbench::{Args, Buffer, Context, Geometry, Kernel, Location, Stream};
 pub use watchdog::Rescue;

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use model::bench::{Bench, Gpu, Row};
 use model::facts::{ClockRequest, DeviceId, GpuFacts};
-use model::run::{FORMAT, Params, Status, Tenancy};
+use model::run::{Params, Tenancy};
+use processes::signals::Signals;
 use records::RunFolder;
 use settings::Table;
-use testbench::signals::Signals;
 use testbench::{ClockLink, Context, Device};
 
 use crate::rig::Rig;
@@ -46,7 +46,7 @@ pub trait Neighbours {
 }
 
 /// Where the measurements take place.
-pub trait Stage {
+pub trait Surroundings {
     /// The context to measure in.
     fn open(&mut self, device: DeviceId) -> Result<Context>;
 
@@ -63,7 +63,7 @@ pub trait Stage {
 /// A whole GPU, with nothing beside the measurement.
 pub struct Alone;
 
-impl Stage for Alone {
+impl Surroundings for Alone {
     fn open(&mut self, device: DeviceId) -> Result<Context> {
         Ok(Context::new(Device::find(device)?)?)
     }
@@ -84,10 +84,7 @@ impl Session {
     pub fn new(folder: &RunFolder, name: &str, signals: Signals, rescue: Rescue) -> Result<Self> {
         let mut words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
         let bench = Bench {
-            format: FORMAT,
-            status: Status::Running,
-            error: None,
-            provenance: testbench::host::provenance()?,
+            header: model::header::Header::new(testbench::host::provenance()?),
             name: name.into(),
             program: words.next().unwrap_or_default(),
             arguments: words.collect(),
@@ -101,7 +98,7 @@ impl Session {
 
     /// Goes on after [`Halt::Spoiled`]. It must be given the same benchmarks and devices.
     pub fn resume(folder: &RunFolder, signals: Signals, rescue: Rescue) -> Result<Self> {
-        Self::with(folder, folder.load_bench()?, signals, rescue)
+        Self::with(folder, folder.load::<Bench>()?, signals, rescue)
     }
 
     fn with(folder: &RunFolder, bench: Bench, signals: Signals, rescue: Rescue) -> Result<Self> {
@@ -121,7 +118,7 @@ impl Session {
         mut self,
         benchmarks: &[Benchmark],
         devices: &[DeviceId],
-        stage: &mut dyn Stage,
+        stage: &mut dyn Surroundings,
         progress: &mut dyn FnMut(&str),
     ) -> Result<(Bench, Option<Halt>)> {
         self.store.edit(|bench| bench.beside = stage.describe());
@@ -174,7 +171,7 @@ impl Session {
         &mut self,
         benchmarks: &[&Benchmark],
         mut rig: Option<&mut Rig>,
-        stage: &mut dyn Stage,
+        stage: &mut dyn Surroundings,
         progress: &mut dyn FnMut(&str),
     ) -> Result<()> {
         let device = rig.as_ref().map_or(DeviceId::Cpu, |rig| rig.gpu.facts.id);
@@ -202,7 +199,7 @@ impl Session {
         values: &Table,
         row: Row,
         rig: Option<&mut Rig>,
-        stage: &mut dyn Stage,
+        stage: &mut dyn Surroundings,
     ) -> Result<()> {
         self.watchdog.check_signals()?;
         let context = rig.as_ref().map(|rig| rig.context.clone());

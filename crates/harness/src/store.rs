@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 use model::bench::{Bench, Row, SampleRow};
-use model::run::Status;
+use model::header::Status;
 use model::{HostTime, Nanos};
 use records::{RunFolder, TableWriter};
 use testbench::time::now;
@@ -28,7 +28,7 @@ pub(crate) struct Store(Arc<Mutex<Inner>>);
 
 impl Store {
     pub(crate) fn new(folder: &RunFolder, bench: Bench) -> Result<Self> {
-        folder.save_bench(&bench)?;
+        folder.save(&bench)?;
         let samples = Some(TableWriter::new(folder, folder.trials(), 0)?);
         let inner = Inner { folder: folder.clone(), bench, samples, stale_since: None };
         Ok(Self(Arc::new(Mutex::new(inner))))
@@ -64,7 +64,7 @@ impl Store {
     pub(crate) fn save_if_due(&self) -> Result<()> {
         let mut inner = self.lock();
         match inner.stale_since.take_if(|&mut since| now() - since >= SAVE_EVERY) {
-            Some(_) => inner.folder.save_bench(&inner.bench),
+            Some(_) => inner.folder.save(&inner.bench),
             None => Ok(()),
         }
     }
@@ -74,7 +74,7 @@ impl Store {
         let inner = &mut *self.lock();
         let failed =
             inner.bench.rows.iter().filter(|row| row.failed.is_some() && row.candidate.is_none());
-        (inner.bench.status, inner.bench.error) = match (halt, failed.count()) {
+        (inner.bench.header.status, inner.bench.header.error) = match (halt, failed.count()) {
             (None, 0) => (Status::Complete, None),
             (None, 1) => (Status::Failed, Some("a configuration failed".into())),
             (None, count) => (Status::Failed, Some(format!("{count} configurations failed"))),
@@ -83,7 +83,7 @@ impl Store {
             (Some(Halt::Failed(error)), _) => (Status::Failed, Some(format!("{error:#}"))),
         };
         inner.stale_since = None;
-        inner.folder.save_bench(&inner.bench)?;
+        inner.folder.save(&inner.bench)?;
         inner.samples.take().map(TableWriter::finish).transpose()?;
         Ok(inner.bench.clone())
     }

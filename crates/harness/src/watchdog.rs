@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use anyhow::{Result, ensure};
 use model::bench::{Candidate, Row};
 use model::{HostTime, Nanos};
+use processes::signals::{Signals, exit_at_once};
 use testbench::StopFlag;
-use testbench::signals::{Signals, exit_at_once};
 use testbench::time::now;
 
 use crate::Halt;

@@ -7,7 +7,7 @@ use settings::Inactive;
 use testbench::{Buffer, Context, Geometry};
 use workloads::kinds::copy::Direction;
 use workloads::kinds::memory::{Memory, Op, Place};
-use workloads::solo::{OnCpu, OnGpu};
+use workloads::standalone::{OnCpu, OnGpu};
 use workloads::{Kind, TaskSpec};
 
 use crate::definition::Subject;

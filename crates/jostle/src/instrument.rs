@@ -9,10 +9,10 @@ use model::clock::ClockMap;
 use model::facts::DeviceId;
 use model::rows::Rows;
 use model::{HostTime, Nanos};
-use testbench::signals::{Signals, exit_at_once};
+use processes::signals::{Signals, exit_at_once};
 use testbench::time::{now, wait_until};
 use testbench::{ClockLink, Context, Device, StopFlag};
-use workloads::{Task, TaskSpec, Window};
+use workloads::{Task, Window};
 
 use crate::exit::{Exit, UsageError};
 
@@ -74,12 +74,12 @@ pub fn provisional_clock(context: &Context) -> Result<ClockMap> {
 /// `take` gets the rows as they come, to the last.
 pub fn run(
     task: Task,
-    spec: &TaskSpec,
+    horizon: Option<Nanos>,
     signals: &Signals,
     mut take: impl FnMut(Rows) -> Result<ControlFlow<()>>,
 ) -> Result<Exit> {
     let start = now();
-    let end = spec.horizon.map_or(HostTime::NEVER, |horizon| start + horizon);
+    let end = horizon.map_or(HostTime::NEVER, |horizon| start + horizon);
     run_together(&mut [task], start, end, signals, |_, rows| take(rows))
 }
 

@@ -6,16 +6,14 @@ use serde_with::skip_serializing_none;
 
 use crate::Nanos;
 use crate::facts::{DeviceId, GpuFacts, Limits};
-use crate::run::{Params, Provenance, Status};
+use crate::header::{Header, ResultFile};
+use crate::run::Params;
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bench {
-    pub format: u32,
-    pub status: Status,
-    pub error: Option<String>,
     #[serde(flatten)]
-    pub provenance: Provenance,
+    pub header: Header,
     pub name: String,
     /// The command line.
     #[serde(default)]
@@ -26,6 +24,15 @@ pub struct Bench {
     pub devices: Vec<Gpu>,
     pub warnings: Vec<String>,
     pub rows: Vec<Row>,
+}
+
+impl ResultFile for Bench {
+    const FILE: &str = "bench.json";
+    const WHAT: &str = "a result of the harness";
+
+    fn header(&self) -> &Header {
+        &self.header
+    }
 }
 
 #[skip_serializing_none]

@@ -5,20 +5,26 @@ use serde_with::skip_serializing_none;
 
 use crate::expect::Expectation;
 use crate::facts::GpuFacts;
-use crate::run::{Provenance, Status};
+use crate::header::{Header, ResultFile};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fingerprint {
-    pub format: u32,
-    pub status: Status,
-    pub error: Option<String>,
     #[serde(flatten)]
-    pub provenance: Provenance,
+    pub header: Header,
     pub gpu: Option<GpuFacts>,
     /// Whatever casts doubt on the machine, each with its experiment's name.
     pub warnings: Vec<String>,
     pub rules: Vec<Rule>,
+}
+
+impl ResultFile for Fingerprint {
+    const FILE: &str = "fingerprint.json";
+    const WHAT: &str = "a fingerprint";
+
+    fn header(&self) -> &Header {
+        &self.header
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod expect;
 pub mod facts;
 pub mod fingerprint;
+pub mod header;
 pub mod rows;
 pub mod run;
 mod time;

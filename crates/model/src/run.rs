@@ -12,40 +12,14 @@ use serde_with::skip_serializing_none;
 use crate::clock::ClockMap;
 use crate::expect::Expectation;
 use crate::facts::{DeviceId, GpuFacts, Machine, TaskFacts};
+use crate::header::{Header, Provenance, ResultFile};
 use crate::{HostTime, Nanos};
-
-/// The version of the run folder's format.
-pub const FORMAT: u32 = 1;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    /// Still going, or killed before it could say otherwise.
-    Running,
-    Complete,
-    Interrupted,
-    Failed,
-}
-
-/// What made a result, when, and where.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Provenance {
-    /// The version of Jostle.
-    pub jostle: String,
-    /// RFC 3339, in UTC.
-    pub started: String,
-    pub machine: Machine,
-}
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
-    pub format: u32,
-    pub status: Status,
-    /// Why it failed.
-    pub error: Option<String>,
     #[serde(flatten)]
-    pub provenance: Provenance,
+    pub header: Header,
     pub experiment: Experiment,
     pub devices: Vec<GpuFacts>,
     /// In the order in which they ran.
@@ -53,6 +27,29 @@ pub struct Run {
     /// If it was resumed or merged, each stretch of trials that one command ran.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<Part>,
+}
+
+impl ResultFile for Run {
+    const FILE: &str = "run.json";
+    const WHAT: &str = "the run of an experiment";
+
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn after_load(&mut self) -> Result<(), &'static str> {
+        // The first release did not store what a task records, and had only these kinds.
+        for task in self.trials.iter_mut().flat_map(|trial| &mut trial.tasks) {
+            task.records = match task.kind.as_str() {
+                _ if task.records != Recording::default() => continue,
+                "spin" | "compute" => Recording::Iterations,
+                "copy" => Recording::Copies,
+                "monitor" => Recording::Turns,
+                _ => continue,
+            };
+        }
+        self.holds_together().then_some(()).ok_or("it refers to a point or a task that it lacks")
+    }
 }
 
 #[skip_serializing_none]
@@ -66,7 +63,7 @@ pub struct Part {
 
 impl Part {
     pub fn of(run: &Run, first_trial: usize) -> Self {
-        let Provenance { started, machine, .. } = run.provenance.clone();
+        let Provenance { started, machine, .. } = run.header.provenance.clone();
         Self { first_trial, started, machine, shard: run.experiment.shard }
     }
 }
@@ -82,7 +79,7 @@ impl Run {
     }
 
     /// Whether every point and task that it refers to is there.
-    pub fn holds_together(&self) -> bool {
+    fn holds_together(&self) -> bool {
         let of_expectations = self.experiment.expectations.iter().flat_map(|expected| {
             let baselines =
                 expected.baselines.iter().flat_map(|(point, baseline)| [point, baseline]);
@@ -119,10 +116,10 @@ impl Run {
     pub fn differs_from(&self, other: &Self) -> Option<String> {
         let (own, theirs) = (&self.experiment, &other.experiment);
         Some(match () {
-            () if self.provenance.jostle != other.provenance.jostle => {
+            () if self.header.provenance.jostle != other.header.provenance.jostle => {
                 format!(
                     "it was run by Jostle {}, not {}",
-                    self.provenance.jostle, other.provenance.jostle
+                    self.header.provenance.jostle, other.header.provenance.jostle
                 )
             }
             () if own.source != theirs.source => "its experiment file is another".into(),
@@ -228,6 +225,9 @@ impl fmt::Display for Params {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Point {
     pub params: Params,
+    /// Every key that the file and the options give at this point, as `KEY` or `TASK.KEY`, with its value.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub settings: IndexMap<String, Value>,
     /// Keys that have no effect at this point.
     pub inactive: Vec<String>,
     /// How many were planned, solo runs included.
@@ -293,6 +293,8 @@ pub struct TaskRun {
     /// The name in the file, which its copies share.
     pub group: String,
     pub kind: String,
+    #[serde(default)]
+    pub records: Recording,
     pub victim: bool,
     /// Tasks with the same number shared a process.
     pub process: usize,
@@ -308,12 +310,27 @@ pub struct TaskRun {
     pub planned_jobs: Option<u64>,
     pub facts: TaskFacts,
     /// Absent if its process was lost.
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<TaskOutcome>,
+}
+
+/// What a task's records stand for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Recording {
+    /// Jobs whose size is set by their data.
+    #[default]
+    Jobs,
+    /// Jobs of a number of iterations in each block, whose size can follow the number of SMs.
+    Iterations,
+    /// Copies, and their pages if they are watched.
+    Copies,
+    /// Nothing but the turns in which it held its device.
+    Turns,
 }
 
 /// What a task says of itself once it has stopped.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct TaskOutcome {
     /// When its last job completed or, if it had more to do, when the point ended.
     pub ended: HostTime,
     pub dropped_records: u64,

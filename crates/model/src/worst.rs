@@ -6,26 +6,23 @@ use serde_with::skip_serializing_none;
 
 use crate::Nanos;
 use crate::facts::{GpuFacts, SmGrant};
-use crate::run::{Provenance, Status};
+use crate::header::{Header, ResultFile};
 
 /// A task's keys, as an experiment file has them.
-pub type Keys = Map<String, Value>;
+pub type TaskTable = Map<String, Value>;
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Search {
-    pub format: u32,
-    pub status: Status,
-    pub error: Option<String>,
     #[serde(flatten)]
-    pub provenance: Provenance,
+    pub header: Header,
     pub gpu: Option<GpuFacts>,
     pub name: String,
     pub victim: String,
     /// The SMs that it had, alone too, if they were not the whole GPU.
     pub victim_sms: Option<(u32, SmGrant)>,
     pub sharing: String,
-    pub metric: Metric,
+    pub metric: SearchStatistic,
     pub budget_ns: Nanos,
     pub seed: u64,
     /// In the order in which they were tried.
@@ -42,10 +39,19 @@ pub struct Search {
     pub warnings: Vec<String>,
 }
 
+impl ResultFile for Search {
+    const FILE: &str = "worst.json";
+    const WHAT: &str = "a search";
+
+    fn header(&self) -> &Header {
+        &self.header
+    }
+}
+
 /// Of the victim's response times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Metric {
+pub enum SearchStatistic {
     P50,
     P99,
     Max,
@@ -67,7 +73,7 @@ pub struct Attempt {
     pub stage: Stage,
     /// What the contenders press on.
     pub resource: String,
-    pub contenders: Vec<Keys>,
+    pub contenders: Vec<TaskTable>,
     /// Since the search began.
     pub ended_ns: Nanos,
     pub harm: Option<Harm>,

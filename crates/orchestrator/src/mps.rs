@@ -9,11 +9,11 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use processes::mps::{CAP_VARIABLE, Control, OWNED_VARIABLE, PIPE_VARIABLE, PROGRAM};
+use processes::signals::Signals;
+use processes::{Pid, cleanup_guard, session};
 use testbench::Error::NoSuchSharing;
-use testbench::mps::{CAP_VARIABLE, Control, OWNED_VARIABLE, PIPE_VARIABLE, PROGRAM};
-use testbench::signals::Signals;
 use testbench::time::wait_for;
-use testbench::{Pid, keeper, session};
 use wait_timeout::ChildExt;
 
 const START_PATIENCE: Duration = Duration::from_secs(10);
@@ -42,7 +42,7 @@ impl Daemon {
         command.args(["mps-keeper", "--"]).arg(logs);
         command.env("CUDA_VISIBLE_DEVICES", visible).env_remove(CAP_VARIABLE);
         let (keeper, answer) =
-            keeper::start(&mut command).context("cannot start the MPS daemon's keeper")?;
+            cleanup_guard::start(&mut command).context("cannot start the MPS daemon's keeper")?;
         let mut daemon = Self { keeper, visible: visible.into(), pipe: String::new() };
         daemon.pipe = answer.context("the MPS daemon's keeper died")?.map_err(NoSuchSharing)?;
         Ok(daemon)
@@ -98,10 +98,10 @@ pub fn keep(logs: &Path) -> Result<()> {
         .as_ref()
         .map(|_| pipe.path())
         .map_err(|error| format!("the MPS daemon did not start: {error:#}"));
-    keeper::answer(&answer);
+    cleanup_guard::answer(&answer);
 
     if let Ok(mut daemon) = started {
-        let run_ended = thread::spawn(keeper::await_end);
+        let run_ended = thread::spawn(cleanup_guard::await_end);
         wait_for(Duration::MAX, || run_ended.is_finished() || signals.caught().is_some());
 
         let control = Control::at(pipe.path());

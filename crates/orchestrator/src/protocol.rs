@@ -17,7 +17,7 @@ use std::io::{self, Write};
 use indexmap::IndexMap;
 use model::clock::{Anchor, ClockMap};
 use model::facts::{DeviceId, GpuFacts, TaskFacts};
-use model::run::Outcome;
+use model::run::TaskOutcome;
 use model::{HostTime, Nanos};
 use serde::{Deserialize, Serialize};
 use workloads::TaskSpec;
@@ -30,6 +30,7 @@ pub(crate) const HEARTBEAT: Nanos = Nanos::millis(100);
 pub(crate) struct Assignment {
     pub(crate) index: usize,
     pub(crate) spec: TaskSpec,
+    pub(crate) inputs: workloads::TrialInputs,
     /// Its place in the order's `partitions`.
     pub(crate) partition: Option<usize>,
     /// The other tasks whose kernels' faults would reach it.
@@ -75,7 +76,7 @@ pub(crate) enum Reply {
     Inspected(Nanos),
     Calibrated(u64),
     Anchored(Anchor),
-    Finished(usize, Outcome),
+    Finished(usize, TaskOutcome),
     ProgramsEnded,
     Failed(String),
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
+use processes::{cleanup_guard, session};
 use records::RunFolder;
-use testbench::{keeper, session};
 
 /// Dropping it ends the keeper, which then has nothing to do.
 pub(crate) struct Sweeper(Child);
@@ -32,6 +32,6 @@ impl Drop for Sweeper {
 
 /// The keeper. `orchestrator` is the run's process id.
 pub fn keep(folder: &Path, orchestrator: u32) {
-    keeper::await_end();
+    cleanup_guard::await_end();
     RunFolder::at(folder).discard_draft(orchestrator);
 }

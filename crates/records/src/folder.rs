@@ -5,25 +5,21 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 use model::bench::{Bench, SampleRow};
 use model::fingerprint::Fingerprint;
-use model::run::{FORMAT, Run};
+use model::header::{FORMAT, ResultFile};
+use model::run::Run;
 use model::worst::Search;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Row, stream};
 
 const RECORDS: &str = "records";
-const RUN: &str = "run.json";
-const BENCH: &str = "bench.json";
-const SEARCH: &str = "worst.json";
 const WORST: &str = "worst.toml";
 const SUMMARY: &str = "summary.json";
 const REPORT: &str = "report.html";
-const FINGERPRINT: &str = "fingerprint.json";
 const DRAFT: &str = ".draft-";
 /// No process takes this long over a draft.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
@@ -90,7 +86,7 @@ impl RunFolder {
 
     /// Empties a folder in which the harness measured nothing, and removes it if it then can.
     pub fn discard(&self) -> Result<()> {
-        fs::remove_file(self.0.join(BENCH))
+        fs::remove_file(self.0.join(Bench::FILE))
             .and_then(|()| fs::remove_dir_all(self.0.join(RECORDS)))
             .map(|()| drop(fs::remove_dir(&self.0)))
             .with_context(|| format!("cannot empty {}", self.0.display()))
@@ -113,8 +109,8 @@ impl RunFolder {
         Ok(records)
     }
 
-    pub fn holds_run(&self) -> bool {
-        self.0.join(RUN).exists()
+    pub fn holds<T: ResultFile>(&self) -> bool {
+        self.0.join(T::FILE).exists()
     }
 
     pub fn holds_report(&self) -> bool {
@@ -123,7 +119,7 @@ impl RunFolder {
 
     /// Whether `file` is there, and is part of any stored result.
     pub fn is_stored(file: &Path) -> bool {
-        const HEADS: [&str; 4] = [RUN, BENCH, SEARCH, FINGERPRINT];
+        const HEADS: [&str; 4] = [Run::FILE, Bench::FILE, Search::FILE, Fingerprint::FILE];
         let Ok(file) = file.canonicalize() else { return false };
         let is_result = |folder: &Path| HEADS.iter().any(|head| folder.join(head).exists());
         let mut own =
@@ -217,52 +213,17 @@ impl RunFolder {
         (0..).take_while(|&trial| self.trial_path(trial).exists()).count()
     }
 
-    /// Whether it holds what the harness measured, and no experiment.
-    pub fn holds_bench(&self) -> bool {
-        self.0.join(BENCH).exists()
-    }
-
-    pub fn holds_fingerprint(&self) -> bool {
-        self.0.join(FINGERPRINT).exists()
-    }
-
-    pub fn load_fingerprint(&self) -> Result<Fingerprint> {
-        self.load(FINGERPRINT)
-    }
-
-    pub fn holds_search(&self) -> bool {
-        self.0.join(SEARCH).exists()
-    }
-
-    pub fn load_search(&self) -> Result<Search> {
-        self.load(SEARCH)
-    }
-
     /// The experiment that a search has found, if it has.
     pub fn load_worst(&self) -> Option<String> {
         fs::read_to_string(self.0.join(WORST)).ok()
     }
 
-    pub fn load_run(&self) -> Result<Run> {
-        let run: Run = self.load(RUN)?;
-        ensure!(
-            run.holds_together(),
-            "{} is damaged: it refers to a point or a task that it lacks",
-            self.0.join(RUN).display()
-        );
-        Ok(run)
-    }
-
-    pub fn load_bench(&self) -> Result<Bench> {
-        self.load(BENCH)
-    }
-
-    fn load<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+    pub fn load<T: ResultFile>(&self) -> Result<T> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
         }
-        let path = self.0.join(name);
+        let (name, path) = (T::FILE, self.0.join(T::FILE));
         let not_a_run =
             || format!("{} is not a run folder: cannot read its {name}", self.0.display());
         let text = fs::read_to_string(&path).with_context(not_a_run)?;
@@ -272,23 +233,13 @@ impl RunFolder {
             "{} has format {format}, and this Jostle reads up to {FORMAT}: update it",
             path.display()
         );
-        serde_json::from_str(&text).with_context(not_a_run)
+        let mut result: T = serde_json::from_str(&text).with_context(not_a_run)?;
+        result.after_load().map_err(|cause| anyhow!("{} is damaged: {cause}", path.display()))?;
+        Ok(result)
     }
 
-    pub fn save_run(&self, run: &Run) -> Result<()> {
-        self.save(RUN, run)
-    }
-
-    pub fn save_bench(&self, bench: &Bench) -> Result<()> {
-        self.save(BENCH, bench)
-    }
-
-    pub fn save_fingerprint(&self, fingerprint: &Fingerprint) -> Result<()> {
-        self.save(FINGERPRINT, fingerprint)
-    }
-
-    pub fn save_search(&self, search: &Search) -> Result<()> {
-        self.save(SEARCH, search)
+    pub fn save<T: ResultFile>(&self, result: &T) -> Result<()> {
+        self.save_json(T::FILE, result)
     }
 
     pub fn save_worst(&self, experiment: &str) -> Result<()> {
@@ -296,7 +247,7 @@ impl RunFolder {
     }
 
     pub fn save_summary(&self, summary: &impl Serialize) -> Result<()> {
-        self.save(SUMMARY, summary)
+        self.save_json(SUMMARY, summary)
     }
 
     /// Also removes any draft that was left when a process and its keeper died together.
@@ -324,7 +275,7 @@ impl RunFolder {
         let _ = fs::remove_file(self.draft(process));
     }
 
-    fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
+    fn save_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
         self.save_text(name, &(serde_json::to_string_pretty(value)? + "\n"))
     }
 
@@ -359,8 +310,8 @@ mod tests {
     fn a_newer_format_is_refused_by_name() {
         let scratch = tempfile::tempdir().unwrap();
         let folder = RunFolder::at(scratch.path());
-        assert!(folder.load_run().unwrap_err().to_string().contains("not a run folder"));
+        assert!(folder.load::<Run>().unwrap_err().to_string().contains("not a run folder"));
         fs::write(scratch.path().join("run.json"), r#"{"format": 99}"#).unwrap();
-        assert!(folder.load_run().unwrap_err().to_string().contains("has format 99"));
+        assert!(folder.load::<Run>().unwrap_err().to_string().contains("has format 99"));
     }
 }

@@ -7,8 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use model::facts::{GpuFacts, Machine};
+use model::header::{Header, Status};
 use model::rows::TelemetryRow;
-use model::run::{Experiment, Part, Point, Run, Status, Trial};
+use model::run::{Experiment, Part, Point, Run, Trial};
 
 use crate::{Row, RunFolder};
 
@@ -23,7 +24,7 @@ pub struct Shards {
 impl Shards {
     pub fn open(paths: &[impl AsRef<Path>]) -> Result<Self> {
         let open =
-            |path: &Path| RunFolder::at(path).load_run().map(|run| (RunFolder::at(path), run));
+            |path: &Path| RunFolder::at(path).load::<Run>().map(|run| (RunFolder::at(path), run));
         let mut all: Vec<_> = paths.iter().map(AsRef::as_ref).map(open).try_collect()?;
         all.sort_by_key(|(_, run)| run.experiment.shard.map(|shard| shard.index));
         let (_, first) = all.first().context("there is nothing to merge")?;
@@ -56,13 +57,11 @@ impl Shards {
     pub fn merge_into(self, out: &RunFolder) -> Result<Run> {
         let first = self.all[0].1.clone();
         let mut merged = Run {
-            status: Status::Complete,
-            error: None,
+            header: Header { status: Status::Complete, error: None, ..first.header },
             experiment: Experiment { shard: None, points: self.points, ..first.experiment },
             devices: Vec::new(),
             trials: Vec::new(),
             parts: Vec::new(),
-            ..first
         };
         for (place, (folder, run)) in self.all.into_iter().enumerate() {
             let before = merged.trials.len();
@@ -91,7 +90,7 @@ impl Shards {
             let moved = |(trial, number)| Trial { tables: out.tables(number), ..trial };
             merged.trials.extend(run.trials.into_iter().zip(before..).map(moved));
         }
-        out.save_run(&merged).map(|()| merged)
+        out.save(&merged).map(|()| merged)
     }
 }
 
@@ -102,7 +101,7 @@ fn check_devices(all: &[(RunFolder, Run)]) -> Result<()> {
     for (folder, run) in all {
         for (trial, task) in run.tasks() {
             let gpu = run.devices.iter().find(|gpu| Some(gpu.id) == task.facts.gpu);
-            let Machine { cores, arch, .. } = &run.provenance.machine;
+            let Machine { cores, arch, .. } = &run.header.provenance.machine;
             let own =
                 gpu.map_or_else(|| format!("{} {arch} cores", cores.len()), GpuFacts::setting);
             let params = &run.experiment.points[trial.point].params.0;

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use model::bench::{Bench, SampleRow};
+use model::header::Status;
 use model::rows::{IntervalRow, JobRow, PageRow};
-use model::run::{Run, Status, Trial};
+use model::run::{Run, Trial};
 
 use crate::RunFolder;
 
@@ -52,7 +53,7 @@ impl RunFolder {
         if was_measured && !tables.any(|table| table.exists()) {
             return Some("its samples are missing".into());
         }
-        let ended = if bench.status == Status::Running { 0 } else { self.trials() };
+        let ended = if bench.header.status == Status::Running { 0 } else { self.trials() };
         (0..ended).find_map(|part| self.first_cut(part))
     }
 }

@@ -6,7 +6,8 @@ use analysis::{
 use itertools::Itertools;
 use model::Nanos;
 use model::facts::{GpuFacts, SmGrant};
-use model::run::{Run, Status};
+use model::header::Status;
+use model::run::Run;
 use model::worst::Misses;
 
 use crate::format::{bound_words, number, percent, statistic};

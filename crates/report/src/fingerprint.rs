@@ -73,7 +73,8 @@ pub(crate) fn doubts(fingerprint: &Fingerprint) -> Vec<String> {
         Some(format!("Not testable in {}: {}.", rule.experiment, rule.reason.as_ref()?))
     });
     let warnings = fingerprint.warnings.iter().map(|warning| format!("Warning: {warning}."));
-    let status = findings::of_status(fingerprint.status, fingerprint.error.as_deref());
+    let status =
+        findings::of_status(fingerprint.header.status, fingerprint.header.error.as_deref());
     reasons.unique().chain(warnings).chain(status).collect()
 }
 

@@ -39,8 +39,8 @@ fn heading(run: &Run) -> String {
     let cpu = on_cpu.then(|| {
         format!(
             "the CPU ({} cores, Linux {})",
-            run.provenance.machine.cores.len(),
-            run.provenance.machine.kernel
+            run.header.provenance.machine.cores.len(),
+            run.header.provenance.machine.kernel
         )
     });
     let devices = gpus.chain(cpu).join("; ");

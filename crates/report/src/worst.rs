@@ -1,7 +1,7 @@
 //! A search for the worst neighbour, as text and as plots.
 
 use itertools::Itertools;
-use model::worst::{Attempt, Harm, Keys, Metric, Search, Stage};
+use model::worst::{Attempt, Harm, Search, SearchStatistic, Stage, TaskTable};
 
 use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
 use crate::format::{ABSENT, Table, number, plain, printable};
@@ -10,9 +10,9 @@ use crate::{findings, tables};
 
 fn metric(search: &Search) -> &'static str {
     match search.metric {
-        Metric::P50 => "p50",
-        Metric::P99 => "p99",
-        Metric::Max => "max",
+        SearchStatistic::P50 => "p50",
+        SearchStatistic::P99 => "p99",
+        SearchStatistic::Max => "max",
     }
 }
 
@@ -28,7 +28,7 @@ fn slowdown(harm: &Harm) -> String {
     marked(harm, format!("{}x", number(harm.slowdown)))
 }
 
-fn contender(keys: &Keys) -> String {
+fn contender(keys: &TaskTable) -> String {
     let rest = keys
         .iter()
         .filter(|(key, _)| !["name", "kind", "endless", "process"].contains(&key.as_str()));
@@ -135,7 +135,7 @@ pub(crate) fn warnings(search: &Search) -> Vec<String> {
     failures
         .chain(untried)
         .chain(doubts)
-        .chain(findings::of_status(search.status, search.error.as_deref()))
+        .chain(findings::of_status(search.header.status, search.header.error.as_deref()))
         .collect()
 }
 

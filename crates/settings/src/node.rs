@@ -1,6 +1,7 @@
 //! A TOML document as a tree in which every value knows its place.
 
 use indexmap::IndexMap;
+use model::Nanos;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -40,6 +41,8 @@ pub enum Value {
     Integer(i128),
     Float(f64),
     Text(String),
+    /// A length of time that a study has set. A file gives one as text.
+    Time(Nanos),
     List(Vec<Node>),
     Table(Table),
 }
@@ -190,6 +193,7 @@ impl Value {
             }
             Self::Float(number) => (*number).into(),
             Self::Text(text) => text.as_str().into(),
+            Self::Time(time) => crate::units::show_duration(*time).into(),
             Self::List(items) => items.iter().map(|item| item.value.to_json()).collect(),
             Self::Table(table) => {
                 table.iter().map(|(key, node)| (key.clone(), node.value.to_json())).collect()

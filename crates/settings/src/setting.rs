@@ -92,7 +92,10 @@ fn scalar(value: &Value, expected: &str) -> Result<String, String> {
 
 impl Setting for Nanos {
     fn read(value: &Value) -> Result<Self, String> {
-        units::duration(&scalar(value, "a duration such as \"250us\"")?)
+        match value {
+            Value::Time(time) => Ok(*time),
+            _ => units::duration(&scalar(value, "a duration such as \"250us\"")?),
+        }
     }
 
     fn schema() -> Json {

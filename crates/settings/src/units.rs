@@ -156,6 +156,13 @@ pub fn percent(text: &str) -> Result<f64, String> {
         .ok_or_else(|| format!("{:?} is not a percentage such as 5%", excerpt(text)))
 }
 
+/// A length of time exactly, in the largest unit that divides it, so that it reads back the same.
+pub fn show_duration(Nanos(nanos): Nanos) -> String {
+    let units = [(1_000_000_000, "s"), (1_000_000, "ms"), (1_000, "us")];
+    let (size, unit) = units.into_iter().find(|(size, _)| nanos % size == 0).unwrap_or((1, "ns"));
+    format!("{}{unit}", nanos / size)
+}
+
 /// A size for people to read, in binary units.
 pub fn show_size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string()

@@ -7,16 +7,16 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, channel};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
-use harness::{BadInput, Halt, Neighbours, Stage};
+use harness::{BadInput, Halt, Neighbours, Surroundings};
 use itertools::Itertools;
 use model::clock::ClockMap;
 use model::facts::DeviceId;
 use model::{HostTime, Nanos};
 use orchestrator::plan::{Environment, PlannedTask, Sharing};
 use orchestrator::{Ending, Host, Plan, Runner};
+use processes::mps::{NO_DAEMON, PIPE_VARIABLE};
+use processes::signals::Signals;
 use records::RunFolder;
-use testbench::mps::{NO_DAEMON, PIPE_VARIABLE};
-use testbench::signals::Signals;
 use testbench::time::{now, wait_until};
 use testbench::{Context, Device, StopFlag, partition};
 use workloads::{Task, TaskSpec, Window};
@@ -80,7 +80,7 @@ impl Company {
         folder: &Path,
         program: &Path,
         signals: &Signals,
-        measure: impl FnOnce(&mut dyn Stage) -> Result<T>,
+        measure: impl FnOnce(&mut dyn Surroundings) -> Result<T>,
     ) -> Result<T> {
         let has_outside = !self.outside.points[0].tasks.is_empty();
         let folder = has_outside.then(|| RunFolder::create_under(folder, "beside")).transpose()?;
@@ -121,7 +121,7 @@ fn halt(ending: Ending) -> anyhow::Error {
     }
 }
 
-impl Stage for Beside<'_> {
+impl Surroundings for Beside<'_> {
     fn open(&mut self, mut device: DeviceId) -> Result<Context> {
         let Company { outside, inside, variables, .. } = self.company;
         let (sharing, mut variables) = (outside.points[0].sharing, variables.clone());
@@ -136,9 +136,9 @@ impl Stage for Beside<'_> {
 
         let device = Device::find(device)?;
         ensure!(
-            device.is_under_mps() == (sharing == Sharing::Mps),
+            processes::mps::is_client(device) == (sharing == Sharing::Mps),
             "this process {} an MPS client, so it would not share by `{sharing}`",
-            if device.is_under_mps() { "is" } else { "could not become" }
+            if processes::mps::is_client(device) { "is" } else { "could not become" }
         );
         if let Some(task) = inside.iter().find(|task| !device.is(task.spec.device)) {
             return Err(anyhow!(
@@ -193,7 +193,11 @@ impl Neighbours for Beside<'_> {
         let mut tasks = Vec::new();
         for Seat { spec, context, iterations } in &mut self.seats {
             let mut prepare = || -> Result<Task> {
-                let mut task = Task::prepare(spec, Some(context.clone()))?;
+                let mut task = Task::prepare(
+                    spec,
+                    &workloads::TrialInputs::standalone(None),
+                    Some(context.clone()),
+                )?;
                 *iterations = spec.kind.work().map(|_| task.calibrate(*iterations)).transpose()?;
                 Ok(task)
             };

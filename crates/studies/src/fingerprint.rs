@@ -2,33 +2,29 @@
 
 use anyhow::Result;
 use model::fingerprint::Fingerprint;
-use model::run::{FORMAT, Status};
 use orchestrator::{Ending, Plan};
 use records::RunFolder;
 
-use crate::{Outcome, doubts};
+use crate::{FinishedRun, doubts};
 
 /// Has `run` carry out each plan in a folder of its name, and saves the fingerprint as it grows. An
 /// experiment that fails does not keep the rest from running.
 pub fn take(
     plans: &[Plan],
     folder: &RunFolder,
-    mut run: impl FnMut(&Plan, &RunFolder) -> Result<Outcome>,
+    mut run: impl FnMut(&Plan, &RunFolder) -> Result<FinishedRun>,
 ) -> Result<(Fingerprint, Result<(), Ending>)> {
     let mut fingerprint = Fingerprint {
-        format: FORMAT,
-        status: Status::Running,
-        error: None,
-        provenance: testbench::host::provenance()?,
+        header: model::header::Header::new(testbench::host::provenance()?),
         gpu: None,
         warnings: Vec::new(),
         rules: Vec::new(),
     };
     let mut result = Ok(());
     for plan in plans {
-        folder.save_fingerprint(&fingerprint)?;
+        folder.save(&fingerprint)?;
         let name = &plan.experiment.name;
-        let Outcome { run, summary, ending } =
+        let FinishedRun { run, summary, ending } =
             run(plan, &RunFolder::create(&folder.path().join(name))?)?;
         if let Err(Ending::Signal(_)) = ending {
             result = ending;
@@ -45,7 +41,7 @@ pub fn take(
         fingerprint.rules.extend(analysis::fingerprint::rules(&run, &summary));
         fingerprint.gpu = fingerprint.gpu.or(run.devices.into_iter().next());
     }
-    (fingerprint.status, fingerprint.error) = Ending::status(&result);
-    folder.save_fingerprint(&fingerprint)?;
+    (fingerprint.header.status, fingerprint.header.error) = Ending::status(&result);
+    folder.save(&fingerprint)?;
     Ok((fingerprint, result))
 }

@@ -9,7 +9,7 @@ use model::run::Run;
 use orchestrator::Ending;
 
 /// What came of one experiment.
-pub struct Outcome {
+pub struct FinishedRun {
     pub run: Run,
     pub summary: Summary,
     pub ending: Result<(), Ending>,

@@ -4,10 +4,9 @@ use std::ffi::CStr;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use model::facts::{Chip, DeviceId};
-use nix::unistd::Pid;
 use uuid::Uuid;
 
-use crate::{Error, Result, driver, mps, safe};
+use crate::{Error, Result, driver, safe};
 
 /// A GPU or MIG instance that CUDA can see.
 #[derive(Clone, Copy, Debug)]
@@ -111,12 +110,9 @@ impl Device {
         Ok((major, self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?))
     }
 
-    /// Whether this process is an MPS client. A driver too old to say leaves it to the daemon.
-    pub fn is_under_mps(&self) -> bool {
-        let listed =
-            || mps::Control::inherited().is_some_and(|daemon| daemon.serves(&[Pid::this()]));
-        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED)
-            .map_or_else(|_| listed(), |enabled| enabled != 0)
+    /// Whether this process is an MPS client. `None` if the driver is too old to say.
+    pub fn mps_enabled(&self) -> Option<bool> {
+        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED).ok().map(|enabled| enabled != 0)
     }
 
     /// Whether the driver can queue many copies in one call; if not, why.

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use model::facts::Machine;
-use model::run::Provenance;
+use model::header::Provenance;
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;

@@ -12,7 +12,7 @@ use testbench::StopFlag;
 use testbench::time::now;
 
 use crate::recorder::{CAPACITY, Recorder, Tap};
-use crate::workload::{Bench, Done, Workload};
+use crate::workload::{Done, Setup, Workload};
 
 /// Above the cost of an interrupt, even in a virtual machine, and far below a scheduler's slice.
 pub(crate) const DEFAULT_THRESHOLD: Nanos = Nanos::micros(100);
@@ -116,7 +116,7 @@ struct OnCpu<W> {
 
 /// Makes `work` a workload whose gaps above `threshold` are logged.
 pub(crate) fn workload(
-    bench: &mut Bench,
+    setup: &mut Setup,
     threshold: Nanos,
     work: impl CpuWork + 'static,
 ) -> Box<dyn Workload> {
@@ -124,9 +124,9 @@ pub(crate) fn workload(
         IntervalRow { index: 0, start: GpuTime(0), end: GpuTime(0), first: false, last: false };
     let (recorder, tap) = Recorder::new(CAPACITY, filler, |rows| &mut rows.intervals);
     let open = Arc::<OpenInterval>::default();
-    bench.taps.push(Box::new(IntervalTap { ended: tap, open: open.clone() }));
-    bench.facts.threshold_ns = Some(threshold);
-    let (stop, zero) = (bench.stop.clone(), HostTime(0));
+    setup.taps.push(Box::new(IntervalTap { ended: tap, open: open.clone() }));
+    setup.facts.threshold_ns = Some(threshold);
+    let (stop, zero) = (setup.stop.clone(), HostTime(0));
     let watch = Watch {
         threshold,
         recorder,

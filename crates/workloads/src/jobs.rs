@@ -3,20 +3,21 @@
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::SeqCst;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use kernels::abi::Report;
 use model::clock::ClockMap;
 use model::rows::JobRow;
 use model::{GpuTime, HostTime, Nanos};
+use processes::SharedCount;
 use serde::{Deserialize, Serialize};
+use testbench::StopFlag;
 use testbench::time::{now, wait_until};
-use testbench::{SharedCount, StopFlag};
 
 use crate::gpu::{GATE_LEAD, MAX_IN_FLIGHT, Wait};
 use crate::recorder::Recorder;
 use crate::timing::Release;
 use crate::workload::{Done, Workload};
-use crate::{Arrivals, TaskSpec};
+use crate::{Arrivals, Lockstep, TaskSpec, TrialInputs};
 
 /// How long before a release a spinning task stops sleeping: more than a late wake-up takes.
 const SPIN_BEFORE_RELEASE: Nanos = Nanos::millis(20);
@@ -32,14 +33,14 @@ pub struct Window {
 
 /// The most time that it could take to go through a task's backlog once the task has stopped.
 /// Fails if the jobs come so fast that this could take longer than the trial did.
-pub(crate) fn backlog_time(spec: &TaskSpec) -> Result<Nanos> {
+pub(crate) fn backlog_time(spec: &TaskSpec, trial: &TrialInputs) -> Result<Nanos> {
     const SAMPLE: u64 = 4096;
     const LEAST_GAP: Nanos = Nanos(100);
     /// Ample for drawing one release, even on a crowded core.
     const PER_JOB: Nanos = Nanos::micros(1);
     let timing = &spec.timing;
     let (Some(horizon), Some(Release::At(last))) =
-        (spec.horizon, timing.releases(spec.seed).nth(SAMPLE as usize))
+        (trial.horizon, timing.releases(trial.seed).nth(SAMPLE as usize))
     else {
         return Ok(Nanos::ZERO);
     };
@@ -55,34 +56,47 @@ pub(crate) fn backlog_time(spec: &TaskSpec) -> Result<Nanos> {
 
 pub(crate) struct JobLoop<'a> {
     spec: &'a TaskSpec,
+    seed: [u64; 4],
     stop: &'a StopFlag,
     recorder: Recorder<JobRow>,
     in_flight: VecDeque<JobRow>,
     /// How many of those the device has still to complete.
     on_device: usize,
     last_done: HostTime,
-    /// The jobs that the tasks in lockstep have completed between them.
-    lockstep: Option<SharedCount>,
+    /// The jobs that the tasks in lockstep have completed between them, and how many tasks those are.
+    lockstep: Option<(SharedCount, u64)>,
 }
 
 impl<'a> JobLoop<'a> {
     pub(crate) fn new(
         spec: &'a TaskSpec,
+        trial: &TrialInputs,
         stop: &'a StopFlag,
         recorder: Recorder<JobRow>,
     ) -> Result<Self> {
         let in_flight = VecDeque::with_capacity(MAX_IN_FLIGHT);
-        let lockstep = spec
-            .lockstep
-            .map(|_| SharedCount::open(&spec.output.with_file_name("lockstep")))
-            .transpose()?;
-        Ok(Self { spec, stop, recorder, in_flight, on_device: 0, last_done: HostTime(0), lockstep })
+        let open = || {
+            let Lockstep { tasks, count_file } =
+                trial.lockstep.as_ref().context("`lockstep` needs a trial")?;
+            anyhow::Ok((SharedCount::open(count_file)?, *tasks))
+        };
+        let lockstep = spec.lockstep.then(open).transpose()?;
+        Ok(Self {
+            spec,
+            seed: trial.seed,
+            stop,
+            recorder,
+            in_flight,
+            on_device: 0,
+            last_done: HostTime(0),
+            lockstep,
+        })
     }
 
     /// Waits until the tasks in lockstep with it have each completed `jobs`. The next job is released then.
     fn keep_step(&mut self, jobs: u64, is_last: bool, end: HostTime, spins: bool) {
         const NAP: Nanos = Nanos::micros(50);
-        let Some((count, tasks)) = self.lockstep.as_ref().zip(self.spec.lockstep) else { return };
+        let Some((count, tasks)) = &self.lockstep else { return };
         count.word().fetch_add(1, SeqCst);
         while !is_last
             && count.word().load(SeqCst) < jobs * tasks
@@ -124,7 +138,7 @@ impl<'a> JobLoop<'a> {
             }
         };
         let jobs = if spec.kind.is_endless() { 1 } else { usize::MAX };
-        let mut upcoming = spec.timing.releases(spec.seed).zip(0..).take(jobs).map(row).peekable();
+        let mut upcoming = spec.timing.releases(self.seed).zip(0..).take(jobs).map(row).peekable();
 
         let ended = loop {
             let is_past = spec.timing.until.is_some_and(|until| self.last_done >= start + until);
@@ -266,7 +280,10 @@ mod tests {
             seen(start)
         });
         let window = Window { start, end: HostTime::NEVER, clock: ClockMap::IDENTITY };
-        JobLoop::new(&spec, &stop, recorder).unwrap().run(&mut work, window).unwrap();
+        JobLoop::new(&spec, &TrialInputs::standalone(None), &stop, recorder)
+            .unwrap()
+            .run(&mut work, window)
+            .unwrap();
         let mut rows = Rows::default();
         tap.drain(&mut rows);
         rows.jobs

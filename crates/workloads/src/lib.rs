@@ -13,10 +13,11 @@ pub mod launch_cost;
 mod pages;
 mod program;
 mod recorder;
-pub mod solo;
 mod spec;
+pub mod standalone;
 mod task;
 mod timing;
+mod trial_inputs;
 mod workload;
 
 pub use files::{Files, checksum};
@@ -26,3 +27,4 @@ pub use pages::PAGE;
 pub use spec::TaskSpec;
 pub use task::Task;
 pub use timing::{Arrivals, Timing};
+pub use trial_inputs::{Lockstep, TrialInputs};

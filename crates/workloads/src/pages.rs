@@ -11,21 +11,21 @@ use testbench::{Buffer, Context, Location, Pinned, StopFlag, Stream};
 
 use crate::gpu::{GpuWork, Holds, Shape, Stamped};
 use crate::recorder::Recorder;
-use crate::workload::Bench;
+use crate::workload::Setup;
 
 pub const PAGE: usize = 4096;
 /// A pause between two pages that is longer than this is a gap, and no interrupt of the watcher.
 const THRESHOLD: Nanos = Nanos::micros(100);
 
 /// Room for the pages of several copies, since they arrive at over ten million a second.
-fn slots(bench: &mut Bench, pages: usize) -> usize {
-    bench.facts.threshold_ns = Some(THRESHOLD);
-    let all = bench.spec.timing.jobs.map_or(usize::MAX, |jobs| pages.saturating_mul(jobs as usize));
+fn slots(setup: &mut Setup, pages: usize) -> usize {
+    setup.facts.threshold_ns = Some(THRESHOLD);
+    let all = setup.spec.timing.jobs.map_or(usize::MAX, |jobs| pages.saturating_mul(jobs as usize));
     all.min(1 << 21).max(pages)
 }
 
 pub(crate) fn watched_by_gpu(
-    bench: &mut Bench,
+    setup: &mut Setup,
     context: &Context,
     to: Buffer,
     from: Buffer,
@@ -35,9 +35,9 @@ pub(crate) fn watched_by_gpu(
     let kernel = context.kernel(kernels::ARRIVALS, "watch_pages")?;
     // Few enough that all are resident at once.
     let geometry = shape.resolve(context, &kernel, 1, |_, sms| (8 * sms).min(pages as u64))?;
-    let mut kernel = Stamped::new(bench, context, kernel, geometry, &shape)?;
-    let slots = slots(bench, pages);
-    let ring = kernel.ring(bench, slots, Holds::Pages { per_job: pages as u64 })?;
+    let mut kernel = Stamped::new(setup, context, kernel, geometry, &shape)?;
+    let slots = slots(setup, pages);
+    let ring = kernel.ring(setup, slots, Holds::Pages { per_job: pages as u64 })?;
     let watching = Pinned::new(context, 1)?;
     let kernel =
         kernel.with(to.address()).with(to.size() as u64).with(ring).with(watching.address());
@@ -45,7 +45,7 @@ pub(crate) fn watched_by_gpu(
         beside: Stream::independent(context, 0)?,
         kernel,
         watching,
-        stop: bench.stop.clone(),
+        stop: setup.stop.clone(),
         to,
         from,
     }))
@@ -90,16 +90,16 @@ impl GpuWork for GpuWatch {
 /// Clearing each page would make the watcher fall behind, so jobs take turns between two sources
 /// that hold different bytes.
 pub(crate) fn watched_by_cpu(
-    bench: &mut Bench,
+    setup: &mut Setup,
     context: &Context,
     to: Buffer,
     from: Buffer,
 ) -> Result<Box<dyn GpuWork>> {
-    let slots = slots(bench, to.size().div_ceil(PAGE));
+    let slots = slots(setup, to.size().div_ceil(PAGE));
     let (recorder, tap) = Recorder::new(slots, PageRow::default(), |rows| &mut rows.pages);
-    bench.taps.push(tap);
+    setup.taps.push(tap);
     let sources = [(from.read(0)?, from), (0, Buffer::new(context, Location::Device, to.size())?)];
-    Ok(Box::new(CpuWatch { recorder, stop: bench.stop.clone(), job: 0, to, sources }))
+    Ok(Box::new(CpuWatch { recorder, stop: setup.stop.clone(), job: 0, to, sources }))
 }
 
 struct CpuWatch {

@@ -1,8 +1,5 @@
-//! Everything that a task needs to be set up.
+//! What an experiment file says of a task.
 
-use std::path::PathBuf;
-
-use model::Nanos;
 use model::facts::DeviceId;
 use serde::{Deserialize, Serialize};
 use settings::{Json, Key, Keys, Setting, Within, json, schema};
@@ -25,16 +22,8 @@ pub struct TaskSpec {
     pub victim: bool,
     /// Whether a task that runs back to back may keep its next job queued.
     pub queue_ahead: bool,
-    /// How many tasks, itself among them, wait for each other after every job.
-    pub lockstep: Option<u64>,
-    pub seed: [u64; 4],
-    /// The longest it will run. Kernels end by themselves soon after, whatever the host does.
-    pub horizon: Option<Nanos>,
-    /// The SMs of the whole GPU, where an MPS cap hides them from the task.
-    pub whole_sms: Option<u32>,
-    /// Where a program's output goes, less the ending `.stdout` or `.stderr`.
-    #[serde(skip)]
-    pub output: PathBuf,
+    /// It waits after every job for the other tasks that have this.
+    pub lockstep: bool,
 }
 
 type Core = Within<0, 1023>;
@@ -68,11 +57,7 @@ impl TaskSpec {
             fifo: None,
             victim: false,
             queue_ahead: true,
-            lockstep: None,
-            seed: [0; 4],
-            horizon: None,
-            whole_sms: None,
-            output: PathBuf::new(),
+            lockstep: false,
         }
     }
 
@@ -104,9 +89,7 @@ impl TaskSpec {
         }
         Ok(Self {
             queue_ahead: keys.get_unless("queue_ahead", not_in_a_row)?.unwrap_or(true),
-            lockstep: keys
-                .get_unless("lockstep", not_in_a_row)?
-                .and_then(|on: bool| on.then_some(1)),
+            lockstep: keys.get_unless("lockstep", not_in_a_row)?.unwrap_or(false),
             timing,
             gpu: Options::read(keys, device, &kind)?,
             cpu: keys.get("cpu")?.map(|core: Core| core.0 as usize),

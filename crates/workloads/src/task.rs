@@ -13,8 +13,8 @@ use testbench::{Context, StopFlag, host};
 use crate::calibrate::calibrate;
 use crate::jobs::{JobLoop, backlog_time};
 use crate::recorder::{CAPACITY, Recorder, Tap};
-use crate::workload::{Bench, Workload};
-use crate::{TaskSpec, Window, program};
+use crate::workload::{Setup, Workload};
+use crate::{TaskSpec, TrialInputs, Window, program};
 
 type OnFinish = Box<dyn FnOnce(Result<HostTime>) + Send>;
 
@@ -42,12 +42,12 @@ pub struct Task {
 
 impl Task {
     /// Sets the task up: in `context` if it has one, and otherwise on the CPU.
-    pub fn prepare(spec: &TaskSpec, context: Option<Context>) -> Result<Self> {
+    pub fn prepare(spec: &TaskSpec, trial: &TrialInputs, context: Option<Context>) -> Result<Self> {
         let (orders, inbox) = channel();
         let (reply, readiness) = channel();
-        let own_spec = spec.clone();
+        let (own_spec, trial) = (spec.clone(), trial.clone());
         let thread = std::thread::Builder::new().name("task".into()).spawn(move || {
-            if let Err(error) = serve(&own_spec, context, &reply, &inbox) {
+            if let Err(error) = serve(&own_spec, &trial, context, &reply, &inbox) {
                 let _ = reply.send(Err(error));
             }
         })?;
@@ -144,11 +144,12 @@ impl Drop for Task {
 /// The task's thread. It is placed first, so that its memory is allocated near its core.
 fn serve(
     spec: &TaskSpec,
+    trial: &TrialInputs,
     context: Option<Context>,
     reply: &Sender<Result<Ready>>,
     inbox: &Receiver<Order>,
 ) -> Result<()> {
-    let backlog_time = backlog_time(spec)?;
+    let backlog_time = backlog_time(spec, trial)?;
     host::sharpen_timers()?;
     let core = spec.cpu.map(host::pin).transpose()?;
     spec.fifo.map(host::set_fifo).transpose()?;
@@ -159,7 +160,7 @@ fn serve(
     let (recorder, jobs_tap) =
         Recorder::new(slots, JobRow::released(0, HostTime(0)), |rows| &mut rows.jobs);
     let gpu = context.as_ref().map(|context| context.device().id);
-    let mps = context.as_ref().is_some_and(|context| context.device().is_under_mps());
+    let mps = context.as_ref().is_some_and(|context| processes::mps::is_client(context.device()));
     let facts = TaskFacts {
         gpu,
         mps,
@@ -168,19 +169,20 @@ fn serve(
         fifo: spec.fifo,
         ..TaskFacts::default()
     };
-    let mut bench = Bench { spec, stop: stop.clone(), facts, taps: vec![jobs_tap], step: None };
-    let mut work: Box<dyn Workload> = spec.kind.build(&mut bench, context.as_ref())?;
+    let mut setup =
+        Setup { spec, trial, stop: stop.clone(), facts, taps: vec![jobs_tap], step: None };
+    let mut work: Box<dyn Workload> = spec.kind.build(&mut setup, context.as_ref())?;
 
     let began = now();
-    bench.facts.verified = work.warm_up()?;
+    setup.facts.verified = work.warm_up()?;
     let stopping_time =
         if spec.kind.is_program() { program::STOPPING_TIME } else { (now() - began) * 2 };
     work.reset()?;
-    let mut job_loop = Some(JobLoop::new(spec, &stop, recorder)?);
+    let mut job_loop = Some(JobLoop::new(spec, trial, &stop, recorder)?);
     let _ = reply.send(Ok(Ready {
-        facts: bench.facts,
+        facts: setup.facts,
         stop: stop.clone(),
-        taps: bench.taps,
+        taps: setup.taps,
         stopping_time: stopping_time + backlog_time,
     }));
 

@@ -8,8 +8,8 @@ use model::{GpuTime, HostTime, Nanos};
 use testbench::StopFlag;
 use testbench::time::wait_until;
 
-use crate::TaskSpec;
 use crate::recorder::Tap;
+use crate::{TaskSpec, TrialInputs};
 
 /// A job's end.
 pub(crate) struct Done {
@@ -64,8 +64,9 @@ pub(crate) trait Workload {
 }
 
 /// What a kind is given to build its workload, and where it notes what it set up.
-pub(crate) struct Bench<'a> {
+pub(crate) struct Setup<'a> {
     pub(crate) spec: &'a TaskSpec,
+    pub(crate) trial: &'a TrialInputs,
     pub(crate) stop: StopFlag,
     pub(crate) facts: TaskFacts,
     pub(crate) taps: Vec<Box<dyn Tap>>,

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use model::bench::{Bench, Measurement, Row};
-use model::run::Provenance;
+use model::header::{Header, Provenance};
 use serde_json::json;
 
 use super::change::{Change, Comparison, MISSING};
@@ -74,9 +74,8 @@ pub fn benches(sides: [&Bench; 2], tolerance: f64) -> Comparison {
             !is_output(word.split('=').next().unwrap_or_default())
                 && (place == 0 || !is_output(&bench.arguments[place - 1]))
         });
-        let Bench {
-            status, provenance: Provenance { jostle, machine, .. }, devices, beside, ..
-        } = bench;
+        let Bench { header: Header { status, provenance, .. }, devices, beside, .. } = bench;
+        let Provenance { jostle, machine, .. } = provenance;
         let arguments = words.map(|(_, word)| word).join(" ");
         json!({ "status": status, "jostle": jostle, "machine": machine, "gpu": devices, "beside": beside, "arguments": arguments })
     };

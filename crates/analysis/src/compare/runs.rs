@@ -100,7 +100,7 @@ fn places(summary: &Summary) -> Vec<Place<'_, &PointSummary>> {
 fn settings(run: &Run) -> Value {
     let file = settings::Node::parse(&run.experiment.source)
         .map_or(json!({}), |file| file.value.to_json());
-    let mut all = json!({ "status": run.status, "jostle": run.provenance.jostle, "machine": run.provenance.machine, "gpu": run.devices });
+    let mut all = json!({ "status": run.header.status, "jostle": run.header.provenance.jostle, "machine": run.header.provenance.machine, "gpu": run.devices });
     let overrides = run.experiment.overrides.iter().filter_map(|option| option.split_once('='));
     let read = |text: &str| {
         let node = settings::Node::from_option(text.trim(), &settings::Origin::File(0));

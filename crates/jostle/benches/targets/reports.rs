@@ -63,7 +63,7 @@ fn inflate(run: &Ended, with_jobs: bool, with_blocks: bool) {
         [outcome.job_rows, outcome.interval_rows, _] = writer.finish().unwrap();
         outcome.ended = start + Nanos::micros(10) * (each * tasks);
     }
-    run.folder.save_run(&record).unwrap();
+    run.folder.save(&record).unwrap();
 }
 
 /// It needs no GPU.

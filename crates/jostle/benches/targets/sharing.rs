@@ -3,7 +3,7 @@
 use model::rows::{IntervalRow, JobRow};
 use orchestrator::{Plan, Source};
 use testbench::Context;
-use workloads::{Task, TaskSpec};
+use workloads::Task;
 
 use crate::support::Lab;
 
@@ -60,10 +60,14 @@ pub(crate) fn run_here(context: &Context, text: &str) {
     let plan = Plan::new(&Source::from_text("here", text), &[]).unwrap();
     for (point, task) in plan.points.iter().filter_map(|point| Some((point, point.tasks.first()?)))
     {
-        let (spec, mut jobs) =
-            (TaskSpec { horizon: point.duration, ..task.spec.clone() }, Vec::<JobRow>::new());
-        let task = Task::prepare(&spec, Some(context.clone())).unwrap();
-        jostle::instrument::run(task, &spec, &Default::default(), |rows| {
+        let (spec, mut jobs) = (task.spec.clone(), Vec::<JobRow>::new());
+        let task = Task::prepare(
+            &spec,
+            &workloads::TrialInputs::standalone(point.duration),
+            Some(context.clone()),
+        )
+        .unwrap();
+        jostle::instrument::run(task, point.duration, &Default::default(), |rows| {
             jobs.extend(rows.jobs);
             Ok(std::ops::ControlFlow::Continue(()))
         })

@@ -1,5 +1,6 @@
 //! The search for the worst neighbour.
 
+use model::worst::Search;
 use model::worst::{Attempt, Harm};
 use records::RunFolder;
 
@@ -21,7 +22,7 @@ fn search(lab: &mut Lab, name: &str, sharing: &str, budget: &str, keys: &str) {
     lab.write("plain.ptx", kernels::PLAIN.ptx);
     let found =
         lab.call(&format!("jostle worst victim.toml --budget {budget} --out {name}")).expect(0);
-    let search = RunFolder::at(&lab.path(name)).load_search().unwrap();
+    let search = RunFolder::at(&lab.path(name)).load::<Search>().unwrap();
     let show = |harm: Option<Harm>| {
         harm.map(|Harm { slowdown, response_ns, alone_ns, lower_bound, .. }| {
             format!(

@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use harness::{Alone, Benchmark, Halt, Rescue, Session, Stage};
+use harness::{Alone, Benchmark, Halt, Rescue, Session, Surroundings};
 use indicatif::ProgressBar;
 use itertools::Itertools;
 use model::bench::Bench;
 use model::facts::DeviceId;
+use processes::signals::Signals;
 use records::RunFolder;
 use report::printable;
 use studies::beside::Company;
-use testbench::signals::Signals;
 
 use super::outputs::Outputs;
 use super::{Options, devices};
@@ -67,8 +67,9 @@ impl Options {
         };
         let bar = progress_bar(benchmarks.iter().map(runs).sum::<usize>() as u64)?;
         let session = session.controlling(program.clone(), self.control.request());
-        let measure =
-            |stage: &mut dyn Stage| session.run(&benchmarks, &devices, stage, &mut advance(&bar));
+        let measure = |stage: &mut dyn Surroundings| {
+            session.run(&benchmarks, &devices, stage, &mut advance(&bar))
+        };
         let (bench, halt) = match &company {
             Some(company) => company.stage(folder.path(), &program, &signals, measure),
             None => measure(&mut Alone),
@@ -76,7 +77,7 @@ impl Options {
         bar.finish_and_clear();
 
         let shown = ending.deliver(&bench, halt.as_ref());
-        match (halt, bench.error) {
+        match (halt, bench.header.error) {
             (Some(Halt::Failed(error)), _) => Err(error),
             (Some(Halt::Signal(signal)), _) => Ok(Exit::Signal(signal)),
             (_, Some(error)) => {

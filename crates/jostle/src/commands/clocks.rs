@@ -6,9 +6,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
 use model::facts::{Chip, ClockLock, ClockRequest, DeviceId};
 use model::{HostTime, Nanos};
+use processes::signals::Signals;
 use settings::units::{self, show_size};
 use testbench::nvml::{Knobs, Sensors};
-use testbench::signals::Signals;
 use testbench::time::{now, wait_until};
 use testbench::{Device, StopFlag};
 

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use model::facts::DeviceId;
 use orchestrator::{Plan, Source};
+use processes::signals::Signals;
 use studies::fingerprint::take;
-use testbench::signals::Signals;
 
 use super::run::{exit_of, new_folder, outcome, progress_bar_for};
 use crate::exit::{Exit, UsageError, print};

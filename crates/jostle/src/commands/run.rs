@@ -6,12 +6,13 @@ use analysis::Summary;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use model::facts::ClockRequest;
-use model::run::{Run, Status};
+use model::header::Status;
+use model::run::Run;
 use orchestrator::{Ending, Plan, Progress, Runner};
+use processes::signals::Signals;
 use records::{RunFolder, Shards};
 use report::{printable, terminal};
-use studies::Outcome;
-use testbench::signals::Signals;
+use studies::FinishedRun;
 
 use crate::exit::{Exit, UsageError, print};
 
@@ -62,7 +63,7 @@ fn carry_out(
 ) -> Result<(Run, Result<Summary>, Result<(), Ending>)> {
     let program = own_program()?;
     let steps_before = bar.position();
-    let before = folder.holds_run().then(|| folder.load_run()).transpose().map_err(usage)?;
+    let before = folder.holds::<Run>().then(|| folder.load::<Run>()).transpose().map_err(usage)?;
     let missing = before.as_ref().and_then(|before| folder.missing_records(before));
     if let Some(missing) = missing.filter(|_| folder.holds_report()) {
         bail!(UsageError(format!(
@@ -101,9 +102,9 @@ pub(super) fn outcome(
     folder: &RunFolder,
     signals: Signals,
     bar: &ProgressBar,
-) -> Result<Outcome> {
+) -> Result<FinishedRun> {
     let (run, summary, ending) = carry_out(plan, folder, signals, None, bar)?;
-    Ok(Outcome { run, summary: summary?, ending })
+    Ok(FinishedRun { run, summary: summary?, ending })
 }
 
 pub(super) fn exit_of(
@@ -128,8 +129,9 @@ pub(super) fn run(
         UsageError("this experiment uses no GPU whose settings could be changed".into())
     );
     let signals = Signals::catch()?;
-    let begun =
-        out.map(RunFolder::at).filter(|folder| resume && (folder.holds_run() || folder.is_bare()));
+    let begun = out
+        .map(RunFolder::at)
+        .filter(|folder| resume && (folder.holds::<Run>() || folder.is_bare()));
     let folder = begun.map_or_else(|| new_folder(out, &plan.experiment.name), Ok)?;
     let bar = progress_bar_for(std::slice::from_ref(plan))?;
     let (run, summary, ending) = carry_out(plan, &folder, signals, control, &bar)?;
@@ -141,7 +143,7 @@ pub(super) fn run(
 
 /// Prints what there is to show, and gives the status that its expectations call for.
 fn show(run: &Run, summary: &Summary, folder: &RunFolder) -> Result<Exit> {
-    if !run.trials.is_empty() || run.status == Status::Complete {
+    if !run.trials.is_empty() || run.header.status == Status::Complete {
         print(&format!("{}\nResults are in {folder}\n", terminal::render(run, summary)))?;
     }
     let passed = summary.expectations.iter().all(|verdict| verdict.passed);

@@ -49,14 +49,14 @@ impl Stored {
 
 fn open(path: &Path) -> Result<(RunFolder, Stored)> {
     let folder = RunFolder::at(path);
-    let stored = if folder.holds_bench() {
-        folder.load_bench().map(Stored::Bench)
-    } else if folder.holds_fingerprint() {
-        folder.load_fingerprint().map(Box::new).map(Stored::Fingerprint)
-    } else if folder.holds_search() {
-        folder.load_search().map(Box::new).map(Stored::Search)
+    let stored = if folder.holds::<Bench>() {
+        folder.load::<Bench>().map(Stored::Bench)
+    } else if folder.holds::<Fingerprint>() {
+        folder.load::<Fingerprint>().map(Box::new).map(Stored::Fingerprint)
+    } else if folder.holds::<Search>() {
+        folder.load::<Search>().map(Box::new).map(Stored::Search)
     } else {
-        folder.load_run().map(Stored::Run)
+        folder.load::<Run>().map(Stored::Run)
     };
     Ok((folder, stored.map_err(usage)?))
 }
@@ -204,8 +204,8 @@ impl Export {
     pub(super) fn run(&self) -> Result<()> {
         let (folder, stored) = open(&self.folder)?;
         let (known, status): (&[_], _) = match &stored {
-            Stored::Run(run) => (&csv::TABLES, run.status),
-            Stored::Bench(bench) => (&["summary", "samples"], bench.status),
+            Stored::Run(run) => (&csv::TABLES, run.header.status),
+            Stored::Bench(bench) => (&["summary", "samples"], bench.header.status),
             _ => bail!(lacks(&stored, "records")),
         };
         if let Some(table) = self.table.as_deref().filter(|table| !known.contains(table)) {
@@ -250,7 +250,7 @@ impl Export {
                 _ => unreachable!("it has no tables"),
             })?;
         }
-        let unfinished = (status != model::run::Status::Complete)
+        let unfinished = (status != model::header::Status::Complete)
             .then(|| "the run did not reach its end".into());
         let cut = analysis::cut_tables(&folder, 0..folder.trials());
         unfinished.into_iter().chain(cut.or(missing)).for_each(|warning| warn(&warning));

@@ -7,10 +7,10 @@ use anyhow::Result;
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 use indicatif::ProgressBar;
 use model::Nanos;
-use model::worst::{Metric, Search};
+use model::worst::{Search, SearchStatistic};
+use processes::signals::Signals;
 use records::RunFolder;
 use studies::worst::{Brief, Options, search};
-use testbench::signals::Signals;
 
 use super::run::{exit_of, new_folder, outcome, own_program, progress_bar};
 use super::{Experiment, catalogue};
@@ -25,8 +25,8 @@ pub(super) struct Worst {
     budget: Nanos,
     /// The statistic of the victim's response times to make as high as possible
     #[arg(long, default_value = "p50", value_parser = PossibleValuesParser::new(["p50", "p99", "max"])
-        .try_map(|name| serde_json::from_value::<Metric>(name.into())))]
-    metric: Metric,
+        .try_map(|name| serde_json::from_value::<SearchStatistic>(name.into())))]
+    metric: SearchStatistic,
     /// The task to slow [default: the file's first victim]
     #[arg(long, value_name = "TASK")]
     victim: Option<String>,

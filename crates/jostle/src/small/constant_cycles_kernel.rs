@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use testbench::signals::Signals;
+use processes::signals::Signals;
 use workloads::gpu::Shape;
 use workloads::kinds::spin::{Length, Spin};
 use workloads::{Kind, Task, TaskSpec};
@@ -38,8 +38,12 @@ fn spin(cli: &Cli) -> Result<Exit> {
         TaskSpec::new("spin", cli.on.device, Kind::Spin(Spin { length, shape: Shape::default() }));
     spec.timing.jobs = Some(1);
 
-    let task = Task::prepare(&spec, instrument::open(spec.device)?)?;
-    instrument::run(task, &spec, &Signals::catch()?, |rows| {
+    let task = Task::prepare(
+        &spec,
+        &workloads::TrialInputs::standalone(None),
+        instrument::open(spec.device)?,
+    )?;
+    instrument::run(task, None, &Signals::catch()?, |rows| {
         for (job, start) in rows.jobs.iter().filter_map(|job| Some((job, job.issue?))) {
             let elapsed = job.done - start;
             note(&format!("Started at {} ns, ended at {} ns", start.0, job.done.0));

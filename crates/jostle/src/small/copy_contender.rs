@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, value_parser};
+use processes::signals::Signals;
 use testbench::Context;
-use testbench::signals::Signals;
 use workloads::kinds::copy::{Copies, Direction};
 use workloads::{Kind, PAGE, Task, TaskSpec};
 
@@ -46,8 +46,12 @@ fn contend(&Cli { pages, copies, direction, on }: &Cli) -> Result<Exit> {
     let mut spec = TaskSpec::new("copy", on.device, kind);
     spec.timing.jobs = copies.0;
 
-    let task = Task::prepare(&spec, Some(Context::new(instrument::find_gpu(spec.device)?)?))?;
-    instrument::run(task, &spec, &Signals::catch()?, |rows| {
+    let task = Task::prepare(
+        &spec,
+        &workloads::TrialInputs::standalone(None),
+        Some(Context::new(instrument::find_gpu(spec.device)?)?),
+    )?;
+    instrument::run(task, None, &Signals::catch()?, |rows| {
         let lines = rows.jobs.iter().filter(|job| job.finished).map(|job| {
             let began = job.issue.map_or(job.release, |issue| issue.max(job.release));
             format!("{direction}/{}: {:.3}ms\n", job.job + 1, (job.done - began).as_millis())

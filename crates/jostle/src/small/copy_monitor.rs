@@ -9,7 +9,7 @@ use clap::{ArgAction, ArgGroup, CommandFactory, FromArgMatches, Parser, value_pa
 use itertools::Itertools;
 use model::clock::ClockMap;
 use model::{HostTime, Nanos};
-use testbench::signals::Signals;
+use processes::signals::Signals;
 use testbench::time::now;
 use testbench::{ClockLink, Context};
 use workloads::kinds::copy::{Copies, Direction, Watcher};
@@ -74,7 +74,7 @@ fn monitor(cli: &Cli, watchers: impl Iterator<Item = Watcher>) -> Result<Exit> {
         if watcher == Watcher::Gpu {
             link = Some(ClockLink::new(&context)?);
         }
-        tasks.push(Task::prepare(&spec, Some(context))?);
+        tasks.push(Task::prepare(&spec, &workloads::TrialInputs::standalone(None), Some(context))?);
     }
 
     let anchor = || link.as_ref().map(ClockLink::anchor).transpose();

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use model::Nanos;
+use processes::signals::Signals;
 use testbench::Context;
-use testbench::signals::Signals;
 use testbench::time::now;
 use workloads::launch_cost::LaunchProbe;
 

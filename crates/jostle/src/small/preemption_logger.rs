@@ -8,8 +8,8 @@ use anyhow::Result;
 use clap::Parser;
 use model::Nanos;
 use model::clock::ClockMap;
+use processes::signals::Signals;
 use settings::units;
-use testbench::signals::Signals;
 use testbench::time::now;
 use workloads::kinds::monitor::Monitor;
 use workloads::{Kind, Task, TaskSpec};
@@ -42,9 +42,10 @@ pub fn main() -> ExitCode {
 
 fn log(cli: &Cli) -> Result<Exit> {
     let kind = Kind::Monitor(Monitor { threshold: cli.threshold, ..Monitor::default() });
-    let spec = TaskSpec { horizon: cli.duration, ..TaskSpec::new("monitor", cli.on.device, kind) };
+    let spec = TaskSpec::new("monitor", cli.on.device, kind);
     let context = instrument::open(spec.device)?;
-    let task = Task::prepare(&spec, context.clone())?;
+    let task =
+        Task::prepare(&spec, &workloads::TrialInputs::standalone(cli.duration), context.clone())?;
     let mapped =
         context.filter(|_| !cli.raw).as_ref().map(instrument::provisional_clock).transpose()?;
     let clock = mapped.unwrap_or(ClockMap::IDENTITY);
@@ -52,7 +53,7 @@ fn log(cli: &Cli) -> Result<Exit> {
 
     let wanted = cli.intervals.0.unwrap_or(u64::MAX);
     let mut seen = 0;
-    let exit = instrument::run(task, &spec, &Signals::catch()?, |rows| {
+    let exit = instrument::run(task, cli.duration, &Signals::catch()?, |rows| {
         let intervals = rows.intervals.iter().filter(|interval| interval.index < wanted);
         let lines = intervals.map(|interval| {
             format!("{}, {}\n", clock.to_host(interval.start).0, clock.to_host(interval.end).0)

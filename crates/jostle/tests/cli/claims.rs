@@ -1,5 +1,6 @@
 //! Variants, orderings, overlaps, controls and baselines, and the fingerprint that is made of them.
 
+use model::fingerprint::Fingerprint;
 use model::fingerprint::Standing;
 use model::rows::JobRow;
 use nix::sys::signal::Signal;
@@ -154,7 +155,7 @@ fn a_spinner_of_more_blocks_than_fit_claims_no_running_time() {
 fn a_fingerprint_says_what_cannot_be_tested_and_two_can_be_compared() {
     let lab = standin("");
     let taken = lab.call("jostle fingerprint fifo hot-line --out a").expect(0);
-    let mut fingerprint = RunFolder::at(&lab.path("a")).load_fingerprint().unwrap();
+    let mut fingerprint = RunFolder::at(&lab.path("a")).load::<Fingerprint>().unwrap();
     let [fifo, hot_line] = &fingerprint.rules[..] else { panic!("{}", taken.stdout) };
     assert!(fifo.value.is_some() && hot_line.standing == Standing::NotTestable);
     assert!(
@@ -172,8 +173,8 @@ fn a_fingerprint_says_what_cannot_be_tested_and_two_can_be_compared() {
     );
 
     fingerprint.rules[1].standing = Standing::Holds;
-    fingerprint.provenance.machine.kernel = "newer".into();
-    RunFolder::create(&lab.path("b")).unwrap().save_fingerprint(&fingerprint).unwrap();
+    fingerprint.header.provenance.machine.kernel = "newer".into();
+    RunFolder::create(&lab.path("b")).unwrap().save(&fingerprint).unwrap();
     let compared = lab.call("jostle compare a b --threshold 5%").expect(3).stdout;
     let places =
         ["machine.kernel", "CHANGED", "1 of 2 verdicts changed"].map(|words| compared.find(words));
@@ -191,7 +192,7 @@ fn an_interrupted_fingerprint_keeps_its_finished_rules_and_one_with_no_gpu_makes
     wait_for("the second experiment", || lab.path("a/utilization/run.json").exists());
     running.signal(Signal::SIGINT);
     assert!(running.wait().expect(130).stdout.contains("A stream is first in, first out"));
-    assert_eq!(RunFolder::at(&lab.path("a")).load_fingerprint().unwrap().rules.len(), 1);
+    assert_eq!(RunFolder::at(&lab.path("a")).load::<Fingerprint>().unwrap().rules.len(), 1);
     drop(lab);
     let lab = no_gpu();
     lab.call("jostle fingerprint --out a").expect_error(1, &[]);

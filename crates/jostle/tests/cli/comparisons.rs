@@ -1,6 +1,7 @@
 //! What `jostle compare` makes of runs whose true figures are known.
 
 use model::rows::JobRow;
+use model::run::Run;
 use serde_json::{Value, json};
 
 use crate::made::{back_to_back, monitor, periodic, record, record_sweep};
@@ -90,10 +91,10 @@ fn a_threshold_fails_if_b_lost_records_was_cut_short_or_lacks_a_task() {
     let file = std::fs::File::options().write(true).open(cut.table_path::<JobRow>(0, 0)).unwrap();
     file.set_len(file.metadata().unwrap().len() - 300).unwrap();
     for (folder, lost) in [(killed, true), (interrupted, false)] {
-        let mut run = folder.load_run().unwrap();
+        let mut run = folder.load::<Run>().unwrap();
         run.trials[0].complete = false;
         run.trials[0].tasks[0].outcome.take_if(|_| lost);
-        folder.save_run(&run).unwrap();
+        folder.save(&run).unwrap();
     }
     record(&lab, "idle", vec![periodic("w", 0, |_| 0)]);
     record(&lab, "other", vec![periodic("x", 200, |_| 1_000)]);

@@ -38,7 +38,7 @@ fn two_monitors_on_one_core_take_turns() {
     ));
     let tasks = &run.record().trials[0].tasks;
     assert_ne!(tasks[0].process, tasks[1].process);
-    assert_eq!(tasks[0].facts.core, Some(run.record().provenance.machine.cores[0]));
+    assert_eq!(tasks[0].facts.core, Some(run.record().header.provenance.machine.cores[0]));
     assert!(run.summary()["points"][0].get("clock_error_ns").is_none(), "no GPU clock was used");
 }
 

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use itertools::Itertools;
+use model::header::Status;
 use model::rows::JobRow;
-use model::run::Status;
+use model::run::Run;
 use nix::sys::signal::{Signal, kill};
 use records::RunFolder;
 
@@ -249,7 +250,7 @@ fn a_closed_pipe_ends_each_command_quietly_and_keeps_the_run() {
     }
     assert!(lab.path("drawn/1/captions.txt").exists());
     let folder = RunFolder::at(&lab.path("piped"));
-    assert_eq!(folder.load_run().unwrap().status, Status::Complete);
+    assert_eq!(folder.load::<Run>().unwrap().header.status, Status::Complete);
     assert_eq!(folder.rows::<JobRow>(0, 0).unwrap().count(), 50);
 }
 
@@ -288,7 +289,7 @@ fn a_run_json_that_refers_to_what_it_lacks_is_refused_by_name() {
     for damage in damages {
         let mut record = whole.clone();
         damage(&mut record);
-        run.folder.save_run(&record).unwrap();
+        run.folder.save(&record).unwrap();
         lab.call("jostle export run1 --csv -").expect_error(2, &["run.json is damaged"]);
     }
 }

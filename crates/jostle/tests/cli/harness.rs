@@ -2,8 +2,10 @@
 //! moves, on which a launch takes 2 us, so its figures are exact.
 
 use model::Nanos;
+use model::bench::Bench;
 use model::bench::{Measurement, Method, Row, SampleRow};
-use model::run::Status;
+use model::header::Status;
+use model::run::Run;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -44,7 +46,10 @@ fn axes_are_crossed_on_each_device_and_every_output_holds_the_same_rows() {
     )
     .expect(0);
     let bench = run.bench();
-    assert_eq!((bench.status, bench.rows.len(), bench.devices.len()), (Status::Complete, 8, 2));
+    assert_eq!(
+        (bench.header.status, bench.rows.len(), bench.devices.len()),
+        (Status::Complete, 8, 2)
+    );
     assert_eq!(json!(bench.rows[5].params), json!({"ns": 198_000, "threads": 64}));
     assert_eq!(bench.rows[5].device, bench.devices[1].facts.id);
 
@@ -294,12 +299,12 @@ fn a_kernel_that_never_ends_is_left_on_a_signal_or_in_time_and_earlier_rows_are_
     let running = lab.start_harness(&line);
     wait_for("a row", || {
         records::RunFolder::at(&running.folder)
-            .load_bench()
+            .load::<Bench>()
             .is_ok_and(|bench| bench.rows.len() == 1)
     });
     running.signal(Signal::SIGINT);
     let bench = running.wait().expect(130).bench();
-    assert_eq!((bench.status, bench.rows.len()), (Status::Interrupted, 1));
+    assert_eq!((bench.header.status, bench.rows.len()), (Status::Interrupted, 1));
     assert_eq!(std::fs::read_to_string(lab.path("rows.csv")).unwrap().lines().count(), 2);
 
     let hung =
@@ -342,10 +347,11 @@ fn neighbours_run_through_each_measurement_and_share_as_the_experiment_says() {
         );
         let folders =
             std::fs::read_dir(run.folder.path()).unwrap().map(|entry| entry.unwrap().path());
-        let own = folders.filter_map(|path| records::RunFolder::at(&path).load_run().ok()).next();
+        let own =
+            folders.filter_map(|path| records::RunFolder::at(&path).load::<Run>().ok()).next();
         assert_eq!(own.is_some(), apart, "{beside}");
         for own in own.iter() {
-            assert_eq!((own.status, own.trials.len()), (Status::Complete, 2));
+            assert_eq!((own.header.status, own.trials.len()), (Status::Complete, 2));
             assert!(
                 own.trials
                     .iter()

@@ -5,7 +5,8 @@ use std::path::Path;
 use model::expect::Expectation;
 use model::facts::{DeviceId, SmGrant};
 use model::rows::{BlockRow, IntervalRow, JobRow, Rows};
-use model::run::{Outcome, Params, Point, TaskRun, Trial};
+use model::run::Run;
+use model::run::{Params, Point, TaskOutcome, TaskRun, Trial};
 use model::{GpuTime, HostTime, Nanos};
 use records::{RunFolder, TaskWriter};
 use serde_json::{Value, json};
@@ -112,7 +113,7 @@ pub(crate) fn expect(
     max: Option<f64>,
     baseline: Option<usize>,
 ) {
-    let mut run = folder.load_run().unwrap();
+    let mut run = folder.load::<Run>().unwrap();
     let (task, path) = metric.split_once('.').unwrap();
     let points: Vec<_> =
         (0..run.experiment.points.len()).filter(|&own| Some(own) != baseline).collect();
@@ -128,7 +129,7 @@ pub(crate) fn expect(
         baselines: points.iter().filter_map(|&point| Some((point, baseline?))).collect(),
         points,
     });
-    folder.save_run(&run).unwrap();
+    folder.save(&run).unwrap();
 }
 
 /// It runs in each of `turns`.
@@ -152,7 +153,7 @@ pub(crate) fn record_sweep(
     points: Vec<(Value, Vec<Vec<Made>>)>,
 ) -> RunFolder {
     let like = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/deadline");
-    let mut run = RunFolder::at(&like).load_run().unwrap();
+    let mut run = RunFolder::at(&like).load::<Run>().unwrap();
     let (folder, like) = (RunFolder::create(&lab.path(name)).unwrap(), run.trials.remove(0));
     (run.trials, run.experiment.points) = (Vec::new(), Vec::new());
     for (point, (params, repeats)) in points.into_iter().enumerate() {
@@ -166,7 +167,7 @@ pub(crate) fn record_sweep(
                     let Made { task, jobs, intervals, blocks, end, .. } = made;
                     writer.pending = Rows { jobs, intervals, blocks, ..Rows::default() };
                     let [job_rows, interval_rows, page_rows] = writer.finish().unwrap();
-                    let outcome = Outcome {
+                    let outcome = TaskOutcome {
                         ended: host(end.unwrap_or(LENGTH)),
                         dropped_records: 0,
                         job_rows,
@@ -190,7 +191,7 @@ pub(crate) fn record_sweep(
             }
         }
     }
-    folder.save_run(&run).unwrap();
+    folder.save(&run).unwrap();
     folder
 }
 

@@ -211,7 +211,7 @@ fn a_flood_of_text_from_a_program_is_quoted_in_a_short_excerpt() {
     let mut lab = Lab::new();
     for (text, keys, quoted) in floods {
         let run = lab.start(&script(&text, keys), "").wait().expect_error(1, &[quoted]);
-        let stored = run.record().error.unwrap();
+        let stored = run.record().header.error.unwrap();
         assert!(run.stderr.len().max(stored.len()) < 700, "{text}: {}", stored.len());
     }
 }

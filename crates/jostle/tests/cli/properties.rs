@@ -35,13 +35,13 @@ fn steady(least: std::ops::Range<i64>) -> impl Strategy<Value = Load> {
 }
 
 fn summarise(folder: &RunFolder) -> (Run, Summary) {
-    let run = folder.load_run().unwrap();
+    let run = folder.load::<Run>().unwrap();
     let summary = analysis::summarise(&run, folder).unwrap();
     (run, summary)
 }
 
 fn changes(sides: [&RunFolder; 2]) -> Vec<compare::Change> {
-    let [a, b] = sides.map(|folder| folder.load_run().unwrap());
+    let [a, b] = sides.map(|folder| folder.load::<Run>().unwrap());
     compare::runs([(&a, sides[0]), (&b, sides[1])], TOLERANCE).unwrap().changes
 }
 

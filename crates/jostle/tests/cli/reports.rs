@@ -109,11 +109,11 @@ fn a_killed_run_a_cut_file_and_a_task_with_no_jobs_still_give_a_report_that_says
     );
 
     let mut record = run.record();
-    record.status = model::run::Status::Running;
+    record.header.status = model::header::Status::Running;
     record.trials.truncate(1);
     record.trials[0].complete = false;
     record.trials[0].tasks.iter_mut().for_each(|task| task.outcome = None);
-    run.folder.save_run(&record).unwrap();
+    run.folder.save(&record).unwrap();
     fs::remove_dir_all(lab.path("run/records")).unwrap();
     report_afresh("none");
     assert_eq!(finding(&page(&run)), "No job or interval was recorded.");
@@ -187,7 +187,7 @@ fn delayed(lab: &Lab, name: &str, delay: impl Fn(u64) -> i64) {
     let mut record = run.record();
     record.experiment.overrides.push(format!("control.work={name}"));
     run.folder
-        .save_run(&record)
+        .save(&record)
         .and_then(|()| Ok(fs::rename(lab.path("run"), lab.path(name))?))
         .unwrap();
 }

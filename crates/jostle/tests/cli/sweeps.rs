@@ -3,7 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use model::run::{Run, Status};
+use model::header::Status;
+use model::run::Run;
 use nix::sys::signal::Signal;
 use records::RunFolder;
 use serde_json::Value;
@@ -22,7 +23,7 @@ const ON_GPU: &str =
     sweep = { 'a.jobs' = [2, 3] }";
 
 fn record(lab: &Lab, folder: &str) -> Run {
-    RunFolder::at(&lab.path(folder)).load_run().unwrap()
+    RunFolder::at(&lab.path(folder)).load::<Run>().unwrap()
 }
 
 fn summary(lab: &Lab, folder: &str) -> Value {
@@ -48,7 +49,7 @@ fn a_resumed_run_keeps_its_finished_trials_and_ends_as_a_whole_one_would() {
     for (signal, trials) in [(Signal::SIGINT, 3), (Signal::SIGKILL, 9)] {
         let running = lab.spawn("jostle run a.toml --out run --resume");
         let has_run = || {
-            RunFolder::at(&lab.path("run")).load_run().is_ok_and(|run| run.trials.len() > trials)
+            RunFolder::at(&lab.path("run")).load::<Run>().is_ok_and(|run| run.trials.len() > trials)
         };
         wait_for("some trials", has_run);
         running.signal(Signal::SIGSTOP);
@@ -68,7 +69,7 @@ fn a_resumed_run_keeps_its_finished_trials_and_ends_as_a_whole_one_would() {
         lab.call("jostle run a.toml --out run --resume").expect(0);
     }
     let run = record(&lab, "run");
-    assert_eq!((run.status, run.trials.len()), (Status::Complete, 24));
+    assert_eq!((run.header.status, run.trials.len()), (Status::Complete, 24));
     assert!(
         kept.len() >= 9 && run.trials.iter().zip(kept).all(|(trial, start)| trial.start == start)
     );
@@ -159,10 +160,10 @@ fn merged_shards_have_the_points_of_a_whole_run_and_its_verdicts() {
     lab.call("jostle run a.toml --out other --shard 1/2 --set seed=1").expect(0);
     let mut unfinished = record(&lab, "s3");
     unfinished.trials.pop();
-    RunFolder::create(&lab.path("cut")).unwrap().save_run(&unfinished).unwrap();
+    RunFolder::create(&lab.path("cut")).unwrap().save(&unfinished).unwrap();
     let mut larger = record(&lab, "s3");
-    larger.provenance.machine.cores.push(999);
-    RunFolder::create(&lab.path("larger")).unwrap().save_run(&larger).unwrap();
+    larger.header.provenance.machine.cores.push(999);
+    RunFolder::create(&lab.path("larger")).unwrap().save(&larger).unwrap();
     for (shards, words) in [
         ("s0 s1 larger", ["cores, and in larger on", "side by side"]),
         ("s0 s1", ["a.jobs = 4, b.count = 1 is missing", "shard 1/2"]),
@@ -190,7 +191,7 @@ fn each_merged_point_keeps_its_own_gpu_and_two_models_are_refused() {
     let (first, mut second) = (record(&lab, "s0"), record(&lab, "s1"));
     let rename = |second: &mut Run, name: &str| {
         second.devices[0].name = name.into();
-        RunFolder::at(&lab.path("s1")).save_run(second).unwrap();
+        RunFolder::at(&lab.path("s1")).save(second).unwrap();
     };
     rename(&mut second, "Another");
     lab.call("jostle merge s0 s1 --out all").expect_error(2, &["in s1 on Another"]);
@@ -206,7 +207,7 @@ fn each_merged_point_keeps_its_own_gpu_and_two_models_are_refused() {
             ["all", shard].map(|folder| summary(&lab, folder)["points"][point].clone());
         assert_eq!(
             merged.as_object_mut().unwrap().shift_remove("host").unwrap(),
-            first.provenance.machine.host
+            first.header.provenance.machine.host
         );
         assert!(merged["telemetry"].is_object() && merged == own, "{merged}\n{own}");
     }

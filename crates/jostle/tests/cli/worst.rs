@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use model::run::Status;
+use model::header::Status;
+use model::run::Run;
 use model::worst::{Search, Stage};
 use nix::sys::signal::Signal;
 use records::RunFolder;
@@ -14,7 +15,7 @@ const PINNED: &str = "device = 'cpu'
     task = [{ name = 'v <b>', kind = 'spin', work = '20ms', cpu = 0, victim = true }]";
 
 fn stored(lab: &Lab) -> Option<Search> {
-    RunFolder::at(&lab.path("out")).load_search().ok()
+    RunFolder::at(&lab.path("out")).load::<Search>().ok()
 }
 
 #[test]
@@ -30,7 +31,7 @@ fn a_pinned_spinners_worst_neighbour_is_on_its_core_and_its_file_repeats_that() 
         "{}",
         found.stdout
     );
-    assert!(search.status == Status::Complete && search.confirmed.is_some());
+    assert!(search.header.status == Status::Complete && search.confirmed.is_some());
     assert!(
         found.stdout.contains("It was measured afresh") && found.stdout.contains("and no bound"),
         "{}",
@@ -39,14 +40,14 @@ fn a_pinned_spinners_worst_neighbour_is_on_its_core_and_its_file_repeats_that() 
 
     // The victim kept one process throughout, and had another for the fresh measurement.
     let pids = |folder: &str| {
-        let trials = RunFolder::at(&lab.path("out").join(folder)).load_run().unwrap().trials;
+        let trials = RunFolder::at(&lab.path("out").join(folder)).load::<Run>().unwrap().trials;
         trials
             .iter()
             .map(|trial| trial.tasks[0].facts.pid.unwrap())
             .collect::<std::collections::HashSet<_>>()
     };
     assert!(pids("search").len() == 1 && pids("search").is_disjoint(&pids("winner")));
-    let source = RunFolder::at(&lab.path("out/winner")).load_run().unwrap().experiment.source;
+    let source = RunFolder::at(&lab.path("out/winner")).load::<Run>().unwrap().experiment.source;
     assert_eq!(fs::read_to_string(lab.path("out/worst.toml")).unwrap(), source);
     lab.call("jostle run out/worst.toml --set repeat=1").expect(0);
 
@@ -81,7 +82,7 @@ fn ctrl_c_keeps_the_worst_so_far_and_a_program_is_found_from_its_new_folder() {
         "{}",
         ended.stdout
     );
-    assert_eq!(stored(&lab).unwrap().status, Status::Interrupted);
+    assert_eq!(stored(&lab).unwrap().header.status, Status::Interrupted);
     lab.call("jostle run out/worst.toml --set repeat=1").expect(0);
 }
 

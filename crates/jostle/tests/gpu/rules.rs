@@ -1,6 +1,8 @@
 //! The shipped experiments about scheduling rules.
 
+use model::fingerprint::Fingerprint;
 use model::fingerprint::Standing;
+use model::run::Run;
 use records::RunFolder;
 
 use crate::support::Lab;
@@ -14,7 +16,7 @@ fn the_fingerprint_can_test_every_rule() {
     let lab = Lab::new();
     let taken = lab.call("jostle fingerprint --out taken").expect(0);
     println!("{}It took {:.1?}.", taken.stdout, taken.took);
-    for rule in RunFolder::at(&lab.path("taken")).load_fingerprint().unwrap().rules {
+    for rule in RunFolder::at(&lab.path("taken")).load::<Fingerprint>().unwrap().rules {
         assert_ne!(rule.standing, Standing::NotTestable, "{rule:?}");
         assert!(
             rule.standing == Standing::Holds || !PROMISED.contains(&&*rule.experiment),
@@ -39,9 +41,9 @@ fn a_sequence_keeps_and_frees_memory_beside_endless_kernels_and_is_resumed() {
     );
     lab.call("jostle run a.toml --out run").expect(0);
     let folder = RunFolder::at(&lab.path("run"));
-    let mut run = folder.load_run().unwrap();
+    let mut run = folder.load::<Run>().unwrap();
     run.trials[1].complete = false;
-    folder.save_run(&run).unwrap();
+    folder.save(&run).unwrap();
 
     let mut resumed = lab.call("jostle run a.toml --out run --resume").expect(0);
     resumed.folder = folder;

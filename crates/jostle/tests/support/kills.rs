@@ -4,8 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use model::header::Status;
 use model::rows::{IntervalRow, JobRow};
-use model::run::Status;
+use model::run::Run;
 use model::{HostTime, Nanos};
 use nix::sys::signal::{Signal, kill};
 use rand::{RngExt, SeedableRng};
@@ -32,7 +33,7 @@ pub(crate) fn prepare(lab: &Lab, top: &str, others: &str) {
 pub(crate) fn intervals_after_a_kill(lab: &mut Lab, task: &str) -> Vec<IntervalRow> {
     let running = lab.start(&format!("duration = '60s'\ntask = [{{ name = 'm', {task} }}]"), "");
     let folder = RunFolder::at(&running.folder);
-    super::wait_for("the start", || folder.load_run().is_ok_and(|run| !run.trials.is_empty()));
+    super::wait_for("the start", || folder.load::<Run>().is_ok_and(|run| !run.trials.is_empty()));
     std::thread::sleep(Duration::from_millis(2500));
     let (worker, struck) = (running.workers()[0], now());
     kill(worker, Signal::SIGKILL).unwrap();
@@ -102,24 +103,24 @@ impl Blow {
         let kept = ["records", "run.json", "summary.json", "report.html", "mps"];
         let files = names(folder.path());
         assert!(files.iter().all(|file| kept.contains(&file.as_str())), "{self:?}: {files:?}");
-        if !folder.holds_run() {
+        if !folder.holds::<Run>() {
             assert!(ended.code.is_none() && (files.is_empty() || folder.is_bare()), "{self:?}");
             return None;
         }
 
         lab.call(&format!("jostle report {name}")).expect(0);
-        let run = folder.load_run().unwrap();
-        let right = match (run.status, self.worker) {
+        let run = folder.load::<Run>().unwrap();
+        let right = match (run.header.status, self.worker) {
             (Status::Complete, _) => run.trials.iter().filter(|trial| trial.complete).count() == 2,
             (Status::Failed, Some(_)) => ended.code == Some(1) && ended.stderr.contains("process"),
             (Status::Interrupted, None) => ended.code == Some(128 + self.signal as i32),
             (Status::Running, None) => self.signal == Signal::SIGKILL,
             _ => false,
         };
-        assert!(right, "{self:?}: {:?}, {:?}, {}", run.status, ended.code, ended.stderr);
+        assert!(right, "{self:?}: {:?}, {:?}, {}", run.header.status, ended.code, ended.stderr);
         let starts: Vec<_> = run.trials.iter().map(|trial| trial.start).collect();
         self.check_records(&folder, &starts, struck - Nanos::secs(1));
-        Some(run.status)
+        Some(run.header.status)
     }
 
     /// Every job released before `until` has its row, and its trial is in `run.json`.

@@ -11,6 +11,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use model::bench::Bench;
 use model::rows::{IntervalRow, JobRow};
 use model::run::Run;
 use nix::sys::signal::{Signal, kill};
@@ -179,7 +180,7 @@ impl Running {
         let files = [folder.table_path::<JobRow>(0, 0), folder.table_path::<IntervalRow>(0, 0)];
         wait_for("records", || {
             files.iter().any(|file| file.metadata().is_ok_and(|file| file.len() > 0))
-                && folder.load_run().is_ok_and(|run| !run.trials.is_empty())
+                && folder.load::<Run>().is_ok_and(|run| !run.trials.is_empty())
         });
     }
 
@@ -253,11 +254,11 @@ impl Ended {
     }
 
     pub(crate) fn record(&self) -> Run {
-        self.folder.load_run().unwrap()
+        self.folder.load::<Run>().unwrap()
     }
 
     pub(crate) fn bench(&self) -> model::bench::Bench {
-        self.folder.load_bench().unwrap()
+        self.folder.load::<Bench>().unwrap()
     }
 
     pub(crate) fn summary(&self) -> Value {
@@ -324,13 +325,15 @@ pub(crate) fn gaps_with(flaw: workloads::kinds::monitor::Flaw) -> Vec<i64> {
     use workloads::{Kind, Task, TaskSpec};
 
     let kind = Kind::Monitor(Monitor { flaw: Some(flaw), ..Monitor::default() });
-    let spec = TaskSpec {
-        horizon: Some(model::Nanos::secs(1)),
-        ..TaskSpec::new("probe", "0".parse().unwrap(), kind)
-    };
-    let task = Task::prepare(&spec, jostle::instrument::open(spec.device).unwrap()).unwrap();
+    let spec = TaskSpec::new("probe", "0".parse().unwrap(), kind);
+    let task = Task::prepare(
+        &spec,
+        &workloads::TrialInputs::standalone(Some(model::Nanos::secs(1))),
+        jostle::instrument::open(spec.device).unwrap(),
+    )
+    .unwrap();
     let mut intervals = Vec::new();
-    jostle::instrument::run(task, &spec, &Default::default(), |rows| {
+    jostle::instrument::run(task, Some(model::Nanos::secs(1)), &Default::default(), |rows| {
         intervals.extend(rows.intervals);
         Ok(std::ops::ControlFlow::Continue(()))
     })

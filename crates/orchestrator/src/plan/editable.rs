@@ -1,6 +1,6 @@
 //! One point of an experiment as plain data, for a caller that changes it and plans it again.
 
-use model::worst::Keys;
+use model::worst::TaskTable;
 use serde_json::Value as Json;
 use settings::Table;
 use workloads::Files;
@@ -10,11 +10,11 @@ use super::{Plan, PlanError, PointPlan, Source};
 
 #[derive(Clone, Debug)]
 pub struct Editable {
-    pub top: Keys,
-    pub tasks: Vec<Keys>,
+    pub top: TaskTable,
+    pub tasks: Vec<TaskTable>,
 }
 
-fn keys(table: &Table) -> Keys {
+fn keys(table: &Table) -> TaskTable {
     table.iter().map(|(key, node)| (key.clone(), node.value.to_json())).collect()
 }
 

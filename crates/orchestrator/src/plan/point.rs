@@ -53,6 +53,8 @@ pub struct PlannedTask {
     pub spec: TaskSpec,
     /// The name in the file, which its copies share.
     pub group: String,
+    /// The experiment's seed, its place in the file, and which copy it is.
+    pub seed: [u64; 3],
     pub process: usize,
     pub sms: Option<Sms>,
 }
@@ -133,13 +135,13 @@ impl PointPlan {
                     ));
                 }
                 limits::check_tasks(names.len(), at)?;
-                let mut spec =
-                    TaskSpec { name: own_name, seed: [seed, position, copy, 0], ..spec.clone() };
+                let mut spec = TaskSpec { name: own_name, ..spec.clone() };
                 spec.timing.release += stagger * copy;
                 spec.cpu = cores.map(|cores| tasks.len() % cores).or(spec.cpu);
                 tasks.push(PlannedTask {
                     spec,
                     group: name.clone(),
+                    seed: [seed, position, copy],
                     process: processes.place(&request, &keys)?,
                     sms: request.sms,
                 });
@@ -179,8 +181,7 @@ impl PointPlan {
                 "nothing would end this experiment: give it a `duration`, or give a task `jobs`",
             ));
         }
-        let in_lockstep =
-            plan.tasks.iter().zip(&places).filter(|(task, _)| task.spec.lockstep.is_some());
+        let in_lockstep = plan.tasks.iter().zip(&places).filter(|(task, _)| task.spec.lockstep);
         if let Some((_, at)) = in_lockstep.unique_by(|(task, _)| task.spec.timing.jobs).nth(1) {
             return Err(at
                 .error("tasks in `lockstep` must have the same number of `jobs`")

@@ -16,6 +16,7 @@ pub(super) struct Member {
     /// Its place among the point's tasks.
     place: usize,
     pub(super) worker: usize,
+    pub(super) inputs: workloads::TrialInputs,
     /// The SMs that its MPS cap is meant to come to.
     pub(super) cap: Option<u32>,
     pub(super) facts: TaskFacts,
@@ -37,6 +38,7 @@ impl Member {
             name: spec.name.clone(),
             group: group.clone(),
             kind: spec.kind.name().into(),
+            records: spec.kind.recording(),
             victim: spec.victim,
             process: *process,
             endless: spec.kind.is_endless(),
@@ -75,15 +77,16 @@ impl<'a> Cast<'a> {
             Some(beside.tasks[victim].outcome?.ended - beside.start)
         };
         let duration = point.duration.or_else(as_before);
-        let in_lockstep =
-            point.tasks.iter().filter(|task| task.spec.lockstep.is_some()).count() as u64;
+        let in_lockstep = point.tasks.iter().filter(|task| task.spec.lockstep).count() as u64;
         let member = |(place, task): (usize, &PlannedTask)| {
-            let mut task = task.clone();
-            task.spec.lockstep =
-                task.spec.lockstep.map(|_| if plan.solo.is_some() { 1 } else { in_lockstep });
-            (task.spec.seed[3], task.spec.horizon) =
-                (plan.repeat.into(), Some(duration.unwrap_or(point.horizon())));
-            Member { task, place, worker: 0, cap: None, facts: TaskFacts::default() }
+            let ([seed, position, copy], task) = (task.seed, task.clone());
+            let tasks = if plan.solo.is_some() { 1 } else { in_lockstep };
+            let inputs = workloads::TrialInputs {
+                seed: [seed, position, copy, plan.repeat.into()],
+                lockstep: Some(workloads::Lockstep { tasks, count_file: Default::default() }),
+                ..workloads::TrialInputs::standalone(Some(duration.unwrap_or(point.horizon())))
+            };
+            Member { task, inputs, place, worker: 0, cap: None, facts: TaskFacts::default() }
         };
         let tasks = point
             .tasks
@@ -121,6 +124,7 @@ impl<'a> Cast<'a> {
             Assignment {
                 index,
                 spec: member.task.spec.clone(),
+                inputs: member.inputs.clone(),
                 partition: green.iter().position(|&place| place == member.place),
                 shares_with: self
                     .members
@@ -156,7 +160,7 @@ impl<'a> Cast<'a> {
         })
     }
 
-    fn check_claims_of(&self, Member { task, facts, cap, .. }: &Member) -> Result<()> {
+    fn check_claims_of(&self, Member { task, inputs, facts, cap, .. }: &Member) -> Result<()> {
         if self.point.sharing != Sharing::Mps {
             ensure!(
                 !facts.mps,
@@ -173,7 +177,7 @@ impl<'a> Cast<'a> {
             facts.mps,
             "MPS did not take effect: its process could not reach the daemon, and would have been time-sliced"
         );
-        if let Some(((asked, total), granted)) = cap.zip(task.spec.whole_sms).zip(facts.sms) {
+        if let Some(((asked, total), granted)) = cap.zip(inputs.whole_sms).zip(facts.sms) {
             let capped = granted < total || asked.next_multiple_of(2) >= total;
             ensure!(
                 granted >= asked && capped,

@@ -20,10 +20,11 @@ use std::path::Path;
 use itertools::Itertools;
 use model::clock::Anchor;
 use model::facts::{ClockRequest, DeviceId};
-use model::run::{FORMAT, Run, Status};
+use model::header::Status;
+use model::run::Run;
 use model::{HostTime, Nanos};
+use processes::signals::Signals;
 use records::RunFolder;
-use testbench::signals::Signals;
 use testbench::time::now;
 
 use crate::Plan;
@@ -115,18 +116,15 @@ impl<'a> Runner<'a> {
         progress: &'a mut dyn FnMut(Progress),
     ) -> anyhow::Result<Self> {
         let run = Run {
-            format: FORMAT,
-            status: Status::Running,
-            error: None,
-            provenance: testbench::host::provenance()?,
+            header: model::header::Header::new(testbench::host::provenance()?),
             experiment: plan.experiment.clone(),
             devices: Vec::new(),
             trials: Vec::new(),
             parts: Vec::new(),
         };
         let (_hold, _sweeper) = (folder.hold()?, Sweeper::start(program, folder)?);
-        if !folder.holds_run() {
-            folder.save_run(&run)?;
+        if !folder.holds::<Run>() {
+            folder.save(&run)?;
         }
         let pool = Pool::new(program, folder.path(), signals);
         let (calibrations, anchors, probed) = Default::default();
@@ -177,10 +175,10 @@ impl<'a> Runner<'a> {
 
     fn conclude(&mut self, result: Result<(), Ending>) -> Result<(), Ending> {
         self.pool.dismiss_all(result.is_err());
-        (self.run.status, self.run.error) = Ending::status(&result);
+        (self.run.header.status, self.run.header.error) = Ending::status(&result);
         // The summary and the report are stale by now, and on a full disk they can make room.
         self.folder.discard_reports();
-        let saved = self.folder.save_run(&self.run);
+        let saved = self.folder.save(&self.run);
         result.and(saved.map_err(Ending::Failed))
     }
 
@@ -227,7 +225,7 @@ impl<'a> Runner<'a> {
 
     fn save_if_due(&mut self) -> anyhow::Result<()> {
         if self.changed && now() - self.saved >= SAVE_EVERY {
-            self.folder.save_run(&self.run)?;
+            self.folder.save(&self.run)?;
             (self.saved, self.changed) = (now(), false);
         }
         Ok(())

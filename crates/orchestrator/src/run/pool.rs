@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use model::facts::DeviceId;
 use model::{HostTime, Nanos};
-use testbench::signals::Signals;
+use processes::signals::Signals;
 use testbench::time::now;
 
 use super::process::{Heard, Process};

@@ -8,9 +8,9 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use model::{HostTime, Nanos};
-use testbench::mps::{CAP_VARIABLE, Control, OWNED_VARIABLE};
+use processes::mps::{CAP_VARIABLE, Control, OWNED_VARIABLE};
+use processes::{Pid, session};
 use testbench::time::now;
-use testbench::{Pid, session};
 
 use crate::plan::Environment;
 use crate::protocol::{self, Order, Reply};

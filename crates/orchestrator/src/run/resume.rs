@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use model::facts::GpuFacts;
-use model::run::{Part, Run, Status, Trial};
+use model::header::Status;
+use model::run::{Part, Run, Trial};
 
 use super::cast::Cast;
 use super::program_files::find_change;
@@ -44,19 +45,20 @@ impl Runner<'_> {
             let part = Part::of(&self.run, done);
             let parts =
                 before.all_parts().into_iter().filter(|part| part.first_trial < done).collect();
-            self.run = Run { status: Status::Running, error: None, parts, ..before };
+            (before.header.status, before.header.error) = (Status::Running, None);
+            self.run = Run { parts, ..before };
             if self.pending().next().is_some() {
                 self.run.parts.push(part);
             }
         }
-        self.folder.save_run(&self.run)?;
+        self.folder.save(&self.run)?;
         Ok((done..self.folder.trials())
             .rev()
             .try_for_each(|trial| self.folder.discard_trial(trial))?)
     }
 
     fn check_devices(&mut self, before: &Run) -> Result<(), Ending> {
-        let (then, now) = (&before.provenance.machine, &self.run.provenance.machine);
+        let (then, now) = (&before.header.provenance.machine, &self.run.header.provenance.machine);
         // A GPU's UUID says more than a host's name, which a container changes.
         let has_moved = before.devices.is_empty() && then.host != now.host;
         if before.tasks().any(|(_, task)| task.facts.gpu.is_none())

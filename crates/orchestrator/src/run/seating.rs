@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use itertools::Itertools;
 use model::facts::DeviceId;
-use testbench::mps::{CAP_VARIABLE, NO_DAEMON, PIPE_VARIABLE};
+use processes::mps::{CAP_VARIABLE, NO_DAEMON, PIPE_VARIABLE};
 
 use super::cast::Cast;
 use super::pool::Needs;
@@ -103,7 +103,7 @@ impl Runner<'_> {
             if let Some(member) =
                 cast.members.iter_mut().find(|member| member.task.spec.name == task.spec.name)
             {
-                (member.task.spec.device, member.task.spec.whole_sms) = (gpu, Some(total));
+                (member.task.spec.device, member.inputs.whole_sms) = (gpu, Some(total));
                 member.cap = asked;
             }
         }

@@ -11,10 +11,10 @@ use std::thread;
 
 use anyhow::{Result, bail};
 use model::{HostTime, Nanos};
+use processes::mps::Control;
+use processes::signals::{Signals, exit_at_once};
+use processes::{Pid, session};
 use records::RunFolder;
-use testbench::mps::Control;
-use testbench::signals::{Signals, exit_at_once};
-use testbench::{Pid, session};
 
 use crate::protocol::{self, HEARTBEAT, Order, Reply};
 use tasks::Tasks;

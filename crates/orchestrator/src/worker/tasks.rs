@@ -7,12 +7,13 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use model::clock::ClockMap;
 use model::facts::DeviceId;
-use model::run::Outcome;
+use model::run::TaskOutcome;
 use model::{HostTime, Nanos};
+use processes::SessionGuard;
+use processes::mps::Control;
 use records::{RunFolder, TaskWriter};
-use testbench::mps::Control;
+use testbench::Device;
 use testbench::time::now;
-use testbench::{Device, SessionGuard};
 use workloads::{Task, Window};
 
 use super::gpus::Gpus;
@@ -94,7 +95,7 @@ impl Tasks {
         // The trial before may have been done before its end.
         (self.trial, self.end) = (trial, HostTime::NEVER);
         let mut facts = Vec::new();
-        for Assignment { index, mut spec, partition, shares_with } in tasks {
+        for Assignment { index, spec, mut inputs, partition, shares_with } in tasks {
             let whose = || format!("task `{}`", spec.name);
             let seat = match self.gpus.seat(spec.device, partition, partitions) {
                 Err(testbench::Error::NoSuchSharing(reason)) => {
@@ -102,12 +103,16 @@ impl Tasks {
                 }
                 seat => seat.with_context(whose)?,
             };
-            spec.output = self.folder.output_stem(trial, index)?;
+            let output = inputs.output.insert(self.folder.output_stem(trial, index)?);
+            inputs
+                .lockstep
+                .iter_mut()
+                .for_each(|own| own.count_file = output.with_file_name("lockstep"));
             // A fault now is this task's own, unless other processes are warming up in the same context.
             let suspects =
                 if Control::inherited().is_some() { shares_with.as_slice() } else { &[] };
             let program_guard = spec.kind.is_program().then(SessionGuard::start);
-            let task = Task::prepare(&spec, seat.context.clone());
+            let task = Task::prepare(&spec, &inputs, seat.context.clone());
             if let Err(error) = &task
                 && let Some(testbench::Error::NoSuchSharing(reason)) = error.downcast_ref()
             {
@@ -192,7 +197,7 @@ impl Tasks {
         let written = writer.finish();
         let (ended, [job_rows, interval_rows, page_rows]) =
             (ended.map_err(|error| blame(error, name, shares_with))?, written?);
-        let outcome = Outcome {
+        let outcome = TaskOutcome {
             ended,
             dropped_records: task.dropped_records(),
             job_rows,

@@ -54,7 +54,11 @@ pub fn markdown(bench: &Bench) -> String {
         too_few.then(|| format!("A p99 marked {TOO_FEW} has too few samples behind it to trust.")),
     );
     parts.extend(bench.warnings.iter().map(|warning| escape(&format!("Warning: {warning}."))));
-    parts.extend(findings::of_status(bench.status, bench.error.as_deref()).as_deref().map(escape));
+    parts.extend(
+        findings::of_status(bench.header.status, bench.header.error.as_deref())
+            .as_deref()
+            .map(escape),
+    );
     parts.iter().filter(|part| !part.is_empty()).join("\n\n") + "\n"
 }
 

@@ -5,7 +5,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use maud::html;
 use model::bench::Bench;
-use model::run::Status;
+use model::header::Status;
 use records::RunFolder;
 
 use super::{command, document, figures, list, machine, table};
@@ -36,7 +36,7 @@ impl<'a> BenchReport<'a> {
         let lost = (samples.is_empty() && bench.rows.iter().any(|row| row.headline().is_some()))
             .then(|| "the samples are missing".into());
         let missing = cut_tables(folder, 0..folder.trials())
-            .filter(|_| bench.status != Status::Running)
+            .filter(|_| bench.header.status != Status::Running)
             .or(lost);
         Ok(Self { bench, sections: plotted.collect(), missing })
     }
@@ -49,7 +49,7 @@ impl<'a> BenchReport<'a> {
         let Self { bench, sections, missing } = self;
         let warnings =
             bench.warnings.iter().chain(missing).map(|warning| format!("Warning: {warning}."));
-        let warnings = findings::of_status(bench.status, bench.error.as_deref())
+        let warnings = findings::of_status(bench.header.status, bench.header.error.as_deref())
             .into_iter()
             .chain(warnings)
             .collect_vec();
@@ -68,7 +68,7 @@ impl<'a> BenchReport<'a> {
             @for mark in tables::legend(sections.iter().map(|(section, _)| section.table())) { p.note { (mark) } }
             section {
                 h2 { "To repeat it" }
-                (machine(&bench.provenance, bench.devices.iter().map(|gpu| &gpu.facts)))
+                (machine(&bench.header.provenance, bench.devices.iter().map(|gpu| &gpu.facts)))
                 (command([&bench.program].into_iter().chain(&bench.arguments).map(String::as_str)))
             }
         };

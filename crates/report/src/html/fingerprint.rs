@@ -21,7 +21,7 @@ pub fn page(fingerprint: &Fingerprint) -> String {
         }
         section {
             h2 { "To repeat it" }
-            (machine(&fingerprint.provenance, fingerprint.gpu.iter()))
+            (machine(&fingerprint.header.provenance, fingerprint.gpu.iter()))
             (command(["jostle", "fingerprint"].into_iter().chain(experiments.iter().map(|name| name.as_str()))))
         }
     };

@@ -9,7 +9,7 @@ pub(crate) mod worst_found;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use model::facts::{GpuFacts, Machine};
-use model::run::Provenance;
+use model::header::Provenance;
 use settings::units::show_size;
 
 use crate::chart::Chart;

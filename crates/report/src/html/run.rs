@@ -68,7 +68,7 @@ pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> 
         @if !telemetry.is_empty() { section { h2 { "The GPU meanwhile" } (figures(&telemetry)) } }
         section {
             h2 { "To repeat it" }
-            (machine(&run.provenance, run.devices.iter()))
+            (machine(&run.header.provenance, run.devices.iter()))
             (command(["jostle", "run", "experiment.toml"].into_iter().chain(overrides).chain(shard).chain(lock)))
             pre { (run.experiment.source) }
         }

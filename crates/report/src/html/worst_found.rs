@@ -21,7 +21,7 @@ pub fn page(search: &Search, experiment: Option<&str>) -> String {
         }
         section {
             h2 { "To repeat it" }
-            (machine(&search.provenance, search.gpu.iter()))
+            (machine(&search.header.provenance, search.gpu.iter()))
             @if let Some(text) = experiment { (command(["jostle", "run", "worst.toml"])) pre { (text) } }
         }
     };

@@ -2,7 +2,7 @@
 
 use analysis::{Measured, Ratio, Slowdown, Statistic, TaskSummary};
 use model::Nanos;
-use model::worst::{Harm, Keys, Metric};
+use model::worst::{Harm, SearchStatistic, TaskTable};
 use orchestrator::plan::{Editable, PlannedTask, PointPlan, Sharing};
 use orchestrator::{Plan, PlanError, Source};
 use serde_json::{Value, json};
@@ -21,7 +21,7 @@ pub struct Brief {
     /// The file, with the victim as its only task.
     alone: Editable,
     /// The file's other tasks, and the latest of their releases.
-    pub(super) own_contenders: Vec<Keys>,
+    pub(super) own_contenders: Vec<TaskTable>,
     own_release: Nanos,
 }
 
@@ -80,7 +80,7 @@ impl Brief {
             .tasks
             .iter_mut()
             .for_each(|task| task.retain(|key, _| key != "lockstep" && key != "victim"));
-        let is_victim = |task: &Keys| task["name"] == victim.group.as_str();
+        let is_victim = |task: &TaskTable| task["name"] == victim.group.as_str();
         let (own, mut own_contenders): (Vec<_>, Vec<_>) =
             alone.tasks.into_iter().partition(is_victim);
         own_contenders.retain(|task| task.get("count") != Some(&json!(0)));
@@ -113,10 +113,10 @@ impl Brief {
     }
 
     /// Names the search's contenders, and puts those that name no device on the victim's.
-    pub(super) fn cast(&self, contenders: Vec<Keys>) -> Vec<Keys> {
+    pub(super) fn cast(&self, contenders: Vec<TaskTable>) -> Vec<TaskTable> {
         let stem =
             if self.victim.group.starts_with("contender") { "neighbour" } else { "contender" };
-        let task = |(keys, number): (Keys, u32)| {
+        let task = |(keys, number): (TaskTable, u32)| {
             let device =
                 self.alone.tasks[0].get("device").map(|device| ("device".into(), device.clone()));
             [("name".into(), format!("{stem} {number}").into())]
@@ -131,7 +131,7 @@ impl Brief {
     /// The victim runs no more jobs than the file gives it, and for no longer.
     pub(super) fn plan(
         &self,
-        contenders: &[Keys],
+        contenders: &[TaskTable],
         length: Length,
         description: Option<String>,
     ) -> Result<Plan, PlanError> {
@@ -183,11 +183,16 @@ impl Brief {
     }
 
     /// Against its solo run if it had one, or else against `alone`. `None` if that is only a lower bound.
-    pub(super) fn harm(&self, point: &Measured, metric: Metric, alone: &Measured) -> Option<Harm> {
+    pub(super) fn harm(
+        &self,
+        point: &Measured,
+        metric: SearchStatistic,
+        alone: &Measured,
+    ) -> Option<Harm> {
         let ratio = match metric {
-            Metric::P50 => Ratio::P50,
-            Metric::P99 => Ratio::P99,
-            Metric::Max => Ratio::Max,
+            SearchStatistic::P50 => Ratio::P50,
+            SearchStatistic::P99 => Ratio::P99,
+            SearchStatistic::Max => Ratio::Max,
         };
         let task = self.own(point)?;
         let solo = task.alone.as_deref().or(self.own(alone))?;

@@ -1,7 +1,7 @@
 //! How long a search's trials are, given its victim and its budget.
 
 use model::Nanos;
-use model::worst::Metric;
+use model::worst::SearchStatistic;
 
 /// About what a trial takes to set up, on workers that are running.
 const SET_UP: Nanos = Nanos::millis(70);
@@ -37,9 +37,9 @@ impl Length {
     }
 
     /// As many jobs as `metric` needs, and as take 20 ms, but no more than leave time for 60 trials.
-    pub(super) fn trial(budget: Nanos, metric: Metric, pace: Pace) -> Self {
+    pub(super) fn trial(budget: Nanos, metric: SearchStatistic, pace: Pace) -> Self {
         let within = |time: Nanos| time.unsigned() / pace.between_jobs.unsigned().max(1);
-        let needed = if metric == Metric::P50 { 15 } else { 300 };
+        let needed = if metric == SearchStatistic::P50 { 15 } else { 300 };
         let jobs = within(Nanos::millis(20)).max(needed).min(within(budget / 60)).max(1);
         Self {
             jobs: Some(jobs),
@@ -76,12 +76,13 @@ mod tests {
         let pace = |release, job| Pace { release, between_jobs: job, response: job };
         let jobs = |metric, job| Length::trial(minute, metric, pace(ms(5), job)).jobs.unwrap();
         assert_eq!(
-            [Nanos::micros(50), ms(10), ms(8000)].map(|job| jobs(Metric::P50, job)),
+            [Nanos::micros(50), ms(10), ms(8000)].map(|job| jobs(SearchStatistic::P50, job)),
             [400, 15, 1]
         );
-        assert_eq!([ms(1), ms(10)].map(|job| jobs(Metric::P99, job)), [300, 100]);
+        assert_eq!([ms(1), ms(10)].map(|job| jobs(SearchStatistic::P99, job)), [300, 100]);
 
-        let afresh = |pace| Length::trial(minute, Metric::P50, pace).afresh(minute, pace, ms(2));
+        let afresh =
+            |pace| Length::trial(minute, SearchStatistic::P50, pace).afresh(minute, pace, ms(2));
         let (prompt, late) = (pace(ms(5), ms(1)), pace(ms(10_000), ms(1)));
         assert_eq!([prompt, late].map(|pace| afresh(pace).repeat), [21, 1]);
         assert_eq!(afresh(late).cost_afresh(late), ms(2 * (10_000 + 250 + 70) + 200 + 1));

@@ -10,17 +10,17 @@ use std::path::Path;
 use analysis::{Measured, PointSummary};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
-use model::run::{FORMAT, Params, Status};
-use model::worst::{Attempt, Keys, Metric, Search, Stage};
+use model::run::Params;
+use model::worst::{Attempt, Search, SearchStatistic, Stage, TaskTable};
 use model::{HostTime, Nanos};
 use orchestrator::{Ending, Plan, Runner, Tryouts};
+use processes::signals::Signals;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use records::RunFolder;
-use testbench::signals::Signals;
 use testbench::time::now;
 
-use crate::{Outcome, doubts};
+use crate::{FinishedRun, doubts};
 pub use brief::Brief;
 use lengths::{Length, Pace};
 use ranking::Ranking;
@@ -28,7 +28,7 @@ use space::{Mix, Space};
 
 pub struct Options {
     pub budget: Nanos,
-    pub metric: Metric,
+    pub metric: SearchStatistic,
     /// In a mix.
     pub most_contenders: usize,
 }
@@ -80,7 +80,7 @@ impl Searcher<'_, '_> {
         Ok(start_up + costs[0].max(costs[1]))
     }
 
-    fn contenders(&self, mix: &Mix) -> (String, Vec<Keys>) {
+    fn contenders(&self, mix: &Mix) -> (String, Vec<TaskTable>) {
         match mix.is_empty() {
             true => ("the file's own".into(), self.brief.own_contenders.clone()),
             false => (self.space.resource(mix), self.brief.cast(self.space.tasks(mix))),
@@ -138,7 +138,7 @@ impl Searcher<'_, '_> {
             let plan = self.brief.plan(&attempts[winner].contenders, afresh, Some(words))?;
             self.folder.save_worst(&self.winner.insert(plan).experiment.source)?;
         }
-        self.folder.save_search(self.search)
+        self.folder.save(self.search)
     }
 
     fn run(&mut self) -> Result<(), Ending> {
@@ -178,17 +178,14 @@ pub fn search(
     program: &Path,
     signals: Signals,
     show: &mut dyn FnMut(&Search),
-    run: impl FnOnce(&Plan, &RunFolder) -> Result<Outcome>,
+    run: impl FnOnce(&Plan, &RunFolder) -> Result<FinishedRun>,
 ) -> Result<(Search, Result<(), Ending>)> {
     let (began, trials) = (now(), RunFolder::create(&folder.path().join("search"))?);
     let pilot = Length::pilot(options.budget);
     let (plan, mut ignore) = (brief.plan(&[], pilot, None)?, |_| {});
     let mut tryouts = Tryouts::new(Runner::new(&plan, &trials, program, signals, &mut ignore)?);
     let mut search = Search {
-        format: FORMAT,
-        status: Status::Running,
-        error: None,
-        provenance: tryouts.record().provenance.clone(),
+        header: model::header::Header::new(tryouts.record().header.provenance.clone()),
         gpu: None,
         name: brief.name.clone(),
         victim: brief.victim.group.clone(),
@@ -196,7 +193,7 @@ pub fn search(
         sharing: brief.sharing.to_string(),
         metric: options.metric,
         budget_ns: options.budget,
-        seed: brief.victim.spec.seed[0],
+        seed: brief.victim.seed[0],
         attempts: Vec::new(),
         untried: Vec::new(),
         winner: None,
@@ -207,7 +204,7 @@ pub fn search(
     let mut searcher = Searcher {
         space: Space::new(
             brief.ground(),
-            search.provenance.machine.cores.len(),
+            search.header.provenance.machine.cores.len(),
             options.most_contenders,
         ),
         brief,
@@ -231,7 +228,7 @@ pub fn search(
         let winner = winner.filter(|_| search.winner.is_some());
         let winner =
             winner.ok_or_else(|| anyhow!("no contender could be run: {}", causes.join("; ")))?;
-        let Outcome { summary, ending, .. } =
+        let FinishedRun { summary, ending, .. } =
             run(&winner, &RunFolder::create(&folder.path().join("winner"))?)?;
         ending?;
         let PointSummary { pooled, repeats, .. } = &summary.points[0];
@@ -249,7 +246,7 @@ pub fn search(
         search.warnings = doubts(&summary).cloned().collect();
         Ok(())
     });
-    (search.status, search.error) = Ending::status(&result);
-    folder.save_search(&search)?;
+    (search.header.status, search.header.error) = Ending::status(&result);
+    folder.save(&search)?;
     Ok((search, result))
 }

@@ -103,7 +103,7 @@ mod tests {
     fn search(seed: u64) -> (Vec<Mix>, f64) {
         let (space, mut ranking) = (Space::new(Ground::OwnSms, 16, 2), Ranking::default());
         let harm = |mix: &Mix| {
-            let of_task = |keys: &model::worst::Keys| match keys.get("hot") {
+            let of_task = |keys: &model::worst::TaskTable| match keys.get("hot") {
                 Some(hot) => {
                     [*hot == "32B", keys["item"] == 8, keys["op"] == "copy"]
                         .iter()

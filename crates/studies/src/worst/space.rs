@@ -1,7 +1,7 @@
 //! The contenders that a search chooses from, and the steps from one choice to the next.
 
 use itertools::Itertools;
-use model::worst::Keys;
+use model::worst::TaskTable;
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 use serde_json::{Value, json};
@@ -20,7 +20,7 @@ pub(super) enum Ground {
 /// Contenders that press on one resource. A key whose value is a list has a choice, the first by default.
 struct Family {
     resource: &'static str,
-    keys: Keys,
+    keys: TaskTable,
 }
 
 /// A family's number, and a value for each of its keys.
@@ -137,7 +137,7 @@ impl Space {
                 .collect(),
         };
         let family = |(resource, keys): (_, Value)| {
-            let mut keys: Keys = serde_json::from_value(keys).expect("each is a table");
+            let mut keys: TaskTable = serde_json::from_value(keys).expect("each is a table");
             if keys.contains_key("endless") {
                 keys.insert(LOAD.into(), json!([1.0, 0.5, 0.25]));
             }
@@ -161,11 +161,11 @@ impl Space {
     /// The keys of its tasks. Their kernels never end, so the room is divided for all to be resident.
     /// On the victim's SMs they have 512 threads at most, and so half the registers: one that took all
     /// the room would keep out any victim.
-    pub(super) fn tasks(&self, mix: &Mix) -> Vec<Keys> {
+    pub(super) fn tasks(&self, mix: &Mix) -> Vec<TaskTable> {
         let kernels = mix.iter().filter(|own| self.families[own.0].keys.contains_key(LOAD)).count();
         let task = |Contender(family, picks): &Contender| {
             let picked = self.families[*family].keys.iter().zip(picks);
-            let mut keys: Keys = picked
+            let mut keys: TaskTable = picked
                 .map(|((key, value), &pick)| (key.clone(), choices(value)[pick].clone()))
                 .collect();
             if let Some(load) = keys.shift_remove(LOAD).and_then(|load| load.as_f64()) {
@@ -222,8 +222,9 @@ mod tests {
         let (mut mix, mut largest) = (profile[0].clone(), 0);
         for _ in 0..2000 {
             mix = space.step(&mix, &profile.iter().collect_vec(), &mut random);
-            let per_sm =
-                |keys: &Keys| keys.get("blocks")?.as_str()?.strip_suffix('x')?.parse::<u32>().ok();
+            let per_sm = |keys: &TaskTable| {
+                keys.get("blocks")?.as_str()?.strip_suffix('x')?.parse::<u32>().ok()
+            };
             assert!(
                 space.tasks(&mix).iter().filter_map(per_sm).sum::<u32>() * 64 <= 512,
                 "{mix:?}"

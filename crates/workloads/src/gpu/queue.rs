@@ -9,7 +9,7 @@ use testbench::time::now;
 use testbench::{Args, Buffer, Context, Event, Geometry, Graph, Kernel, Stream};
 
 use super::{Lane, Launch, Priority, Wait};
-use crate::workload::{Bench, Done, Workload};
+use crate::workload::{Done, Setup, Workload};
 
 pub(crate) const MAX_IN_FLIGHT: usize = REPORT_SLOTS;
 /// How early a gated job is queued. It is also the longest that a gate outlives a stop.
@@ -67,11 +67,11 @@ pub(crate) struct Queue {
 impl Queue {
     /// Makes `work` a workload on a stream of `context`.
     pub(crate) fn new(
-        bench: &mut Bench,
+        setup: &mut Setup,
         context: &Context,
         work: Box<dyn GpuWork>,
     ) -> Result<Self> {
-        let options = bench.spec.gpu;
+        let options = setup.spec.gpu;
         let [lowest, highest] = context.facts()?.stream_priorities;
         let priority = match options.priority {
             Priority::Low | Priority::None => lowest,
@@ -87,11 +87,11 @@ impl Queue {
             Lane::Independent => (Stream::independent(context, priority)?.into(), priority),
             Lane::Shared(number) => (context.shared_stream(number, priority)?, priority),
         };
-        bench.facts.priority = Some(priority);
+        setup.facts.priority = Some(priority);
         let gate =
-            bench.spec.is_gated().then(|| context.kernel(kernels::CLOCK, "gate")).transpose()?;
+            setup.spec.is_gated().then(|| context.kernel(kernels::CLOCK, "gate")).transpose()?;
         // Nobody times the end of an endless job, so it need not cost a core or hold the driver's locks.
-        let sleeps = options.wait == Wait::Block || bench.spec.kind.is_endless();
+        let sleeps = options.wait == Wait::Block || setup.spec.kind.is_endless();
         Ok(Self {
             stream,
             graph: None,

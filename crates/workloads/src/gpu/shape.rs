@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use settings::{Bytes, Json, Key, Keys, Setting, Value, Within, json, schema, units};
 use testbench::{Context, Geometry, Kernel, Result};
 
-use crate::workload::Bench;
+use crate::workload::Setup;
 
 /// The threads in a block, for the kinds that default to many.
 pub(crate) const BLOCK: u32 = 256;
@@ -123,23 +123,23 @@ impl Setting for Blocks {
 
 /// Checks that the device can run `kernel` in `geometry`, and notes that geometry.
 pub(crate) fn fit(
-    bench: &mut Bench,
+    setup: &mut Setup,
     context: &Context,
     kernel: &Kernel,
     geometry: &Geometry,
 ) -> Result<()> {
     kernel.fit(geometry)?;
-    bench.facts.sms = Some(context.sms()?);
+    setup.facts.sms = Some(context.sms()?);
     let Geometry { blocks, threads, shared } = *geometry;
-    bench.facts.kernels.push(KernelFacts {
-        step: bench.step.unwrap_or(0),
+    setup.facts.kernels.push(KernelFacts {
+        step: setup.step.unwrap_or(0),
         blocks,
         threads,
         shared_bytes: shared,
         ..KernelFacts::default()
     });
-    if bench.step.is_none() {
-        (bench.facts.blocks, bench.facts.threads) = (Some(geometry.blocks), Some(geometry.threads));
+    if setup.step.is_none() {
+        (setup.facts.blocks, setup.facts.threads) = (Some(geometry.blocks), Some(geometry.threads));
     }
     Ok(())
 }
@@ -231,13 +231,13 @@ impl Shape {
     /// too, so that a job is the same work under every way of sharing.
     pub(crate) fn filling(
         &self,
-        bench: &Bench,
+        setup: &Setup,
         context: &Context,
         kernel: &Kernel,
     ) -> Result<Geometry> {
         let gpu = context.facts()?;
         let (sms, per_sm) =
-            (u64::from(bench.spec.whole_sms.unwrap_or(gpu.sms)), u64::from(gpu.threads_per_sm));
+            (u64::from(setup.trial.whole_sms.unwrap_or(gpu.sms)), u64::from(gpu.threads_per_sm));
         self.resolve(context, kernel, BLOCK, |threads, _| 4 * sms * (per_sm / threads).clamp(1, 32))
     }
 }

@@ -10,7 +10,7 @@ use testbench::{Args, Buffer, Context, DeviceRing, Geometry, Kernel, Location, P
 
 use super::{GpuWork, Shape, fit};
 use crate::recorder::Tap;
-use crate::workload::Bench;
+use crate::workload::Setup;
 
 /// How long a kernel outlives its task's horizon if the host never stops it.
 const GRACE: Nanos = Nanos::secs(2);
@@ -39,22 +39,22 @@ pub(crate) struct Stamped {
 impl Stamped {
     /// The caller appends the kernel's other arguments.
     pub(crate) fn new(
-        bench: &mut Bench,
+        setup: &mut Setup,
         context: &Context,
         kernel: Kernel,
         geometry: Geometry,
         shape: &Shape,
     ) -> Result<Self> {
-        fit(bench, context, &kernel, &geometry)?;
+        fit(setup, context, &kernel, &geometry)?;
         let state = Buffer::new(context, Location::Device, size_of::<State>())?;
         let reports = Pinned::new(context, REPORT_SLOTS)?;
         let job = abi::Job {
-            stop: bench.stop.address(),
+            stop: setup.stop.address(),
             state: state.address(),
             reports: reports.address(),
             intervals: abi::Ring::default(),
             blocks: abi::Ring::default(),
-            limit: bench.spec.horizon.map_or(u64::MAX, |horizon| (horizon + GRACE).unsigned()),
+            limit: setup.trial.horizon.map_or(u64::MAX, |horizon| (horizon + GRACE).unsigned()),
         };
         let (args, rings, buffers) = (Args::default().with(job), Vec::new(), Vec::new());
         let mut stamped = Self {
@@ -71,18 +71,18 @@ impl Stamped {
         };
         if shape.record_blocks {
             // Short blocks end at many millions a second, and every job in flight must fit.
-            let (per_job, step) = (geometry.block_count(), bench.step.unwrap_or(0));
+            let (per_job, step) = (geometry.block_count(), setup.step.unwrap_or(0));
             let slots = (per_job as usize * 2 * REPORT_SLOTS).clamp(1 << 19, 1 << 24);
-            stamped.job.blocks = stamped.ring(bench, slots, Holds::Blocks { per_job, step })?;
+            stamped.job.blocks = stamped.ring(setup, slots, Holds::Blocks { per_job, step })?;
         }
         Ok(stamped)
     }
 
     /// Records the gaps that the kernel logs. Those of a sequence's steps would not make one series.
-    pub(crate) fn logging_gaps(mut self, bench: &mut Bench, threshold: Nanos) -> Result<Self> {
-        if bench.step.is_none() {
-            bench.facts.threshold_ns = Some(threshold);
-            self.job.intervals = self.ring(bench, INTERVAL_SLOTS, Holds::Intervals)?;
+    pub(crate) fn logging_gaps(mut self, setup: &mut Setup, threshold: Nanos) -> Result<Self> {
+        if setup.step.is_none() {
+            setup.facts.threshold_ns = Some(threshold);
+            self.job.intervals = self.ring(setup, INTERVAL_SLOTS, Holds::Intervals)?;
         }
         Ok(self)
     }
@@ -90,13 +90,13 @@ impl Stamped {
     /// A ring for the kernel to write, whose entries become rows.
     pub(crate) fn ring(
         &mut self,
-        bench: &mut Bench,
+        setup: &mut Setup,
         slots: usize,
         holds: Holds,
     ) -> Result<abi::Ring> {
         let ring = SharedRing(Arc::new(Mutex::new(DeviceRing::new(&self.context, slots)?)));
         self.rings.push(ring.clone());
-        bench.taps.push(Box::new(DeviceTap { ring: ring.clone(), holds }));
+        setup.taps.push(Box::new(DeviceTap { ring: ring.clone(), holds }));
         Ok(ring.lock().for_kernel())
     }
 

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
+use processes::mps::Control;
 use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Node, Setting, schema};
 use testbench::Context;
-use testbench::mps::Control;
 
 use super::{Params, Site};
 use crate::gpu::GpuWork;
 use crate::program::{Conversation, EachRun, Program};
-use crate::workload::{Bench, Workload};
+use crate::workload::{Setup, Workload};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Command {
@@ -23,7 +23,7 @@ pub struct Command {
 }
 
 impl Command {
-    fn start(&self, bench: &mut Bench, context: Option<&Context>) -> Result<Box<dyn Workload>> {
+    fn start(&self, setup: &mut Setup, context: Option<&Context>) -> Result<Box<dyn Workload>> {
         // Jostle's own binaries can be named wherever they were put.
         let own = std::env::current_exe()?.with_file_name("");
         let path = std::env::join_paths(
@@ -41,10 +41,12 @@ impl Command {
         command.args(&self.argv[1..]).current_dir(&self.folder).env("PATH", path);
         if let Some(context) = context {
             command.env("CUDA_VISIBLE_DEVICES", context.device().id.to_string());
-            bench.facts.sms = Some(context.sms()?);
+            setup.facts.sms = Some(context.sms()?);
         }
         let mps = Control::inherited().filter(|_| context.is_some());
-        let program = Program::new(command, &bench.spec.output, bench.stop.clone(), mps)?;
+        let output =
+            setup.trial.output.as_ref().context("a program needs a folder for its output")?;
+        let program = Program::new(command, output, setup.stop.clone(), mps)?;
         Ok(if self.protocol {
             Box::new(Conversation::start(program)?)
         } else {
@@ -73,16 +75,16 @@ impl Params for Command {
         Ok(Self { argv, protocol: keys.get("protocol")?.unwrap_or(false), folder })
     }
 
-    fn gpu_work(&self, _bench: &mut Bench, _context: &Context) -> Result<Box<dyn GpuWork>> {
+    fn gpu_work(&self, _bench: &mut Setup, _context: &Context) -> Result<Box<dyn GpuWork>> {
         bail!("a program cannot be put on a stream")
     }
 
-    fn on_gpu(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn Workload>> {
-        self.start(bench, Some(context))
+    fn on_gpu(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn Workload>> {
+        self.start(setup, Some(context))
     }
 
-    fn on_cpu(&self, bench: &mut Bench) -> Result<Box<dyn Workload>> {
-        self.start(bench, None)
+    fn on_cpu(&self, setup: &mut Setup) -> Result<Box<dyn Workload>> {
+        self.start(setup, None)
     }
 
     fn describe(&self) -> String {

@@ -2,13 +2,14 @@
 
 use anyhow::{Result, ensure};
 use model::Nanos;
+use model::run::Recording;
 use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Positive, choice, json};
 use testbench::Context;
 
 use super::{Params, Site};
 use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::Bench;
+use crate::workload::Setup;
 
 const DEFAULT_ITERATIONS: u64 = 100;
 const ILPS: [u64; 4] = [1, 2, 4, 8];
@@ -71,10 +72,10 @@ impl Params for Compute {
         Ok(Self { unit, ilp, iterations, work, shape })
     }
 
-    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
+    fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
         const SEED: u32 = 1;
         context.admit_kernel(
-            self.iterations.map(|_| self.work.unwrap_or_default()).or(bench.spec.horizon),
+            self.iterations.map(|_| self.work.unwrap_or_default()).or(setup.trial.horizon),
         )?;
         let tensor = self.unit == Unit::Tensor;
         ensure!(
@@ -83,10 +84,14 @@ impl Params for Compute {
         );
         let family = if tensor { kernels::TENSOR } else { kernels::COMPUTE };
         let kernel = context.kernel(family, &format!("{}_{}", self.unit, self.ilp))?;
-        bench.facts.iterations = self.iterations;
-        let geometry = self.shape.filling(bench, context, &kernel)?;
-        let kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?;
+        setup.facts.iterations = self.iterations;
+        let geometry = self.shape.filling(setup, context, &kernel)?;
+        let kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
         Ok(Box::new(kernel.with(self.iterations.unwrap_or(u64::MAX)).with(SEED)))
+    }
+
+    fn recording(&self) -> Recording {
+        Recording::Iterations
     }
 
     fn describe(&self) -> String {

@@ -1,6 +1,7 @@
 //! `copy`: work for the copy engines.
 
 use anyhow::{Result, ensure};
+use model::run::Recording;
 use serde::{Deserialize, Serialize};
 use settings::{Bytes, Key, Keys, Positive, Within, choice, units};
 use testbench::{Buffer, Context, CopyBatch, Location, Stream};
@@ -8,7 +9,7 @@ use testbench::{Buffer, Context, CopyBatch, Location, Stream};
 use super::{Params, Site};
 use crate::gpu::GpuWork;
 use crate::pages;
-use crate::workload::Bench;
+use crate::workload::Setup;
 
 /// A batch that would need more than this on each side goes round its buffers again.
 const BATCH_MEMORY: usize = 256 << 20;
@@ -75,7 +76,7 @@ impl Params for Copies {
         })
     }
 
-    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
+    fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
         if self.batch > 1 {
             context.device().batched_copies()?;
         }
@@ -97,10 +98,10 @@ impl Params for Copies {
                 Buffer::new(&peer, Location::Device, span)?
             }
         };
-        bench.facts.numa_node = other.numa_node();
+        setup.facts.numa_node = other.numa_node();
         if self.direction == Direction::Local {
             // The driver may copy within a device with a kernel.
-            bench.facts.sms = Some(context.sms()?);
+            setup.facts.sms = Some(context.sms()?);
         }
         let own = Buffer::new(context, Location::Device, span)?;
         let (to, from) = if self.direction == Direction::To { (own, other) } else { (other, own) };
@@ -110,11 +111,11 @@ impl Params for Copies {
         let offsets: Vec<_> = (0..self.batch as usize).map(|copy| copy % places * stride).collect();
         let calls = offsets.chunks(places).filter(|_| self.batch > 1);
         let batch = calls.map(|offsets| CopyBatch::new(&to, &from, size, offsets)).collect();
-        bench.facts.bytes_per_job = Some(self.size * self.batch);
+        setup.facts.bytes_per_job = Some(self.size * self.batch);
         match self.watch {
             None => Ok(Box::new(GpuCopy { batch, to, from, context: context.clone() })),
-            Some(Watcher::Gpu) => pages::watched_by_gpu(bench, context, to, from),
-            Some(Watcher::Cpu) => pages::watched_by_cpu(bench, context, to, from),
+            Some(Watcher::Gpu) => pages::watched_by_gpu(setup, context, to, from),
+            Some(Watcher::Cpu) => pages::watched_by_cpu(setup, context, to, from),
         }
     }
 
@@ -125,6 +126,10 @@ impl Params for Copies {
 
     fn uncapturable(&self) -> Option<&'static str> {
         self.host_part().or((self.batch > 1).then_some("a batch of copies"))
+    }
+
+    fn recording(&self) -> Recording {
+        Recording::Copies
     }
 
     fn describe(&self) -> String {

@@ -11,7 +11,7 @@ use testbench::{Args, Buffer, Context, Geometry, Kernel, Location, Stream};
 use super::{Params, Site};
 use crate::gpu::{GpuWork, Shape, fit};
 use crate::timing::generator;
-use crate::workload::Bench;
+use crate::workload::Setup;
 
 choice! {
     pub enum Fill {
@@ -159,12 +159,12 @@ impl Params for UserKernel {
         })
     }
 
-    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
+    fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
         self.check(context)?;
         let kernel = context.kernel_from_file(&self.file, &self.entry)?;
-        let geometry = self.shape.filling(bench, context, &kernel)?;
-        fit(bench, context, &kernel, &geometry)?;
-        let (mut buffers, mut random) = (Vec::new(), generator(bench.spec.seed));
+        let geometry = self.shape.filling(setup, context, &kernel)?;
+        fit(setup, context, &kernel, &geometry)?;
+        let (mut buffers, mut random) = (Vec::new(), generator(setup.trial.seed));
         let args = self.bind(|size, fill| {
             Ok(buffers.push_mut(filled(context, size as usize, fill, &mut random)?).address())
         })?;

@@ -7,7 +7,7 @@ use testbench::{Buffer, Context, Location};
 
 use super::{Params, Site, spot_checks};
 use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::Bench;
+use crate::workload::Setup;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mandelbrot {
@@ -42,14 +42,14 @@ impl Params for Mandelbrot {
         Ok(Self { width, iterations, shape: Shape::read(keys, true)? })
     }
 
-    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
+    fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
         let (width, limit, pixels) =
             (self.width as usize, self.iterations, self.width.pow(2) as usize);
         let (counts, pixel) =
             (Buffer::new(context, Location::Device, 4 * pixels)?, 4.0 / width as f32);
         let kernel = context.kernel(kernels::MANDELBROT, "mandelbrot")?;
         let geometry = self.shape.covering(context, &kernel, pixels as u64)?;
-        let kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?;
+        let kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
         let kernel = kernel.with(counts.address()).with(self.width).with(limit).with(pixel);
         Ok(Box::new(kernel.using(vec![counts], move |report, buffers| {
             ensure!(

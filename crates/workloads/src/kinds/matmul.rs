@@ -7,7 +7,7 @@ use testbench::{Buffer, Context, Location};
 
 use super::{Params, Site, spot_checks};
 use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::Bench;
+use crate::workload::Setup;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Matmul {
@@ -32,7 +32,7 @@ impl Params for Matmul {
         Ok(Self { width, shape: Shape::read(keys, true)? })
     }
 
-    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
+    fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
         let (width, elements) = (self.width as usize, self.width.pow(2) as usize);
         let input = |matrix| {
             Buffer::holding(
@@ -44,7 +44,7 @@ impl Params for Matmul {
             vec![input(0)?, input(1)?, Buffer::new(context, Location::Device, 4 * elements)?];
         let kernel = context.kernel(kernels::MATMUL, "matmul")?;
         let geometry = self.shape.covering(context, &kernel, elements as u64)?;
-        let kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?;
+        let kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
         let kernel = buffers
             .iter()
             .fold(kernel, |kernel, buffer| kernel.with(buffer.address()))

@@ -15,12 +15,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use model::Nanos;
+use model::run::Recording;
 use serde::{Deserialize, Serialize};
 use settings::{Key, Keys};
 use testbench::Context;
 
 use crate::gpu::{GpuWork, Queue, Shape};
-use crate::workload::{Bench, Workload};
+use crate::workload::{Setup, Workload};
 
 /// What a kind's keys are read against.
 pub(crate) struct Site<'a> {
@@ -61,15 +62,15 @@ pub(crate) trait Params {
         Self: Sized;
 
     /// What a job puts on a stream.
-    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>>;
+    fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>>;
 
-    fn on_gpu(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn Workload>> {
-        let work = self.gpu_work(bench, context)?;
-        Ok(Box::new(Queue::new(bench, context, work)?))
+    fn on_gpu(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn Workload>> {
+        let work = self.gpu_work(setup, context)?;
+        Ok(Box::new(Queue::new(setup, context, work)?))
     }
 
     /// A kind with no CPU version refuses the CPU when it is read.
-    fn on_cpu(&self, _bench: &mut Bench) -> Result<Box<dyn Workload>> {
+    fn on_cpu(&self, _bench: &mut Setup) -> Result<Box<dyn Workload>> {
         bail!("this kind needs a GPU")
     }
 
@@ -82,6 +83,10 @@ pub(crate) trait Params {
 
     fn free_shape(&self) -> Option<Shape> {
         None
+    }
+
+    fn recording(&self) -> Recording {
+        Recording::Jobs
     }
 
     fn is_endless(&self) -> bool {
@@ -164,6 +169,10 @@ impl Kind {
         self.params().is_endless()
     }
 
+    pub fn recording(&self) -> Recording {
+        self.params().recording()
+    }
+
     /// Whether it runs another program, which has a context of its own.
     pub fn is_program(&self) -> bool {
         matches!(self, Self::Command(_))
@@ -197,10 +206,10 @@ impl Kind {
 
     pub(crate) fn gpu_work(
         &self,
-        bench: &mut Bench,
+        setup: &mut Setup,
         context: &Context,
     ) -> Result<Box<dyn GpuWork>> {
-        self.params().gpu_work(bench, context)
+        self.params().gpu_work(setup, context)
     }
 
     /// Finds what is wrong with a user's kernel, and launches nothing.
@@ -264,12 +273,12 @@ impl Kind {
 
     pub(crate) fn build(
         &self,
-        bench: &mut Bench,
+        setup: &mut Setup,
         context: Option<&Context>,
     ) -> Result<Box<dyn Workload>> {
         match context {
-            Some(context) => self.params().on_gpu(bench, context),
-            None => self.params().on_cpu(bench),
+            Some(context) => self.params().on_gpu(setup, context),
+            None => self.params().on_cpu(setup),
         }
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use kernels::abi::MONITOR_THREADS;
 use model::Nanos;
+use model::run::Recording;
 use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Positive};
 use testbench::Context;
@@ -10,7 +11,7 @@ use testbench::Context;
 use super::{Params, Site};
 use crate::cpu::{self, CpuWork, Watch};
 use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::{Bench, Workload};
+use crate::workload::{Setup, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Monitor {
@@ -47,8 +48,8 @@ impl Params for Monitor {
         Ok(Self { threshold, shape: Shape::read(keys, site.on_gpu)?, flaw: None })
     }
 
-    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
-        context.admit_kernel(bench.spec.horizon)?;
+    fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
+        context.admit_kernel(setup.trial.horizon)?;
         let facts = context.facts()?;
         let step =
             if self.flaw == Some(Flaw::CoarseClock) { Nanos(1024) } else { facts.timer_step_ns };
@@ -68,8 +69,8 @@ impl Params for Monitor {
             self.shape.threads_per_block().is_none_or(|threads| threads < MONITOR_THREADS.into());
         let shape = Shape { threads: self.shape.threads.filter(|_| !is_too_small), ..self.shape };
         let geometry = shape.resolve(context, &kernel, MONITOR_THREADS, |_, _| 1)?;
-        let mut kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?
-            .logging_gaps(bench, threshold)?
+        let mut kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?
+            .logging_gaps(setup, threshold)?
             .with(threshold.unsigned());
         if let Some(Flaw::Stall { period, length }) = self.flaw {
             kernel = kernel.with(period.unsigned()).with(length.unsigned());
@@ -77,14 +78,18 @@ impl Params for Monitor {
         Ok(Box::new(kernel))
     }
 
-    fn on_cpu(&self, bench: &mut Bench) -> Result<Box<dyn Workload>> {
+    fn on_cpu(&self, setup: &mut Setup) -> Result<Box<dyn Workload>> {
         const LEAST: Nanos = Nanos::micros(1);
         let threshold = self.threshold.unwrap_or(cpu::DEFAULT_THRESHOLD);
         ensure!(
             threshold >= LEAST,
             "a `threshold` of {threshold} would take reading the clock for a gap: give at least {LEAST}"
         );
-        Ok(cpu::workload(bench, threshold, CpuMonitor))
+        Ok(cpu::workload(setup, threshold, CpuMonitor))
+    }
+
+    fn recording(&self) -> Recording {
+        Recording::Turns
     }
 
     fn describe(&self) -> String {

@@ -13,7 +13,7 @@ use testbench::{Buffer, Context, Location, StopFlag, Stream};
 
 use super::{Kind, KindName, Params, Site};
 use crate::gpu::{GpuWork, Lane};
-use crate::workload::Bench;
+use crate::workload::Setup;
 
 choice! {
     enum StepName { Memset = "memset", Alloc = "alloc", Free = "free", Sync = "sync", Delay = "delay" }
@@ -192,20 +192,20 @@ impl Params for Sequence {
         }
     }
 
-    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
+    fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
         const MOST_JOBS: u64 = 10_000;
         const SPARE_BYTES: usize = 1024;
         let (mut parts, mut spares) = (Vec::new(), Vec::new());
         let (mut after_sync, mut delay) = (false, Nanos::ZERO);
         for (step, number) in self.steps.iter().zip(0..) {
-            bench.step = Some(number);
+            setup.step = Some(number);
             let jobs = || {
-                bench.spec.timing.jobs.filter(|&jobs| jobs <= MOST_JOBS).with_context(|| {
+                setup.spec.timing.jobs.filter(|&jobs| jobs <= MOST_JOBS).with_context(|| {
                     format!("`keep` and `spare` need `jobs`, of {MOST_JOBS} at most")
                 })
             };
             let part: Result<Option<Box<dyn GpuWork>>> = match &step.action {
-                Action::Work(kind) => kind.gpu_work(bench, context).map(Some),
+                Action::Work(kind) => kind.gpu_work(setup, context).map(Some),
                 Action::Memset(size) => Ok(Some(Box::new(Memset(Buffer::new(
                     context,
                     Location::Device,
@@ -218,7 +218,7 @@ impl Params for Sequence {
                     spares.push((0..=jobs).map(spare).collect::<Result<_, _>>()?);
                     Ok(None)
                 }),
-                Action::Sync(_) if !bench.facts.kernels.is_empty() => {
+                Action::Sync(_) if !setup.facts.kernels.is_empty() => {
                     (after_sync, delay) = (true, Nanos::ZERO);
                     Ok(None)
                 }
@@ -230,18 +230,18 @@ impl Params for Sequence {
             };
             parts.push((step.clone(), part.with_context(|| format!("step {number}"))?));
             if let Some(kernel) =
-                bench.facts.kernels.last_mut().filter(|kernel| kernel.step == number)
+                setup.facts.kernels.last_mut().filter(|kernel| kernel.step == number)
             {
                 kernel.label = step.label.clone();
                 (kernel.after_sync, kernel.delay_ns) = (take(&mut after_sync), take(&mut delay));
             }
         }
         // These describe one step at most.
-        bench.facts = TaskFacts {
+        setup.facts = TaskFacts {
             iterations: None,
             bytes_per_job: None,
             sms: Some(context.sms()?),
-            ..bench.facts.clone()
+            ..setup.facts.clone()
         };
         let allocations = [(); 2].map(|()| Vec::with_capacity(parts.len()));
         Ok(Box::new(Steps {
@@ -251,7 +251,7 @@ impl Params for Sequence {
             kept: Vec::new(),
             spares,
             context: context.clone(),
-            stop: bench.stop.clone(),
+            stop: setup.stop.clone(),
         }))
     }
 

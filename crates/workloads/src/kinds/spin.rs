@@ -5,6 +5,7 @@ use std::hint::black_box;
 use anyhow::{Result, ensure};
 use kernels::abi::{Report, SPIN_STEPS};
 use model::Nanos;
+use model::run::Recording;
 use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Positive};
 use testbench::{Context, Stream};
@@ -12,7 +13,7 @@ use testbench::{Context, Stream};
 use super::{Params, Site};
 use crate::cpu::{self, CpuWork, Watch};
 use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::{Bench, Workload};
+use crate::workload::{Setup, Workload};
 
 /// The spinner looks at the clock every 32 iterations, which on a full SM takes several microseconds.
 const GPU_THRESHOLD: Nanos = Nanos::micros(20);
@@ -38,11 +39,11 @@ pub struct Spin {
 
 impl Spin {
     /// The most iterations and the most time of a job. Calibration sets the first for `work`.
-    fn limits(&self, bench: &mut Bench) -> (u64, Nanos) {
+    fn limits(&self, setup: &mut Setup) -> (u64, Nanos) {
         let no_limit = Nanos(i64::MAX);
         match self.length {
             Length::Iterations(iterations) => {
-                (*bench.facts.iterations.insert(iterations), no_limit)
+                (*setup.facts.iterations.insert(iterations), no_limit)
             }
             Length::Work(_) => (1000, no_limit),
             Length::Time(time) => (u64::MAX, time),
@@ -79,17 +80,17 @@ impl Params for Spin {
         Ok(Self { length, shape: Shape::read(keys, site.on_gpu)? })
     }
 
-    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
+    fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
         context
-            .admit_kernel([self.job_length(), bench.spec.horizon].into_iter().flatten().min())?;
-        let (iterations, time) = self.limits(bench);
+            .admit_kernel([self.job_length(), setup.trial.horizon].into_iter().flatten().min())?;
+        let (iterations, time) = self.limits(setup);
         let kernel = context.kernel(kernels::SPIN, "spin")?;
         let geometry = self.shape.resolve(context, &kernel, 1, |_, _| 1)?;
         let resident = u64::from(kernel.blocks_per_sm(&geometry)?) * u64::from(context.sms()?);
-        let mut kernel = Stamped::new(bench, context, kernel, geometry, &self.shape)?;
+        let mut kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
         // With more blocks than fit at once, the first thread sees only a part of each job.
         if geometry.blocks.map(u64::from).iter().product::<u64>() <= resident {
-            kernel = kernel.logging_gaps(bench, GPU_THRESHOLD)?;
+            kernel = kernel.logging_gaps(setup, GPU_THRESHOLD)?;
         }
         let kernel = kernel
             .with(iterations)
@@ -100,9 +101,13 @@ impl Params for Spin {
         Ok(Box::new(GpuSpin { kernel, iterations }))
     }
 
-    fn on_cpu(&self, bench: &mut Bench) -> Result<Box<dyn Workload>> {
-        let (iterations, time) = self.limits(bench);
-        Ok(cpu::workload(bench, cpu::DEFAULT_THRESHOLD, CpuSpin { iterations, time }))
+    fn on_cpu(&self, setup: &mut Setup) -> Result<Box<dyn Workload>> {
+        let (iterations, time) = self.limits(setup);
+        Ok(cpu::workload(setup, cpu::DEFAULT_THRESHOLD, CpuSpin { iterations, time }))
+    }
+
+    fn recording(&self) -> Recording {
+        Recording::Iterations
     }
 
     fn describe(&self) -> String {

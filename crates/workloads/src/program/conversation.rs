@@ -11,8 +11,9 @@ use model::{GpuTime, HostTime, Nanos};
 use nix::errno::Errno;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use processes::{Pid, session};
+use testbench::StopFlag;
 use testbench::time::{now, wait_until};
-use testbench::{Pid, StopFlag, session};
 
 use super::excerpt::excerpt;
 use super::{GRACE, Program, TICK};

@@ -7,10 +7,11 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Result, ensure};
 use model::rows::JobRow;
 use model::{GpuTime, HostTime, Nanos};
-use testbench::mps::Control;
-use testbench::session::{self, Leftovers};
+use processes::Pid;
+use processes::mps::Control;
+use processes::session::{self, Leftovers};
+use testbench::StopFlag;
 use testbench::time::now;
-use testbench::{Pid, StopFlag};
 
 use super::{GRACE, Program, TICK};
 use crate::workload::{Done, Workload};

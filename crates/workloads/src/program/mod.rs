@@ -14,9 +14,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use kernels::abi::Report;
 use model::Nanos;
-use testbench::mps::Control;
+use processes::mps::Control;
+use processes::{GroupGuard, Pid, session};
+use testbench::StopFlag;
 use testbench::time::now;
-use testbench::{GroupGuard, Pid, StopFlag, session};
 use wait_timeout::ChildExt;
 
 use crate::workload::Done;

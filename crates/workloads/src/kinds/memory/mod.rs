@@ -13,7 +13,7 @@ use testbench::Error::Unfit;
 
 use super::{Params, Site};
 use crate::gpu::{GpuWork, Shape};
-use crate::workload::{Bench, Workload};
+use crate::workload::{Setup, Workload};
 
 /// A GPU's cache line. Each slot of a chase has lines of its own.
 const LINE: u64 = 128;
@@ -211,12 +211,12 @@ impl Params for Memory {
         })
     }
 
-    fn gpu_work(&self, bench: &mut Bench, context: &Context) -> Result<Box<dyn GpuWork>> {
-        on_gpu::build(self, bench, context)
+    fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
+        on_gpu::build(self, setup, context)
     }
 
-    fn on_cpu(&self, bench: &mut Bench) -> Result<Box<dyn Workload>> {
-        on_cpu::build(self, bench)
+    fn on_cpu(&self, setup: &mut Setup) -> Result<Box<dyn Workload>> {
+        on_cpu::build(self, setup)
     }
 
     fn is_endless(&self) -> bool {

@@ -10,7 +10,7 @@ use rand::{Rng, RngExt};
 use super::{Layout, Memory, Op, Pattern};
 use crate::cpu::{self, CpuWork, Watch};
 use crate::timing::generator;
-use crate::workload::{Bench, Workload};
+use crate::workload::{Setup, Workload};
 
 /// What one access touches. Relaxed loads and stores are plain ones that no compiler will drop.
 trait Item: Default + 'static {
@@ -57,26 +57,26 @@ impl Item for [AtomicU64; 2] {
     }
 }
 
-pub(super) fn build(memory: &Memory, bench: &mut Bench) -> Result<Box<dyn Workload>> {
+pub(super) fn build(memory: &Memory, setup: &mut Setup) -> Result<Box<dyn Workload>> {
     let l2 = || {
         testbench::host::l2_bytes()
             .context("Linux does not give this CPU's L2 size: give `size` in bytes")
     };
-    let (layout, random) = (memory.layout(l2)?, &mut generator(bench.spec.seed));
-    bench.facts.bytes_per_job = Some(memory.bytes_per_job(&layout));
+    let (layout, random) = (memory.layout(l2)?, &mut generator(setup.trial.seed));
+    setup.facts.bytes_per_job = Some(memory.bytes_per_job(&layout));
     Ok(match memory.item {
         4 => cpu::workload(
-            bench,
+            setup,
             cpu::DEFAULT_THRESHOLD,
             Traffic::<AtomicU32>::new(memory, layout, random)?,
         ),
         8 => cpu::workload(
-            bench,
+            setup,
             cpu::DEFAULT_THRESHOLD,
             Traffic::<AtomicU64>::new(memory, layout, random)?,
         ),
         _ => cpu::workload(
-            bench,
+            setup,
             cpu::DEFAULT_THRESHOLD,
             Traffic::<[AtomicU64; 2]>::new(memory, layout, random)?,
         ),

@@ -9,7 +9,7 @@ use super::{Layout, Memory, Op, Pattern, Place};
 use crate::gpu::{BLOCK, GpuWork, Shape, Stamped};
 use crate::kinds::spot_checks;
 use crate::timing::generator;
-use crate::workload::Bench;
+use crate::workload::Setup;
 
 /// Every byte of what is read or copied.
 const FILLING: u8 = 0xA5;
@@ -22,7 +22,7 @@ const HOT_ALIGNMENT: u64 = 4096;
 
 pub(super) fn build(
     memory: &Memory,
-    bench: &mut Bench,
+    setup: &mut Setup,
     context: &Context,
 ) -> Result<Box<dyn GpuWork>> {
     let &Memory { pattern, op, item, tile, ref shape, .. } = memory;
@@ -30,7 +30,7 @@ pub(super) fn build(
         memory.layout(|| Ok(context.facts()?.l2_bytes))?;
     // The harm of a hotspot depends on which of the L2's slices it falls in, so each repeat moves it.
     let place = match pattern {
-        Pattern::Hotspot => generator(bench.spec.seed).random_range(0..HOT_PLACES) * HOT_ALIGNMENT,
+        Pattern::Hotspot => generator(setup.trial.seed).random_range(0..HOT_PLACES) * HOT_ALIGNMENT,
         _ => 0,
     };
     let shift = place + if memory.aligned { 0 } else { item };
@@ -54,8 +54,8 @@ pub(super) fn build(
         (_, Op::Read | Op::Copy) => buffers[0].fill(FILLING)?,
         _ => {}
     }
-    bench.facts.numa_node = buffers[0].numa_node();
-    bench.facts.bytes_per_job = (!memory.endless).then(|| memory.bytes_per_job(&layout));
+    setup.facts.numa_node = buffers[0].numa_node();
+    setup.facts.bytes_per_job = (!memory.endless).then(|| memory.bytes_per_job(&layout));
 
     let entry =
         if pattern == Pattern::Chase { format!("chase_{item}") } else { format!("{op}_{item}") };
@@ -71,9 +71,9 @@ pub(super) fn build(
     let kernel =
         context.kernel(kernels::MEMORY, &if memory.l1 { format!("l1_{entry}") } else { entry })?;
     let geometry = shape.resolve(context, &kernel, BLOCK, blocks)?;
-    let kernel = Stamped::new(bench, context, kernel, geometry, shape)?.with(walk);
+    let kernel = Stamped::new(setup, context, kernel, geometry, shape)?.with(walk);
     if memory.endless {
-        context.admit_kernel(bench.spec.horizon)?;
+        context.admit_kernel(setup.trial.horizon)?;
         return Ok(Box::new(kernel.keeping(buffers)));
     }
     Ok(Box::new(kernel.using(buffers, move |report, buffers| {

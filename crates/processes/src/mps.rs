@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use nix::unistd::Pid;
+use testbench::Device;
 use wait_timeout::ChildExt;
 
 pub const PROGRAM: &str = "nvidia-cuda-mps-control";
@@ -18,6 +19,12 @@ pub const NO_DAEMON: &str = "/dev/null";
 pub const OWNED_VARIABLE: &str = "JOSTLE_MPS_PIPE";
 
 const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Whether this process is an MPS client on `device`. A driver too old to say leaves it to the daemon.
+pub fn is_client(device: Device) -> bool {
+    let is_listed = || Control::inherited().is_some_and(|daemon| daemon.serves(&[Pid::this()]));
+    device.mps_enabled().unwrap_or_else(is_listed)
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Control {

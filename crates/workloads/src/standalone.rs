@@ -13,8 +13,8 @@ use testbench::{Buffer, Context, Geometry, StopFlag, Stream};
 use crate::calibrate::calibrate;
 use crate::gpu::{Options, Queue};
 use crate::kinds::Site;
-use crate::workload::{Bench, Workload};
-use crate::{Kind, TaskSpec};
+use crate::workload::{Setup, Workload};
+use crate::{Kind, TaskSpec, TrialInputs};
 
 /// The keys that [`read`] takes, for the kind that `keys` names.
 pub fn keys(keys: &mut Keys) -> settings::Result<Vec<&'static str>> {
@@ -44,8 +44,17 @@ pub fn read(keys: &mut Keys, device: DeviceId, folder: &Path) -> settings::Resul
     }
 }
 
-fn bench(spec: &TaskSpec, stop: StopFlag) -> Bench<'_> {
-    Bench { spec, stop, facts: TaskFacts::default(), taps: Vec::new(), step: None }
+static NO_TRIAL: TrialInputs = TrialInputs::standalone(None);
+
+fn setup(spec: &TaskSpec, stop: StopFlag) -> Setup<'_> {
+    Setup {
+        spec,
+        trial: &NO_TRIAL,
+        stop,
+        facts: TaskFacts::default(),
+        taps: Vec::new(),
+        step: None,
+    }
 }
 
 /// Warms the job up, checks its result where the kind can, and calibrates its `work`.
@@ -60,24 +69,24 @@ fn rehearse(spec: &TaskSpec, work: &mut dyn Workload) -> Result<()> {
 
 pub struct OnGpu<'a> {
     queue: Queue,
-    bench: Bench<'a>,
+    setup: Setup<'a>,
     launches: u64,
 }
 
 impl<'a> OnGpu<'a> {
     /// Sets it up, and runs no job. `stop` must be pinned.
     pub fn new(spec: &'a TaskSpec, context: &Context, stop: StopFlag) -> Result<Self> {
-        let mut bench = bench(spec, stop);
-        let work = spec.kind.gpu_work(&mut bench, context)?;
-        Ok(Self { queue: Queue::new(&mut bench, context, work)?, bench, launches: 0 })
+        let mut setup = setup(spec, stop);
+        let work = spec.kind.gpu_work(&mut setup, context)?;
+        Ok(Self { queue: Queue::new(&mut setup, context, work)?, setup, launches: 0 })
     }
 
     pub fn rehearse(&mut self) -> Result<()> {
-        rehearse(self.bench.spec, &mut self.queue)
+        rehearse(self.setup.spec, &mut self.queue)
     }
 
     pub fn facts(&self) -> &TaskFacts {
-        &self.bench.facts
+        &self.setup.facts
     }
 
     pub fn stream(&self) -> Arc<Stream> {
@@ -86,7 +95,7 @@ impl<'a> OnGpu<'a> {
 
     /// Whether issuing a job may wait for its stream, so that the stream cannot be held meanwhile.
     pub fn may_wait(&self) -> bool {
-        self.bench.spec.kind.uncapturable().is_some()
+        self.setup.spec.kind.uncapturable().is_some()
     }
 
     pub fn launch(&mut self) -> Result<()> {
@@ -117,19 +126,19 @@ impl<'a> OnGpu<'a> {
 
 pub struct OnCpu<'a> {
     work: Box<dyn Workload>,
-    bench: Bench<'a>,
+    setup: Setup<'a>,
 }
 
 impl<'a> OnCpu<'a> {
     pub fn new(spec: &'a TaskSpec, stop: StopFlag) -> Result<Self> {
-        let mut bench = bench(spec, stop);
-        let mut work = spec.kind.build(&mut bench, None)?;
+        let mut setup = setup(spec, stop);
+        let mut work = spec.kind.build(&mut setup, None)?;
         rehearse(spec, &mut *work)?;
-        Ok(Self { work, bench })
+        Ok(Self { work, setup })
     }
 
     pub fn facts(&self) -> &TaskFacts {
-        &self.bench.facts
+        &self.setup.facts
     }
 
     /// Does one job.

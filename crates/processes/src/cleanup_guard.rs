@@ -1,4 +1,4 @@
-//! A keeper is a process that sets something up for a run, says how that went, and puts it back when
+//! A clean-up guard is a process that sets something up for a run, says how that went, and puts it back when
 //! its input closes. The input closes however the run ends, even by SIGKILL.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -12,22 +12,22 @@ use crate::session;
 /// What was set up, or why it could not be.
 pub type Answer<T> = Result<T, String>;
 
-/// Starts a keeper and waits for its answer, which is `None` if it died first. Waiting for the
+/// Starts a guard and waits for its answer, which is `None` if it died first. Waiting for the
 /// process closes its input.
 pub fn start<T: DeserializeOwned>(command: &mut Command) -> io::Result<(Child, Option<Answer<T>>)> {
-    let mut keeper = session::lead(command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let mut guard = session::lead(command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let mut said =
-        BufReader::new(keeper.stdout.take().expect("it is piped")).lines().map_while(Result::ok);
+        BufReader::new(guard.stdout.take().expect("it is piped")).lines().map_while(Result::ok);
     let answer = said.find_map(|line| serde_json::from_str(&line).ok());
-    Ok((keeper, answer))
+    Ok((guard, answer))
 }
 
-/// In the keeper: gives its answer. If the run has ended already, its input says so.
+/// In the guard: gives its answer. If the run has ended already, its input says so.
 pub fn answer(answer: &Answer<impl Serialize>) {
     let _ = serde_json::to_string(answer).map(|line| writeln!(io::stdout(), "{line}"));
 }
 
-/// In the keeper: returns once the run has ended.
+/// In the guard: returns once the run has ended.
 pub fn await_end() {
     let _ = io::stdin().read_to_end(&mut Vec::new());
 }

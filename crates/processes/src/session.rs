@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgid, getsid, setsid};
 
 use crate::mps::Control;
-use crate::time::wait_for;
+use testbench::time::wait_for;
 
 /// Has `command` lead a new session, which the terminal's Ctrl-C does not reach. If its parent dies
 /// while it is suspended, it is woken to notice.

@@ -1,0 +1,36 @@
+//! What a trial supplies to a task, beyond what its file says.
+
+use std::path::PathBuf;
+
+use model::Nanos;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrialInputs {
+    /// The experiment's seed, the task's place in the file, its copy, and the repeat.
+    pub seed: [u64; 4],
+    /// The longest it will run. Kernels end by themselves soon after, whatever the host does.
+    pub horizon: Option<Nanos>,
+    /// The SMs of the whole GPU, where an MPS cap hides them from the task.
+    pub whole_sms: Option<u32>,
+    /// A task in `lockstep` cannot be set up without it.
+    pub lockstep: Option<Lockstep>,
+    /// Where a program's output goes, less the ending `.stdout` or `.stderr`. A program cannot be
+    /// set up without it.
+    pub output: Option<PathBuf>,
+}
+
+/// The tasks of a trial that wait for each other after every job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lockstep {
+    pub tasks: u64,
+    /// The file in which they count their jobs.
+    pub count_file: PathBuf,
+}
+
+impl TrialInputs {
+    /// For a task that runs by itself, outside any experiment.
+    pub const fn standalone(horizon: Option<Nanos>) -> Self {
+        Self { seed: [0; 4], horizon, whole_sms: None, lockstep: None, output: None }
+    }
+}
