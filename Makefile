@@ -2,9 +2,9 @@ CARGO ?= cargo
 export OUT = figures
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
-# Builds the binaries named, and puts them in bin/.
+# Builds the binaries named, with any further options, and puts them in bin/.
 define build
-	$(CARGO) build --locked --release --package jostle $(addprefix --bin ,$(1))
+	$(CARGO) build --locked --release --package jostle $(2) $(addprefix --bin ,$(1))
 	install -D -t bin $(addprefix $(RELEASE)/,$(1))
 endef
 
@@ -16,10 +16,10 @@ all:
 	$(call build,$(BINARIES))
 
 constant_cycles_kernel:
-	$(call build,constant_cycles_kernel)
+	$(call build,constant_cycles_kernel,--no-default-features)
 
 copy_experiments:
-	$(call build,$(filter copy_%,$(BINARIES)))
+	$(call build,$(filter copy_%,$(BINARIES)),--no-default-features)
 
 kernels:
 	kernels/build-ptx.sh kernels/ptx

@@ -1,4 +1,4 @@
-//! How a program ends: its exit status, and the one place where errors are printed.
+//! How `jostle` ends, and where its output goes.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -7,29 +7,16 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use harness::BadInput;
+use instruments::exit::SIGPIPE;
+pub(crate) use instruments::exit::{Exit, UsageError, note, print};
 use orchestrator::PlanError;
 
 /// In place of a file's name.
 pub(crate) const STDOUT: &str = "-";
-const SIGPIPE: u8 = 13;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Exit {
-    Done,
-    ExpectationFailed,
-    Signal(u8),
-}
-
-/// Something wrong with what the user typed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct UsageError(pub String);
-
-/// Writes to standard output. Unlike `print!`, a closed pipe is an error and not a panic.
-pub fn print(text: &str) -> std::io::Result<()> {
-    let mut stdout = std::io::stdout().lock();
-    stdout.write_all(text.as_bytes())?;
-    stdout.flush()
+/// Takes an error for a fault in what the user typed.
+pub(crate) fn usage(error: anyhow::Error) -> UsageError {
+    UsageError(format!("{error:#}"))
 }
 
 /// Writes to a file, or to standard output.
@@ -49,22 +36,10 @@ pub(crate) fn write_to(
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Writes a line to standard error, if there is one to write to.
-pub fn note(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{line}");
-}
-
-pub fn finish(result: anyhow::Result<Exit>) -> ExitCode {
-    ExitCode::from(match result {
-        Ok(Exit::Done) => 0,
-        Ok(Exit::ExpectationFailed) => 3,
-        Ok(Exit::Signal(signal)) => 128 + signal,
-        Err(error) if report::is_broken_pipe(&error) => 128 + SIGPIPE,
-        Err(error) => {
-            note(&format!("error: {}", report::printable(&format!("{error:#}"))));
-            let is_usage =
-                error.is::<UsageError>() || error.is::<PlanError>() || error.is::<BadInput>();
-            if is_usage { 2 } else { 1 }
-        }
+pub(crate) fn finish(result: anyhow::Result<Exit>) -> ExitCode {
+    instruments::exit::finish(match result {
+        Err(error) if report::is_broken_pipe(&error) => Ok(Exit::Signal(SIGPIPE)),
+        Err(error) if error.is::<PlanError>() || error.is::<BadInput>() => Err(usage(error).into()),
+        other => other,
     })
 }

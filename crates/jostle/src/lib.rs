@@ -1,7 +1,8 @@
-//! What Jostle's binaries share. Each of them is a thin `main`, as one's own benchmarks can be: see [`mod@bench`].
+//! The commands of `jostle`, and the command line of one's own benchmarks: see [`mod@bench`].
+
+#![cfg(feature = "full")]
 
 pub mod bench;
 pub mod commands;
-pub mod exit;
-pub mod instrument;
-pub mod small;
+mod exit;
+mod helper;

@@ -118,3 +118,21 @@ pub struct Rows {
     pub blocks: Vec<BlockRow>,
     pub pages: Vec<PageRow>,
 }
+
+impl Rows {
+    /// Moves every row of `other` to the end of these.
+    pub fn append(&mut self, other: &mut Self) {
+        self.jobs.append(&mut other.jobs);
+        self.intervals.append(&mut other.intervals);
+        self.blocks.append(&mut other.blocks);
+        self.pages.append(&mut other.pages);
+    }
+
+    /// Keeps the room that the rows took.
+    pub fn clear(&mut self) {
+        self.jobs.clear();
+        self.intervals.clear();
+        self.blocks.clear();
+        self.pages.clear();
+    }
+}

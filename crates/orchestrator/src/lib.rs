@@ -1,15 +1,22 @@
 //! From an experiment file to a [`Plan`], and from a plan through worker processes to a run folder.
 //!
+//! An [`Executor`] runs one trial at a time. [`run::Sweep`], [`BackgroundRun`] and the studies are its clients.
+//!
 //! The orchestrator holds no CUDA context. It starts each worker as `PROGRAM worker FOLDER PID`, which
-//! must lead to [`worker::serve`], and likewise `PROGRAM mps-keeper LOGS` for [`mps::keep`] and
-//! `PROGRAM sweeper FOLDER PID` for [`sweeper::keep`].
+//! must lead to [`worker::serve`], and likewise `PROGRAM mps-guard LOGS` for [`sharing::guard_mps_daemon`].
 
-pub mod mps;
+mod background;
+mod ending;
+mod executor;
 pub mod plan;
+mod planned;
 mod protocol;
-mod run;
-pub mod sweeper;
+pub mod run;
+pub mod sharing;
 pub mod worker;
 
-pub use plan::{Plan, PlanError, Source};
-pub use run::{Ending, Host, Progress, Runner, Tryouts};
+pub use background::{BackgroundPlan, BackgroundRun};
+pub use ending::Ending;
+pub use executor::{Executor, Launcher, Progress, RunningTrial, TrialRequest};
+pub use plan::{ExperimentSpec, Plan, PlanError, Source, migrate_settings};
+pub use planned::{PlannedTask, PointPlan};

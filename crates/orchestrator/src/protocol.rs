@@ -15,14 +15,16 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use model::clock::{Anchor, ClockMap};
 use model::facts::{DeviceId, GpuFacts, TaskFacts};
 use model::run::TaskOutcome;
 use model::{HostTime, Nanos};
 use serde::{Deserialize, Serialize};
-use workloads::TaskSpec;
+use workloads::{TaskSpec, TrialInputs};
 
-use crate::plan::Sms;
+use crate::sharing::contexts::{ContextRequest, Partitions};
+use crate::sharing::environment::WholeGpu;
 
 pub(crate) const HEARTBEAT: Nanos = Nanos::millis(100);
 
@@ -30,9 +32,8 @@ pub(crate) const HEARTBEAT: Nanos = Nanos::millis(100);
 pub(crate) struct Assignment {
     pub(crate) index: usize,
     pub(crate) spec: TaskSpec,
-    pub(crate) inputs: workloads::TrialInputs,
-    /// Its place in the order's `partitions`.
-    pub(crate) partition: Option<usize>,
+    pub(crate) inputs: TrialInputs,
+    pub(crate) context: ContextRequest,
     /// The other tasks whose kernels' faults would reach it.
     pub(crate) shares_with: Vec<String>,
 }
@@ -44,8 +45,7 @@ pub(crate) enum Order {
     Prepare {
         trial: usize,
         tasks: Vec<Assignment>,
-        /// Each green context of the point, so that a victim alone gets the same SMs.
-        partitions: Vec<(DeviceId, Option<Sms>)>,
+        partitions: Partitions,
     },
     /// Identifies a device, and creates no context.
     Probe(DeviceId),
@@ -72,7 +72,7 @@ pub(crate) enum Reply {
     Alive,
     Ready { tasks: Vec<(usize, TaskFacts)>, gpus: Vec<GpuFacts>, stopping_time: Nanos },
     NoSuchSharing(String),
-    Probed { gpu: DeviceId, sms: u32 },
+    Probed(WholeGpu),
     Inspected(Nanos),
     Calibrated(u64),
     Anchored(Anchor),
@@ -84,4 +84,18 @@ pub(crate) enum Reply {
 pub(crate) fn send(pipe: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     pipe.write_all((serde_json::to_string(message)? + "\n").as_bytes())?;
     pipe.flush()
+}
+
+/// In a worker.
+pub(crate) fn reply(message: &Reply) {
+    // If nobody is listening, the other pipe has closed too, and that is acted on.
+    let _ = send(&mut io::stdout().lock(), message);
+}
+
+/// What messages call the worker that holds these tasks.
+pub(crate) fn process_name<'a>(tasks: impl IntoIterator<Item = &'a String>) -> String {
+    match tasks.into_iter().map(|name| format!("`{name}`")).join(", ") {
+        names if names.is_empty() => "an idle process".into(),
+        names => format!("the process of {names}"),
+    }
 }

@@ -1,8 +1,7 @@
 //! Sweeps of many shapes.
 
 use itertools::Itertools;
-use jostle_orchestrator::plan::PointPlan;
-use jostle_orchestrator::{Plan, Source};
+use jostle_orchestrator::{Plan, PointPlan, Source};
 use model::run::Shard;
 use proptest::collection::btree_set;
 use proptest::prelude::*;

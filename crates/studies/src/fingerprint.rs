@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use model::fingerprint::Fingerprint;
+use model::header::Header;
 use orchestrator::{Ending, Plan};
 use records::RunFolder;
 
-use crate::{FinishedRun, doubts};
+use crate::finished::{FinishedRun, machine_warnings};
 
 /// Has `run` carry out each plan in a folder of its name, and saves the fingerprint as it grows. An
 /// experiment that fails does not keep the rest from running.
@@ -15,7 +16,7 @@ pub fn take(
     mut run: impl FnMut(&Plan, &RunFolder) -> Result<FinishedRun>,
 ) -> Result<(Fingerprint, Result<(), Ending>)> {
     let mut fingerprint = Fingerprint {
-        header: model::header::Header::new(testbench::host::provenance()?),
+        header: Header::new(testbench::host::provenance()?),
         gpu: None,
         warnings: Vec::new(),
         rules: Vec::new(),
@@ -37,11 +38,13 @@ pub fn take(
         {
             result = result.and(Err(error.context(format!("`{name}` failed")).into()));
         }
-        fingerprint.warnings.extend(doubts(&summary).map(|doubt| format!("in {name}, {doubt}")));
+        fingerprint
+            .warnings
+            .extend(machine_warnings(&summary).map(|warning| format!("in {name}, {warning}")));
         fingerprint.rules.extend(analysis::fingerprint::rules(&run, &summary));
         fingerprint.gpu = fingerprint.gpu.or(run.devices.into_iter().next());
     }
-    (fingerprint.header.status, fingerprint.header.error) = Ending::status(&result);
+    Ending::record(&result, &mut fingerprint.header);
     folder.save(&fingerprint)?;
     Ok((fingerprint, result))
 }

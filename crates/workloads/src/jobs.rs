@@ -24,7 +24,7 @@ const SPIN_BEFORE_RELEASE: Nanos = Nanos::millis(20);
 
 /// When a task runs.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Window {
+pub(crate) struct Window {
     pub start: HostTime,
     pub end: HostTime,
     /// For gated launches.

@@ -1,12 +1,13 @@
 //! The kinds of task that Jostle runs, and the loop that releases their jobs.
 //!
-//! A [`TaskSpec`] says what to run. [`Task`] sets it up on a thread of its own, runs it, and hands
-//! its records to whoever drains them. The small binaries and the orchestrator's workers both do so.
+//! A [`TaskSpec`] says what to run. A [`TaskGroup`] sets each task up on a thread of its own, runs
+//! them, and hands their records to a [`Sink`]. The small binaries and the orchestrator's workers both do so.
 
 mod calibrate;
 mod cpu;
 mod files;
 pub mod gpu;
+mod group;
 mod jobs;
 pub mod kinds;
 pub mod launch_cost;
@@ -21,10 +22,9 @@ mod trial_inputs;
 mod workload;
 
 pub use files::{Files, checksum};
-pub use jobs::Window;
+pub use group::{Sink, StopHandle, TaskGroup};
 pub use kinds::Kind;
 pub use pages::PAGE;
 pub use spec::TaskSpec;
-pub use task::Task;
 pub use timing::{Arrivals, Timing};
 pub use trial_inputs::{Lockstep, TrialInputs};

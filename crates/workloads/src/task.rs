@@ -11,10 +11,10 @@ use testbench::time::now;
 use testbench::{Context, StopFlag, host};
 
 use crate::calibrate::calibrate;
-use crate::jobs::{JobLoop, backlog_time};
+use crate::jobs::{JobLoop, Window, backlog_time};
 use crate::recorder::{CAPACITY, Recorder, Tap};
 use crate::workload::{Setup, Workload};
-use crate::{TaskSpec, TrialInputs, Window, program};
+use crate::{TaskSpec, TrialInputs, program};
 
 type OnFinish = Box<dyn FnOnce(Result<HostTime>) + Send>;
 
@@ -33,7 +33,7 @@ struct Ready {
 
 /// A task that is set up and warm. It runs once. Dropping it stops it and frees what it holds,
 /// which disturbs whatever else is running.
-pub struct Task {
+pub(crate) struct Task {
     ready: Ready,
     work: Option<Nanos>,
     orders: Option<Sender<Order>>,
@@ -42,7 +42,11 @@ pub struct Task {
 
 impl Task {
     /// Sets the task up: in `context` if it has one, and otherwise on the CPU.
-    pub fn prepare(spec: &TaskSpec, trial: &TrialInputs, context: Option<Context>) -> Result<Self> {
+    pub(crate) fn prepare(
+        spec: &TaskSpec,
+        trial: &TrialInputs,
+        context: Option<Context>,
+    ) -> Result<Self> {
         let (orders, inbox) = channel();
         let (reply, readiness) = channel();
         let (own_spec, trial) = (spec.clone(), trial.clone());
@@ -58,17 +62,17 @@ impl Task {
         Ok(task)
     }
 
-    pub fn facts(&self) -> &TaskFacts {
+    pub(crate) fn facts(&self) -> &TaskFacts {
         &self.ready.facts
     }
 
     /// About how long the jobs in flight could take to end once it is stopped, and its backlog to be recorded.
-    pub fn stopping_time(&self) -> Nanos {
+    pub(crate) fn stopping_time(&self) -> Nanos {
         self.ready.stopping_time
     }
 
     /// Sets the iterations that its `work` comes to: those `known`, or else by measuring.
-    pub fn calibrate(&mut self, known: Option<u64>) -> Result<u64> {
+    pub(crate) fn calibrate(&mut self, known: Option<u64>) -> Result<u64> {
         let (reply, answer) = channel();
         self.order(Order::Calibrate(
             self.work.context("it has no `work` to calibrate")?,
@@ -85,7 +89,7 @@ impl Task {
     ///
     /// A task that sleeps while it awaits a job cannot watch the clock: call [`stop`](Self::stop)
     /// at the window's end.
-    pub fn start(
+    pub(crate) fn start(
         &self,
         window: Window,
         on_finish: impl FnOnce(Result<HostTime>) + Send + 'static,
@@ -95,32 +99,32 @@ impl Task {
 
     /// Ends its program, if it has one, and fails if the program failed. That disturbs other
     /// tasks, so call it once all have finished.
-    pub fn end_program(&self) -> Result<()> {
+    pub(crate) fn end_program(&self) -> Result<()> {
         let (reply, answer) = channel();
         self.order(Order::EndProgram(reply))?;
         answer.recv().context("its thread panicked")?
     }
 
-    pub fn stop_flag(&self) -> StopFlag {
+    pub(crate) fn stop_flag(&self) -> StopFlag {
         self.ready.stop.clone()
     }
 
-    pub fn stop(&self) {
+    pub(crate) fn stop(&self) {
         self.ready.stop.raise();
     }
 
     /// Appends the rows recorded since the last call. Call it every few tens of milliseconds.
-    pub fn drain(&mut self, rows: &mut Rows) {
+    pub(crate) fn drain(&mut self, rows: &mut Rows) {
         self.ready.taps.iter_mut().for_each(|tap| tap.drain(rows));
     }
 
     /// Its latest interval as far as that is known to have got, if it logs intervals. Call it
     /// before [`drain`](Self::drain), which then gives every interval before that one.
-    pub fn open_interval(&self) -> Option<IntervalRow> {
+    pub(crate) fn open_interval(&self) -> Option<IntervalRow> {
         self.ready.taps.iter().find_map(|tap| tap.open_interval())
     }
 
-    pub fn dropped_records(&self) -> u64 {
+    pub(crate) fn dropped_records(&self) -> u64 {
         self.ready.taps.iter().map(|tap| tap.dropped()).sum()
     }
 

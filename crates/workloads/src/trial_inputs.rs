@@ -4,6 +4,10 @@ use std::path::PathBuf;
 
 use model::Nanos;
 use serde::{Deserialize, Serialize};
+use serde_with::{As, FromInto};
+
+/// A path need not be UTF-8, as serde would have it.
+type AnyPath = FromInto<std::ffi::OsString>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrialInputs {
@@ -17,6 +21,7 @@ pub struct TrialInputs {
     pub lockstep: Option<Lockstep>,
     /// Where a program's output goes, less the ending `.stdout` or `.stderr`. A program cannot be
     /// set up without it.
+    #[serde(with = "As::<Option<AnyPath>>")]
     pub output: Option<PathBuf>,
 }
 
@@ -25,6 +30,7 @@ pub struct TrialInputs {
 pub struct Lockstep {
     pub tasks: u64,
     /// The file in which they count their jobs.
+    #[serde(with = "As::<AnyPath>")]
     pub count_file: PathBuf,
 }
 

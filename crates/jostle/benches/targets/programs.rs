@@ -12,7 +12,7 @@ pub(crate) fn called_for() -> Option<fn() -> ExitCode> {
     match called.file_name()?.to_str()? {
         "harness" => Some(harness::main),
         "jostle" => Some(jostle::commands::main),
-        name => jostle::small::ALL
+        name => instruments::ALL
             .into_iter()
             .find(|(command, _)| command().get_name() == name)
             .map(|(_, main)| main),

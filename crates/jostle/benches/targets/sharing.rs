@@ -3,7 +3,6 @@
 use model::rows::{IntervalRow, JobRow};
 use orchestrator::{Plan, Source};
 use testbench::Context;
-use workloads::Task;
 
 use crate::support::Lab;
 
@@ -52,7 +51,7 @@ pub(crate) fn facts(lab: &mut Lab) {
 pub(crate) fn pipelines(_: &mut Lab) {
     let text = "task = [{ name = 'c', kind = 'compute', jobs = 1, iterations = 1000 }]
         sweep = { c.unit = ['fp32', 'fp64', 'int', 'sfu', 'tensor', 'shared'] }";
-    run_here(&jostle::instrument::open("0".parse().unwrap()).unwrap().unwrap(), text);
+    run_here(&instruments::device::open("0".parse().unwrap()).unwrap().unwrap(), text);
 }
 
 /// Runs the one task of each point in this process, and prints how long its first job took.
@@ -61,17 +60,14 @@ pub(crate) fn run_here(context: &Context, text: &str) {
     for (point, task) in plan.points.iter().filter_map(|point| Some((point, point.tasks.first()?)))
     {
         let (spec, mut jobs) = (task.spec.clone(), Vec::<JobRow>::new());
-        let task = Task::prepare(
-            &spec,
-            &workloads::TrialInputs::standalone(point.duration),
-            Some(context.clone()),
-        )
-        .unwrap();
-        jostle::instrument::run(task, point.duration, &Default::default(), |rows| {
-            jobs.extend(rows.jobs);
-            Ok(std::ops::ControlFlow::Continue(()))
-        })
-        .unwrap();
+        let mut tasks = instruments::Standalone::new(point.duration);
+        tasks.add(&spec, Some(context.clone())).unwrap();
+        tasks
+            .run(model::Nanos::ZERO, &Default::default(), |_, rows| {
+                jobs.extend(&rows.jobs);
+                Ok(std::ops::ControlFlow::Continue(()))
+            })
+            .unwrap();
         let took = jobs.first().and_then(|job| Some(job.device_end? - job.device_start?));
         println!(
             "{}: {}",

@@ -8,7 +8,7 @@ use model::facts::{DeviceId, Limits};
 use settings::units::show_size;
 use testbench::{Context, Device};
 
-use crate::instrument::find_gpu;
+use instruments::device::find_gpu;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Devices {

@@ -24,8 +24,9 @@ use clap::Parser;
 pub use harness::*;
 pub use model::Nanos;
 
-use crate::commands::{Control, Helper};
+use crate::commands::Control;
 use crate::exit::finish;
+use crate::helper::Helper;
 pub(crate) use devices::Devices;
 
 #[derive(clap::Args)]

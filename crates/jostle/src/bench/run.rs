@@ -11,14 +11,14 @@ use indicatif::ProgressBar;
 use itertools::Itertools;
 use model::bench::Bench;
 use model::facts::DeviceId;
-use processes::signals::Signals;
+use orchestrator::{BackgroundPlan, BackgroundRun};
 use records::RunFolder;
 use report::printable;
-use studies::beside::Company;
+use studies::beside::{Beside, halt};
 
 use super::outputs::Outputs;
 use super::{Options, devices};
-use crate::commands::{new_folder, own_program, plan, progress_bar};
+use crate::commands::{launcher, new_folder, plan, progress_bar};
 use crate::exit::{Exit, UsageError, finish, print};
 
 /// Tells a process the folder whose session it is to go on with.
@@ -36,25 +36,41 @@ impl Options {
             return self.list(&benchmarks).map(|()| Exit::Done);
         }
         self.outputs.check()?;
-        let company = self
-            .beside
-            .as_ref()
-            .map(|file| anyhow::Ok(Company::new(plan(file, &self.set)?)?))
-            .transpose()?;
+        let background_plan = |file: &PathBuf| {
+            let plan = plan(file, &self.set)?;
+            let name = plan.experiment.name.clone();
+            anyhow::Ok(
+                BackgroundPlan::new(plan)
+                    .map_err(|cause| UsageError(format!("--beside {name}: {cause}")))?,
+            )
+        };
+        let background = self.beside.as_ref().map(background_plan).transpose()?;
         let devices = self.devices(&benchmarks)?;
 
-        let (signals, program) = (Signals::catch()?, own_program()?);
+        let launcher = launcher(None)?;
+        let (signals, program) = (&launcher.signals, &launcher.program);
         let folder = match &resumed {
             Some(path) => RunFolder::at(Path::new(path)),
             None => new_folder(self.outputs.out.as_deref(), name)?,
         };
-        let ending = Ending {
+        let beside = background.as_ref().map(|plan| {
+            // SAFETY: no thread has been started, and with --beside nothing has used CUDA or NVML.
+            let tasks = unsafe {
+                BackgroundRun::new(plan, devices.first().copied(), folder.path(), &launcher)
+            };
+            tasks.map(|tasks| Beside { tasks, signals: signals.clone() })
+        });
+        let mut beside = match beside.transpose() {
+            Err(orchestrator::Ending::Signal(signal)) => return Ok(Exit::Signal(signal)),
+            beside => beside.map_err(halt)?,
+        };
+        let delivery = Delivery {
             outputs: self.outputs.clone(),
             folder: folder.clone(),
             program: program.clone(),
             environment,
         };
-        let rescuer = ending.clone();
+        let rescuer = delivery.clone();
         let rescue: Rescue = Box::new(move |bench, halt| {
             finish(rescuer.deliver(bench, Some(halt)).map(|()| Exit::Done));
         });
@@ -67,16 +83,15 @@ impl Options {
         };
         let bar = progress_bar(benchmarks.iter().map(runs).sum::<usize>() as u64)?;
         let session = session.controlling(program.clone(), self.control.request());
-        let measure = |stage: &mut dyn Surroundings| {
-            session.run(&benchmarks, &devices, stage, &mut advance(&bar))
+        let surroundings: &mut dyn Surroundings = match &mut beside {
+            Some(beside) => beside,
+            None => &mut Alone,
         };
-        let (bench, halt) = match &company {
-            Some(company) => company.stage(folder.path(), &program, &signals, measure),
-            None => measure(&mut Alone),
-        }?;
+        let (bench, halt) = session.run(&benchmarks, &devices, surroundings, &mut advance(&bar))?;
+        drop(beside);
         bar.finish_and_clear();
 
-        let shown = ending.deliver(&bench, halt.as_ref());
+        let shown = delivery.deliver(&bench, halt.as_ref());
         match (halt, bench.header.error) {
             (Some(Halt::Failed(error)), _) => Err(error),
             (Some(Halt::Signal(signal)), _) => Ok(Exit::Signal(signal)),
@@ -145,7 +160,7 @@ fn advance(bar: &ProgressBar) -> impl FnMut(&str) {
 
 /// What to do once a session has closed, on whichever thread is still able to.
 #[derive(Clone)]
-struct Ending {
+struct Delivery {
     outputs: Outputs,
     folder: RunFolder,
     program: PathBuf,
@@ -153,7 +168,7 @@ struct Ending {
     environment: Vec<(OsString, OsString)>,
 }
 
-impl Ending {
+impl Delivery {
     fn deliver(&self, bench: &Bench, halt: Option<&Halt>) -> Result<()> {
         match (halt, bench.rows.is_empty()) {
             (Some(Halt::Spoiled), _) => {

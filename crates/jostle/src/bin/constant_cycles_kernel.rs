@@ -1,5 +1,5 @@
-//! See [`jostle::small::constant_cycles_kernel`].
+//! See [`instruments::constant_cycles_kernel`].
 
 fn main() -> std::process::ExitCode {
-    jostle::small::constant_cycles_kernel::main()
+    instruments::constant_cycles_kernel::main()
 }

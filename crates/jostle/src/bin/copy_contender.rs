@@ -1,5 +1,5 @@
-//! See [`jostle::small::copy_contender`].
+//! See [`instruments::copy_contender`].
 
 fn main() -> std::process::ExitCode {
-    jostle::small::copy_contender::main()
+    instruments::copy_contender::main()
 }

@@ -1,5 +1,5 @@
-//! See [`jostle::small::copy_monitor`].
+//! See [`instruments::copy_monitor`].
 
 fn main() -> std::process::ExitCode {
-    jostle::small::copy_monitor::main()
+    instruments::copy_monitor::main()
 }

@@ -1,5 +1,5 @@
-//! See [`jostle::small::measure_launch_oh`].
+//! See [`instruments::measure_launch_oh`].
 
 fn main() -> std::process::ExitCode {
-    jostle::small::measure_launch_oh::main()
+    instruments::measure_launch_oh::main()
 }

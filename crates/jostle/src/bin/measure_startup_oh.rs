@@ -1,5 +1,5 @@
-//! See [`jostle::small::measure_startup_oh`].
+//! See [`instruments::measure_startup_oh`].
 
 fn main() -> std::process::ExitCode {
-    jostle::small::measure_startup_oh::main()
+    instruments::measure_startup_oh::main()
 }

@@ -1,5 +1,5 @@
-//! See [`jostle::small::preemption_logger`].
+//! See [`instruments::preemption_logger`].
 
 fn main() -> std::process::ExitCode {
-    jostle::small::preemption_logger::main()
+    instruments::preemption_logger::main()
 }

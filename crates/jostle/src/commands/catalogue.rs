@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use orchestrator::{Plan, Source};
 use settings::suggest;
 
-use super::run::usage;
+use crate::exit::usage;
 use crate::exit::{UsageError, print};
 
 fn unknown(what: &str, name: &str) -> UsageError {

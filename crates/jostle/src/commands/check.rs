@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use model::Nanos;
-use orchestrator::Plan;
-use orchestrator::plan::{PlannedTask, PointPlan, Sharing, Sms};
+use orchestrator::sharing::Sharing;
+use orchestrator::{Plan, PlannedTask, PointPlan};
 use report::{printable, table};
 use workloads::gpu::Priority;
 use workloads::{Arrivals, TaskSpec};
@@ -86,15 +86,11 @@ fn priority(spec: &TaskSpec) -> String {
 }
 
 fn sms(task: &PlannedTask, sharing: Sharing) -> String {
-    let asked = task.sms.map(|sms| match sms {
-        Sms::Count(count) => count.to_string(),
-        Sms::Percent(percent) => format!("{percent}%"),
-    });
-    match (asked, sharing) {
+    match (task.sms, sharing.is_partitioned()) {
         _ if !task.spec.device.is_gpu() => NOT_APPLICABLE.into(),
-        (Some(own), Sharing::Green) => format!("{own}, its own"),
+        (Some(own), true) => format!("{own}, its own"),
         (Some(cap), _) => format!("capped at {cap}"),
-        (None, Sharing::Green) => "the rest".into(),
+        (None, true) => "the rest".into(),
         (None, _) => "all".into(),
     }
 }

@@ -13,7 +13,7 @@ use testbench::time::{now, wait_until};
 use testbench::{Device, StopFlag};
 
 use crate::exit::{Exit, note, print};
-use crate::instrument::find_gpu;
+use instruments::device::find_gpu;
 
 /// The options that change a GPU's settings. Nothing else does.
 #[derive(Clone, Copy, clap::Args)]

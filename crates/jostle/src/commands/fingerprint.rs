@@ -6,12 +6,11 @@ use anyhow::{Result, ensure};
 use itertools::Itertools;
 use model::facts::DeviceId;
 use orchestrator::{Plan, Source};
-use processes::signals::Signals;
 use studies::fingerprint::take;
 
-use super::run::{exit_of, new_folder, outcome, progress_bar_for};
+use super::run::{exit_of, launcher, new_folder, progress_bar_for, run_for_study};
 use crate::exit::{Exit, UsageError, print};
-use crate::instrument::find_gpu;
+use instruments::device::find_gpu;
 
 #[derive(clap::Args)]
 pub(super) struct Fingerprint {
@@ -44,12 +43,12 @@ impl Fingerprint {
             .try_collect()?;
         find_gpu(self.device)?;
 
-        let signals = Signals::catch()?;
+        let launcher = launcher(None)?;
         let folder = new_folder(self.out.as_deref(), "fingerprint")?;
         let bar = progress_bar_for(&plans)?;
         let (fingerprint, ending) = take(&plans, &folder, |plan, folder| {
             bar.set_prefix(format!("{}: ", plan.experiment.name));
-            outcome(plan, folder, signals.clone(), &bar)
+            run_for_study(plan, folder, &launcher, &bar)
         })?;
         bar.finish_and_clear();
         folder.save_report(&report::fingerprint_page(&fingerprint))?;

@@ -65,7 +65,7 @@ impl Info {
         }
         if let Some(device) = devices.first() {
             info.note("green", partition::legal_sizes(*device));
-            info.note("mps", orchestrator::mps::available());
+            info.note("mps", orchestrator::sharing::mps_available());
             info.note("batched_copies", device.batched_copies());
             info.note("peer_copies", device.peer());
         }

@@ -8,10 +8,9 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use crate::exit::print;
-use crate::small;
 
 fn programs() -> impl Iterator<Item = Command> {
-    [super::Command::command()].into_iter().chain(small::ALL.map(|(command, _)| command()))
+    [super::Command::command()].into_iter().chain(instruments::ALL.map(|(command, _)| command()))
 }
 
 #[derive(clap::Args)]
@@ -24,7 +23,9 @@ pub(super) struct Completions {
 
 /// Not from `programs`, since building `jostle`'s own command line calls this.
 fn names() -> impl Iterator<Item = String> {
-    ["jostle".into()].into_iter().chain(small::ALL.map(|(command, _)| command().get_name().into()))
+    ["jostle".into()]
+        .into_iter()
+        .chain(instruments::ALL.map(|(command, _)| command().get_name().into()))
 }
 
 impl Completions {

@@ -4,6 +4,7 @@ mod bench;
 mod catalogue;
 mod check;
 mod clocks;
+mod experiment;
 mod fingerprint;
 mod info;
 mod manuals;
@@ -12,17 +13,20 @@ mod run;
 mod stored;
 mod worst;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use model::run::Shard;
 use orchestrator::Plan;
 
 use crate::exit::{Exit, finish, print};
+use crate::helper::Helper;
 pub(crate) use clocks::Control;
-pub(crate) use run::{new_folder, own_program, progress_bar};
+use experiment::ExperimentArgs;
+pub(crate) use experiment::plan;
+pub(crate) use run::{launcher, new_folder, progress_bar};
 pub(crate) use stored::save_bench_report;
 
 /// Measure what happens to GPU work when something else runs beside it
@@ -47,11 +51,11 @@ enum Command {
         scenario: PathBuf,
     },
     /// Check an experiment and print its plan; needs no GPU
-    Check(Experiment),
+    Check(ExperimentArgs),
     /// Run an experiment, print what happened, and write a run folder
     Run {
         #[command(flatten)]
-        experiment: Experiment,
+        experiment: ExperimentArgs,
         /// The run folder, which must be new or empty [default: results/NAME-TIMESTAMP]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
@@ -99,56 +103,6 @@ enum Command {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
-}
-
-/// The parts that a program plays for itself, in processes of their own.
-#[derive(Parser)]
-pub(crate) enum Helper {
-    #[command(hide = true)]
-    Worker { folder: PathBuf, orchestrator: u32 },
-    #[command(hide = true)]
-    MpsKeeper { logs: PathBuf },
-    #[command(hide = true)]
-    Sweeper { folder: PathBuf, orchestrator: u32 },
-    #[command(hide = true)]
-    ClockGuard { order: String },
-}
-
-#[derive(Args)]
-struct Experiment {
-    /// An experiment file, a cuda_scheduling_examiner scenario (.json), or a shipped experiment's name
-    #[arg(value_name = "FILE|NAME")]
-    experiment: PathBuf,
-    /// Set a top-level key or TASK.KEY, in place of the file's value or sweep
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
-}
-
-impl Experiment {
-    fn plan(&self) -> Result<Plan> {
-        plan(&self.experiment, &self.set)
-    }
-}
-
-/// Of a file or a shipped experiment.
-pub(crate) fn plan(experiment: &Path, overrides: &[String]) -> Result<Plan> {
-    Ok(Plan::new(&catalogue::source(experiment)?, overrides)?)
-}
-
-impl Helper {
-    pub(crate) fn run(self) -> Result<Exit> {
-        match self {
-            Self::Worker { folder, orchestrator } => {
-                orchestrator::worker::serve(&folder, orchestrator)
-            }
-            Self::MpsKeeper { logs } => orchestrator::mps::keep(&logs)?,
-            Self::Sweeper { folder, orchestrator } => {
-                orchestrator::sweeper::keep(&folder, orchestrator)
-            }
-            Self::ClockGuard { order } => ::clocks::stand_guard(&order)?,
-        }
-        Ok(Exit::Done)
-    }
 }
 
 pub fn main() -> ExitCode {

@@ -8,7 +8,7 @@ use model::Nanos;
 use report::chart::write_figures;
 use report::logs::{Log, timeline};
 
-use super::run::usage;
+use crate::exit::usage;
 
 #[derive(clap::Args)]
 pub(super) struct Plot {

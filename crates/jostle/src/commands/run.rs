@@ -8,19 +8,16 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use model::facts::ClockRequest;
 use model::header::Status;
 use model::run::Run;
-use orchestrator::{Ending, Plan, Progress, Runner};
+use orchestrator::run::Sweep;
+use orchestrator::{Ending, Launcher, Plan, Progress};
 use processes::signals::Signals;
 use records::{RunFolder, Shards};
 use report::{printable, terminal};
 use studies::FinishedRun;
 
-use crate::exit::{Exit, UsageError, print};
+use crate::exit::{Exit, UsageError, print, usage};
 
 const STEPS_PER_TRIAL: f64 = 1000.0;
-
-pub(super) fn usage(error: anyhow::Error) -> UsageError {
-    UsageError(format!("{error:#}"))
-}
 
 /// The folder that `--out` names, or else a new one under `results`.
 pub(crate) fn new_folder(out: Option<&Path>, name: &str) -> Result<RunFolder> {
@@ -44,8 +41,11 @@ fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
     super::stored::save_report(run, &summary, folder).map(|()| summary)
 }
 
-pub(crate) fn own_program() -> Result<PathBuf> {
-    std::env::current_exe().context("cannot find this program, to start its workers")
+/// Begins to catch signals. This program serves as its own workers.
+pub(crate) fn launcher(clock_request: Option<ClockRequest>) -> Result<Launcher> {
+    let program =
+        std::env::current_exe().context("cannot find this program, to start its workers")?;
+    Ok(Launcher { program, signals: Signals::catch()?, clock_request })
 }
 
 pub(super) fn progress_bar_for(plans: &[Plan]) -> Result<ProgressBar> {
@@ -57,11 +57,9 @@ pub(super) fn progress_bar_for(plans: &[Plan]) -> Result<ProgressBar> {
 fn carry_out(
     plan: &Plan,
     folder: &RunFolder,
-    signals: Signals,
-    control: Option<ClockRequest>,
+    launcher: &Launcher,
     bar: &ProgressBar,
 ) -> Result<(Run, Result<Summary>, Result<(), Ending>)> {
-    let program = own_program()?;
     let steps_before = bar.position();
     let before = folder.holds::<Run>().then(|| folder.load::<Run>()).transpose().map_err(usage)?;
     let missing = before.as_ref().and_then(|before| folder.missing_records(before));
@@ -71,9 +69,9 @@ fn carry_out(
              Remove report.html and summary.json to go on with what is left"
         )));
     }
-    let mut show = |progress: Progress| {
+    let show = |progress: Progress| {
         let doing = match progress {
-            Progress { setting_up: true, .. } => "setting up",
+            Progress { measured: None, .. } => "setting up",
             Progress { solo: true, .. } => "measuring a victim alone",
             Progress { .. } => "measuring",
         };
@@ -81,29 +79,30 @@ fn carry_out(
             "{doing}  {}",
             plan.experiment.points[progress.point].params
         )));
-        bar.set_position(steps_before + (progress.trials_done * STEPS_PER_TRIAL) as u64);
+        let trials_done = progress.trial as f64 + progress.measured.unwrap_or(0.0);
+        bar.set_position(steps_before + (trials_done * STEPS_PER_TRIAL) as u64);
     };
-    let mut runner = Runner::new(plan, folder, &program, signals, &mut show)?.controlling(control);
+    let mut sweep = Sweep::new(plan, folder, launcher, show)?;
     if let Some(before) = before {
-        match runner.resume(before) {
+        match sweep.resume(before) {
             Err(Ending::Signal(_)) => bail!("interrupted before the run was resumed"),
             Err(Ending::Failed(error)) => return Err(error),
             Ok(()) => {}
         }
     }
-    summarise(folder, runner.record())?;
-    let ending = runner.run();
-    Ok((runner.record().clone(), summarise(folder, runner.record()), ending))
+    summarise(folder, sweep.record())?;
+    let ending = sweep.run();
+    Ok((sweep.record().clone(), summarise(folder, sweep.record()), ending))
 }
 
 /// The same, as a step of a study.
-pub(super) fn outcome(
+pub(super) fn run_for_study(
     plan: &Plan,
     folder: &RunFolder,
-    signals: Signals,
+    launcher: &Launcher,
     bar: &ProgressBar,
 ) -> Result<FinishedRun> {
-    let (run, summary, ending) = carry_out(plan, folder, signals, None, bar)?;
+    let (run, summary, ending) = carry_out(plan, folder, launcher, bar)?;
     Ok(FinishedRun { run, summary: summary?, ending })
 }
 
@@ -128,13 +127,13 @@ pub(super) fn run(
         control.is_none() || plan.uses_gpu(),
         UsageError("this experiment uses no GPU whose settings could be changed".into())
     );
-    let signals = Signals::catch()?;
+    let launcher = launcher(control)?;
     let begun = out
         .map(RunFolder::at)
         .filter(|folder| resume && (folder.holds::<Run>() || folder.is_bare()));
     let folder = begun.map_or_else(|| new_folder(out, &plan.experiment.name), Ok)?;
     let bar = progress_bar_for(std::slice::from_ref(plan))?;
-    let (run, summary, ending) = carry_out(plan, &folder, signals, control, &bar)?;
+    let (run, summary, ending) = carry_out(plan, &folder, &launcher, &bar)?;
     bar.finish_and_clear();
 
     let shown = summary.and_then(|summary| show(&run, &summary, &folder));

@@ -15,7 +15,7 @@ use report::export::{csv, examiner, perfetto};
 use report::{BenchReport, RunReport, printable, terminal};
 use serde::Serialize;
 
-use super::run::usage;
+use crate::exit::usage;
 use crate::exit::{Exit, STDOUT, UsageError, note, print, write_to};
 
 enum Stored {

@@ -8,18 +8,18 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use indicatif::ProgressBar;
 use model::Nanos;
 use model::worst::{Search, SearchStatistic};
-use processes::signals::Signals;
 use records::RunFolder;
-use studies::worst::{Brief, Options, search};
+use studies::worst::{Options, SearchSpec, search};
 
-use super::run::{exit_of, new_folder, outcome, own_program, progress_bar};
-use super::{Experiment, catalogue};
+use super::catalogue;
+use super::experiment::ExperimentArgs;
+use super::run::{exit_of, launcher, new_folder, progress_bar, run_for_study};
 use crate::exit::{Exit, print};
 
 #[derive(clap::Args)]
 pub(super) struct Worst {
     #[command(flatten)]
-    experiment: Experiment,
+    experiment: ExperimentArgs,
     /// How long it may take in all
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = budget)]
     budget: Nanos,
@@ -54,14 +54,14 @@ pub(super) fn save_report(search: &Search, folder: &RunFolder) -> Result<()> {
 
 impl Worst {
     pub(super) fn run(self) -> Result<Exit> {
-        let Experiment { experiment, mut set } = self.experiment;
+        let ExperimentArgs { experiment, mut set } = self.experiment;
         set.extend(self.seed.map(|seed| format!("seed={seed}")));
-        let brief = Brief::new(&catalogue::source(&experiment)?, &set, self.victim.as_deref())?;
+        let spec = SearchSpec::new(&catalogue::source(&experiment)?, &set, self.victim.as_deref())?;
         let options =
             Options { budget: self.budget, metric: self.metric, most_contenders: self.contenders };
 
-        let (signals, program) = (Signals::catch()?, own_program()?);
-        let folder = new_folder(self.out.as_deref(), &format!("worst-{}", brief.name()))?;
+        let launcher = launcher(None)?;
+        let folder = new_folder(self.out.as_deref(), &format!("worst-{}", spec.name()))?;
         let (bar, began) =
             (progress_bar(self.budget.to_duration().as_millis() as u64)?, Instant::now());
         bar.set_message("measuring the victim alone");
@@ -69,17 +69,11 @@ impl Worst {
             bar.set_position(began.elapsed().as_millis() as u64);
             bar.set_message(report::worst::so_far(search));
         };
-        let (search, ending) = search(
-            (&brief, &options),
-            &folder,
-            &program,
-            signals.clone(),
-            &mut show,
-            |plan, folder| {
+        let (search, ending) =
+            search((&spec, &options), &folder, &launcher, &mut show, |plan, folder| {
                 bar.set_prefix("measuring the winner afresh; ");
-                outcome(plan, folder, signals, &ProgressBar::hidden())
-            },
-        )?;
+                run_for_study(plan, folder, &launcher, &ProgressBar::hidden())
+            })?;
         bar.finish_and_clear();
         save_report(&search, &folder)?;
         if !search.attempts.is_empty() {

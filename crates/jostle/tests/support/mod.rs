@@ -322,22 +322,19 @@ pub(crate) fn are_disjoint<T: Ord + Copy>(intervals: impl IntoIterator<Item = (T
 /// Runs a monitor with a known flaw on GPU 0 for a second, in this process, and returns its gaps in ns.
 pub(crate) fn gaps_with(flaw: workloads::kinds::monitor::Flaw) -> Vec<i64> {
     use workloads::kinds::monitor::Monitor;
-    use workloads::{Kind, Task, TaskSpec};
+    use workloads::{Kind, TaskSpec};
 
     let kind = Kind::Monitor(Monitor { flaw: Some(flaw), ..Monitor::default() });
     let spec = TaskSpec::new("probe", "0".parse().unwrap(), kind);
-    let task = Task::prepare(
-        &spec,
-        &workloads::TrialInputs::standalone(Some(model::Nanos::secs(1))),
-        jostle::instrument::open(spec.device).unwrap(),
-    )
-    .unwrap();
-    let mut intervals = Vec::new();
-    jostle::instrument::run(task, Some(model::Nanos::secs(1)), &Default::default(), |rows| {
-        intervals.extend(rows.intervals);
-        Ok(std::ops::ControlFlow::Continue(()))
-    })
-    .unwrap();
+    let mut tasks = instruments::Standalone::new(Some(model::Nanos::secs(1)));
+    tasks.add(&spec, instruments::device::open(spec.device).unwrap()).unwrap();
+    let mut intervals = Vec::<IntervalRow>::new();
+    tasks
+        .run(model::Nanos::ZERO, &Default::default(), |_, rows| {
+            intervals.extend(rows.intervals.iter().copied());
+            Ok(std::ops::ControlFlow::Continue(()))
+        })
+        .unwrap();
     assert!(!intervals.is_empty());
     intervals.windows(2).map(|pair| (pair[1].start - pair[0].end).0).collect()
 }

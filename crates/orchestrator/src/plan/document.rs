@@ -6,10 +6,8 @@ use settings::{
     Json, Key, Keys, Node, Origin, Result, Setting, Table, Value, json, schema, suggest,
 };
 
-use super::expect;
+use super::keys::{EXPECT_KEYS, POINT_KEYS, TASK_KEYS};
 use super::limits::{self, MOST_NAME_BYTES};
-use super::point::{POINT_KEYS, TASK_KEYS};
-use super::sweep::{Sweep, VARIANT};
 use workloads::TaskSpec;
 
 /// The top-level keys that are the same at every point.
@@ -29,7 +27,7 @@ const FIXED_KEYS: &[Key] = &[
         || json!({ "type": "object", "additionalProperties": Table::schema() }),
     ),
     Key::shaped("expect", "Limits that the figures must keep", || {
-        schema::list(schema::table(expect::KEYS))
+        schema::list(schema::table(EXPECT_KEYS))
     }),
 ];
 
@@ -166,7 +164,7 @@ impl Document {
     }
 
     /// The value of `--set`. A variable, or a key that takes text, gets what was typed.
-    fn option_value(&self, key: &str, text: &str, at: &Origin) -> Result<Node> {
+    pub(super) fn option_value(&self, key: &str, text: &str, at: &Origin) -> Result<Node> {
         let parsed = Node::from_option(text, at);
         let mut node = match (self.task_key(key), parsed) {
             (Some("env"), parsed) => parsed?,
@@ -185,23 +183,14 @@ impl Document {
         Ok(node)
     }
 
-    /// Applies one `--set KEY=VALUE`, and takes its key out of `sweep`. True if it was swept.
-    pub(super) fn set_option(&mut self, option: &str, sweep: &mut Sweep) -> Result<bool> {
-        let at = Origin::Option(format!("--set {option}").into());
-        let (key, value) = option.split_once('=').ok_or_else(|| at.error("expected KEY=VALUE"))?;
-        let (key, value) = (&*self.spell(key.trim()), value.trim());
-        match key {
-            "name" => self.name = Some(value.into()),
-            "description" => self.description = Some(value.into()),
-            "folder" => self.folder = value.into(),
-            VARIANT => return sweep.pick(value, &at).map(|()| true),
-            _ => {
-                let node = self.option_value(key, value, &at)?;
-                self.set(key, node.clone())?;
-                return Ok(sweep.fix(key, &node.value));
-            }
-        }
-        Ok(false)
+    /// Every key of a point, as `KEY`, `TASK.KEY` or `TASK.env.VARIABLE`, with its value.
+    pub(super) fn settings(&self) -> IndexMap<String, Json> {
+        let of_tasks = self.tasks.iter().flat_map(|(name, (table, _))| {
+            let keys = flatten(table.clone()).into_iter().filter(|(key, _)| key != "name");
+            keys.map(move |(key, node)| (format!("{name}.{key}"), node))
+        });
+        let all = self.top.clone().into_iter().chain(of_tasks);
+        all.map(|(key, node)| (key, node.value.to_json())).collect()
     }
 
     /// Sets a top-level key, `task.key` or `task.env.VARIABLE`.

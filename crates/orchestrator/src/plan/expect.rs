@@ -8,38 +8,18 @@ use model::Nanos;
 use model::expect::{Edge, Expectation, Moment, Relation};
 use model::run::{Params, Point};
 use serde_json::Value as Json;
-use settings::{
-    Key, Keys, Node, Result, Setting, Table, Value, choose, json, meaning, schema, suggest,
-};
+use settings::{Keys, Node, Result, Value, choose, meaning, suggest};
 
-use super::PointPlan;
 use super::document::{Document, split_name};
+use super::keys::EXPECT_KEYS;
+use crate::PointPlan;
 
-pub(super) const KEYS: &[Key] = &[
-    Key::new::<String>("claim", "What it tests, in words"),
-    Key::new::<String>("metric", "A figure of summary.json, such as TASK.response_ns.p99"),
-    Key::shaped("order", "Two moments, such as a.end and b.start", pair),
-    Key::shaped("overlap", "Two tasks", pair),
-    Key::shaped("min", "The least that passes", limit),
-    Key::shaped("max", "The most that passes", limit),
-    Key::new::<Table>("where", "Picks the points at which it must hold"),
-    Key::new::<Table>("control", "Picks points at which it must fail"),
-    Key::new::<Table>("baseline", "Picks the point by whose figure the metric is divided"),
-];
 const EDGES: &[(&str, Edge)] = &[
     ("start", Edge::Start),
     ("last_start", Edge::LastStart),
     ("first_end", Edge::FirstEnd),
     ("end", Edge::End),
 ];
-
-fn pair() -> Json {
-    json!({ "type": "array", "items": String::schema(), "minItems": 2, "maxItems": 2 })
-}
-
-fn limit() -> Json {
-    schema::either([f64::schema(), Nanos::schema()])
-}
 
 struct Scope<'a> {
     document: &'a Document,
@@ -73,7 +53,7 @@ impl Scope<'_> {
     /// `None` if it is about points that the options left out.
     fn read_one(&self, table: &Node) -> Result<Option<Expectation>> {
         let mut keys = table.keys("expect")?;
-        keys.reject_unknown(KEYS, KEYS)?;
+        keys.reject_unknown(EXPECT_KEYS, EXPECT_KEYS)?;
         let (metric, task, path, relation) =
             match (keys.get::<String>("metric")?, self.order(&mut keys)?, self.overlap(&mut keys)?)
             {

@@ -1,35 +1,30 @@
 //! Reading an experiment file into everything that a run will do. No device is touched.
 
 mod document;
-mod editable;
 mod expect;
+mod keys;
 mod limits;
-mod point;
-mod processes;
+mod read_point;
 mod source;
+mod spec;
 mod sweep;
+mod totals;
 
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 use model::Nanos;
-use model::run::{Experiment, Point, ProgramFiles, Shard};
+use model::run::{Experiment, Point, ProgramFiles, Run, Shard};
 use settings::{Inactive, Json, Origin, excerpt};
 use workloads::Files;
 
+use crate::{PointPlan, TrialRequest};
 use document::Document;
 pub use document::schema;
-pub use editable::Editable;
-pub use point::{PlannedTask, PointPlan};
-pub use processes::{Environment, Sharing, Sms};
-pub use source::Source;
+pub use source::{PlanError, Source};
+pub use spec::ExperimentSpec;
 use sweep::Sweep;
-
-/// A fault in an experiment file or an option, with its place.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct PlanError(pub String);
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -39,20 +34,10 @@ pub struct Plan {
     pub points: Vec<PointPlan>,
 }
 
-/// One release of a set of tasks.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct TrialPlan {
-    pub point: usize,
-    pub repeat: u32,
-    /// The victim that runs alone, if this is its baseline.
-    pub solo: Option<usize>,
-}
-
 impl Plan {
     /// `overrides` are the `KEY=VALUE` of each `--set`.
     pub fn new(source: &Source, overrides: &[String]) -> Result<Self, PlanError> {
-        Self::read(source, overrides)
-            .map_err(|error| PlanError(error.locate(&source.label, &source.text)))
+        Self::read(source, overrides).map_err(|error| source.locate(error))
     }
 
     /// The file with the options laid on it, and those of them that pick no point of the sweep.
@@ -64,12 +49,12 @@ impl Plan {
         let mut sweep = Sweep::read(&document)?;
         let mut plain = Vec::new();
         for option in overrides {
-            if !document.set_option(option, &mut sweep)? {
+            if !sweep.set_option(&mut document, option)? {
                 plain.push(option.clone());
             }
         }
 
-        limits::check_totals(&document, &sweep)?;
+        totals::check(&document, &sweep)?;
         Ok((document, sweep, plain))
     }
 
@@ -81,6 +66,7 @@ impl Plan {
         let mut first_clash = None;
         for point in sweep.expand(&document)? {
             let (params, document) = point?;
+            let settings = document.settings();
             let quote =
                 |(key, value): (_, &Json)| format!("{key} = {}", excerpt(&value.to_string()));
             let placed = |mut error: settings::Error| {
@@ -89,11 +75,11 @@ impl Plan {
                 }
                 error
             };
-            let (plan, inactive) = match PointPlan::read(&document, &mut files) {
+            let (plan, inactive) = match read_point::read(&document, &mut files) {
                 Err(error) if error.is_clash => {
                     let skipped = Some(error.message.clone());
                     first_clash.get_or_insert(placed(error));
-                    points.push(Point { params, skipped, ..Point::default() });
+                    points.push(Point { params, settings, skipped, ..Point::default() });
                     plans.push(PointPlan::default());
                     continue;
                 }
@@ -102,6 +88,7 @@ impl Plan {
             let skipped = plan.tasks.is_empty().then(|| "every task's count is 0".into());
             points.push(Point {
                 params,
+                settings,
                 inactive: inactive.keys().cloned().collect(),
                 skipped,
                 ..Point::default()
@@ -143,11 +130,16 @@ impl Plan {
             shard: None,
             points,
         };
-        let mut plan = Self { experiment, points: plans };
+        Ok(Self::of(experiment, plans))
+    }
+
+    /// Notes in `experiment` how many trials each point has.
+    fn of(experiment: Experiment, points: Vec<PointPlan>) -> Self {
+        let mut plan = Self { experiment, points };
         for (point, trials) in plan.trials().map(|trial| trial.point).counts() {
             plan.experiment.points[point].trials = Some(trials);
         }
-        Ok(plan)
+        plan
     }
 
     /// Leaves only a share of the points. They are dealt out in turn, so that each share is about as long.
@@ -166,7 +158,7 @@ impl Plan {
 
     /// Every trial, in order. Repeats are interleaved across the sweep, so that a slow change in
     /// the machine does not pass for the effect of a swept key.
-    pub fn trials(&self) -> impl Iterator<Item = TrialPlan> {
+    pub fn trials(&self) -> impl Iterator<Item = TrialRequest> {
         let repeats = self.points.iter().map(|point| point.repeat).max().unwrap_or(0);
         (0..repeats).flat_map(move |repeat| {
             let points = self.points.iter().enumerate();
@@ -177,13 +169,23 @@ impl Plan {
                     let victims = plan.tasks.iter().enumerate();
                     let solos = victims
                         .filter(move |(_, task)| task.spec.victim && groups.insert(&task.group));
-                    [None]
-                        .into_iter()
-                        .chain(solos.map(|(index, _)| Some(index)))
-                        .map(move |solo| TrialPlan { point, repeat, solo })
+                    [None].into_iter().chain(solos.map(|(index, _)| Some(index))).map(move |solo| {
+                        TrialRequest { point, repeat, solo, ..TrialRequest::default() }
+                    })
                 },
             )
         })
+    }
+
+    /// The trials that `run` has not run, at the points that it has not skipped.
+    pub(crate) fn trials_after<'a>(
+        &'a self,
+        run: &Run,
+    ) -> impl Iterator<Item = TrialRequest> + use<'a> {
+        let skipped =
+            run.experiment.points.iter().map(|point| point.skipped.is_some()).collect_vec();
+        let done = run.trials.iter().filter(|trial| !skipped[trial.point]).count();
+        self.trials().filter(move |trial| !skipped[trial.point]).skip(done)
     }
 
     /// The time spent measuring, without set-up. Contention lengthens points that have no `duration`.
@@ -194,5 +196,23 @@ impl Plan {
 
     pub fn uses_gpu(&self) -> bool {
         self.points.iter().flat_map(|point| &point.tasks).any(|task| task.spec.device.is_gpu())
+    }
+}
+
+/// Gives the points of a run that the first release stored their `settings`, from its file and options.
+pub fn migrate_settings(run: &mut Run) {
+    let Experiment { name, source, overrides, points, .. } = &mut run.experiment;
+    if points.iter().any(|point| !point.settings.is_empty()) {
+        return;
+    }
+    let Ok((document, sweep, _)) = Plan::open(&Source::from_text(name, source), overrides) else {
+        return;
+    };
+    let documents = sweep.expand(&document).into_iter().flatten().flatten();
+    // The points of a search are not those of its file.
+    for (point, (params, document)) in points.iter_mut().zip(documents) {
+        if point.params == params {
+            point.settings = document.settings();
+        }
     }
 }

@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::PlanError;
-
 const LARGEST_MIB: u64 = 1;
+
+/// A fault in an experiment file or an option, with its place.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct PlanError(pub String);
 
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -23,6 +26,11 @@ impl Source {
         let text = settings::read_text(path, LARGEST_MIB).map_err(PlanError)?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self { label, name, text, folder: path.parent().unwrap_or(Path::new("")).into() })
+    }
+
+    /// An error in it, with its line.
+    pub(super) fn locate(&self, error: settings::Error) -> PlanError {
+        PlanError(error.locate(&self.label, &self.text))
     }
 
     /// An experiment with no file, whose paths are relative to the working directory.

@@ -59,8 +59,27 @@ impl Sweep {
         Ok(Self { axes, variants, fixed: Params::default(), at: sweep.key_at.clone() })
     }
 
+    /// Applies one `--set KEY=VALUE` to `document`, and takes its key out of the sweep. True if it was swept.
+    pub(super) fn set_option(&mut self, document: &mut Document, option: &str) -> Result<bool> {
+        let at = Origin::Option(format!("--set {option}").into());
+        let (key, value) = option.split_once('=').ok_or_else(|| at.error("expected KEY=VALUE"))?;
+        let (key, value) = (&*document.spell(key.trim()), value.trim());
+        match key {
+            "name" => document.name = Some(value.into()),
+            "description" => document.description = Some(value.into()),
+            "folder" => document.folder = value.into(),
+            VARIANT => return self.pick(value, &at).map(|()| true),
+            _ => {
+                let node = document.option_value(key, value, &at)?;
+                document.set(key, node.clone())?;
+                return Ok(self.fix(key, &node.value));
+            }
+        }
+        Ok(false)
+    }
+
     /// A key that is set on the command line is no longer swept. True if it was.
-    pub(super) fn fix(&mut self, key: &str, value: &Value) -> bool {
+    fn fix(&mut self, key: &str, value: &Value) -> bool {
         self.fixed.0.insert(key.into(), value.to_json());
         let before = self.variants.values().flatten().count();
         self.variants.values_mut().for_each(|keys| keys.retain(|own, _| own != key));
@@ -68,7 +87,7 @@ impl Sweep {
     }
 
     /// Leaves only the variant of this name.
-    pub(super) fn pick(&mut self, name: &str, at: &Origin) -> Result<()> {
+    fn pick(&mut self, name: &str, at: &Origin) -> Result<()> {
         if !self.variants.contains_key(name) {
             return Err(at.error(format!(
                 "there is no variant `{name}`{}",

@@ -10,8 +10,8 @@ use model::run::ProgramFiles;
 use workloads::kinds::command::Command;
 use workloads::{Kind, checksum};
 
-use crate::Plan;
-use crate::plan::{Environment, PointPlan};
+use crate::sharing::Environment;
+use crate::{Plan, PointPlan};
 
 /// What is in these is no file's contents, even where it looks like one, as `/dev/stdout` can.
 const NOT_FILES: [&str; 3] = ["/dev", "/proc", "/sys"];

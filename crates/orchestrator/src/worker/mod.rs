@@ -1,45 +1,37 @@
 //! A worker process: it holds the contexts, runs tasks on threads, and writes their records.
 
-mod gpus;
+mod recorder;
 mod tasks;
 
 use std::io::{self, BufRead};
 use std::os::unix::process::parent_id;
 use std::path::Path;
-use std::sync::mpsc::{Sender, channel};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
-use anyhow::{Result, bail};
-use model::{HostTime, Nanos};
+use anyhow::Result;
+use model::Nanos;
 use processes::mps::Control;
 use processes::signals::{Signals, exit_at_once};
 use processes::{Pid, session};
 use records::RunFolder;
+use workloads::StopHandle;
 
-use crate::protocol::{self, HEARTBEAT, Order, Reply};
+use crate::protocol::{HEARTBEAT, Order, Reply, reply};
 use tasks::Tasks;
 
 /// How long an orphan may take to stop its kernels and write its records.
 const ORPHAN_GRACE: Nanos = Nanos::millis(1200);
-
-enum Event {
-    Order(Order),
-    Finished(usize, Result<HostTime>),
-    /// The orchestrator has no more use for this worker, or is dead.
-    Dismissed,
-}
-
-fn reply(message: &Reply) {
-    // If nobody is listening, the other pipe has closed too, and that is acted on.
-    let _ = protocol::send(&mut io::stdout().lock(), message);
-}
+/// Between two looks for a signal, while no task runs.
+const IDLE_TICK: Nanos = Nanos::millis(20);
 
 /// Obeys the orchestrator until it closes the pipe or dies, and then ends the process.
 /// `orchestrator` is its process id.
 pub fn serve(folder: &Path, orchestrator: u32) -> ! {
-    let (sender, events) = channel();
-    let orders = sender.clone();
-    thread::spawn(move || listen(&orders, orchestrator));
+    let ((sender, orders), stop) = (channel(), Arc::<Mutex<StopHandle>>::default());
+    let shared = stop.clone();
+    thread::spawn(move || listen(sender, &shared, orchestrator));
     thread::spawn(|| {
         loop {
             reply(&Reply::Alive);
@@ -47,38 +39,23 @@ pub fn serve(folder: &Path, orchestrator: u32) -> ! {
         }
     });
 
-    let mut tasks = Tasks::new(RunFolder::at(folder), sender);
+    let mut tasks = Tasks::new(RunFolder::at(folder), stop);
     let mut work = || -> Result<()> {
         let signals = Signals::catch()?;
         loop {
-            match events.recv_timeout(tasks.next_chore().to_duration()) {
-                Ok(Event::Order(order)) => tasks.obey(order)?,
-                Ok(Event::Finished(task, ended)) => tasks.finish(task, ended)?,
-                Ok(Event::Dismissed) => return Ok(()),
-                Err(_) => {}
+            match orders.recv_timeout(IDLE_TICK.to_duration()) {
+                Ok(order) => tasks.obey(order, &signals)?,
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Err(RecvTimeoutError::Timeout) => {}
             }
-            tasks.do_chores()?;
-            if let Some(signal) = signals.caught() {
-                bail!("{} was ended by signal {signal}", tasks.process_name());
-            }
+            tasks.check_signals(&signals)?;
         }
     };
     let result = work();
     if let Err(error) = &result {
         reply(&Reply::Failed(format!("{error:#}")));
     }
-
-    // Kernels end before their process does, and what was recorded is kept.
-    tasks.stop();
-    while tasks.any_running() {
-        if let Ok(Event::Finished(task, ended)) =
-            events.recv_timeout(tasks.next_chore().to_duration())
-        {
-            let _ = tasks.finish(task, ended);
-        }
-        let _ = tasks.do_chores();
-    }
-    tasks.drop_programs();
+    tasks.end_programs_unchecked();
     leave(result.is_err().into())
 }
 
@@ -87,12 +64,18 @@ fn leave(code: u8) -> ! {
     exit_at_once(code)
 }
 
-fn listen(events: &Sender<Event>, orchestrator: u32) {
+/// Passes orders on. The main thread is busy while tasks run, so this one stops them.
+fn listen(orders: Sender<Order>, stop: &Mutex<StopHandle>, orchestrator: u32) {
+    let stop = || stop.lock().expect("no holder panics").stop();
     let lines = io::stdin().lock().lines().map_while(Result::ok);
     for order in lines.map_while(|line| serde_json::from_str(&line).ok()) {
-        let _ = events.send(Event::Order(order));
+        match order {
+            Order::Stop => stop(),
+            order => drop(orders.send(order)),
+        }
     }
-    let _ = events.send(Event::Dismissed);
+    drop(orders);
+    stop();
     // The main thread may be stuck in the driver. A living orchestrator keeps its own deadline.
     while parent_id() == orchestrator {
         thread::sleep(HEARTBEAT.to_duration());

@@ -1,49 +1,46 @@
 //! Searching for the contenders that slow a victim most.
 
-mod brief;
 mod lengths;
 mod ranking;
 mod space;
-
-use std::path::Path;
+mod spec;
 
 use analysis::{Measured, PointSummary};
 use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
-use model::run::Params;
+use model::header::Header;
 use model::worst::{Attempt, Search, SearchStatistic, Stage, TaskTable};
 use model::{HostTime, Nanos};
-use orchestrator::{Ending, Plan, Runner, Tryouts};
-use processes::signals::Signals;
+use orchestrator::{Ending, Launcher, Plan};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use records::RunFolder;
 use testbench::time::now;
 
-use crate::{FinishedRun, doubts};
-pub use brief::Brief;
+use crate::finished::{FinishedRun, machine_warnings};
+use crate::trials::Trials;
 use lengths::{Length, Pace};
 use ranking::Ranking;
 use space::{Mix, Space};
+pub use spec::SearchSpec;
 
 pub struct Options {
     pub budget: Nanos,
     pub metric: SearchStatistic,
-    /// In a mix.
+    /// The most contenders that run together.
     pub most_contenders: usize,
 }
 
-struct Searcher<'a, 'r> {
-    brief: &'a Brief,
+struct Searcher<'a> {
+    spec: &'a SearchSpec,
     folder: &'a RunFolder,
-    trials: &'a RunFolder,
-    tryouts: &'a mut Tryouts<'r>,
+    trials: &'a mut Trials,
     search: &'a mut Search,
     show: &'a mut dyn FnMut(&Search),
     began: HostTime,
     space: Space,
     ranking: Ranking,
-    /// Of a trial.
+    /// The length of each of the search's trials.
     length: Length,
     pace: Pace,
     alone: Measured,
@@ -51,22 +48,20 @@ struct Searcher<'a, 'r> {
     winner: Option<Plan>,
 }
 
-impl Searcher<'_, '_> {
-    fn measure(&mut self, what: &str, plan: &Plan) -> Result<Measured, Ending> {
-        let number = self.tryouts.record().experiment.points.len();
-        let params = Params([("trial".into(), format!("{number}: {what}").into())].into());
-        let point = self.tryouts.run(params, &plan.points[0])?;
-        Ok(analysis::summarise_point(self.tryouts.record(), self.trials, point)?.pooled)
+impl Searcher<'_> {
+    fn measure_solo(&mut self) -> Result<Measured, Ending> {
+        let planned = self.spec.beside(&[], self.length).plan_point(self.trials.label("alone"));
+        self.trials.measure(planned.map_err(|error| anyhow!(error.message))?)
     }
 
     /// Measures the victim alone, sizes the trials to it, and returns what to keep for the fresh run.
-    fn size_up(&mut self) -> Result<Nanos, Ending> {
-        let (budget, metric, brief) = (self.search.budget_ns, self.search.metric, self.brief);
-        let pilot = self.measure("alone", &brief.plan(&[], self.length, None)?)?;
+    fn measure_alone(&mut self) -> Result<Nanos, Ending> {
+        let (budget, metric, spec) = (self.search.budget_ns, self.search.metric, self.spec);
+        let pilot = self.measure_solo()?;
         let start_up = (now() - self.began).min(Nanos::secs(1));
-        self.search.gpu = self.tryouts.record().devices.first().cloned();
-        self.search.victim_sms = brief.own(&pilot).and_then(|own| own.sms.zip(own.sms_are));
-        let pace = brief.pace(&pilot).with_context(|| {
+        self.search.gpu = self.trials.0.record().devices.first().cloned();
+        self.search.victim_sms = spec.own(&pilot).and_then(|own| own.sms.zip(own.sms_are));
+        let pace = spec.pace(&pilot).with_context(|| {
             format!(
                 "the victim finished no job alone in {}, so it needs a larger --budget",
                 self.length.patience
@@ -74,7 +69,7 @@ impl Searcher<'_, '_> {
         })?;
         let trial = Length::trial(budget, metric, pace);
         (self.length, self.pace) = (trial, pace);
-        self.alone = self.measure("alone", &brief.plan(&[], trial, None)?)?;
+        self.alone = self.measure_solo()?;
         let costs = [Nanos::ZERO, budget]
             .map(|response| trial.afresh(budget, pace, response).cost_afresh(pace));
         Ok(start_up + costs[0].max(costs[1]))
@@ -82,25 +77,29 @@ impl Searcher<'_, '_> {
 
     fn contenders(&self, mix: &Mix) -> (String, Vec<TaskTable>) {
         match mix.is_empty() {
-            true => ("the file's own".into(), self.brief.own_contenders.clone()),
-            false => (self.space.resource(mix), self.brief.cast(self.space.tasks(mix))),
+            true => ("the file's own".into(), self.spec.own_contenders.clone()),
+            false => (self.space.resource(mix), self.spec.name_contenders(self.space.tasks(mix))),
         }
     }
 
     fn attempt(&mut self, stage: Stage, mix: &Mix) -> Result<(), Ending> {
         let (resource, contenders) = self.contenders(mix);
-        let measured = match self.brief.plan(&contenders, self.length, None) {
+        let measured = match self
+            .spec
+            .beside(&contenders, self.length)
+            .plan_point(self.trials.label(&resource))
+        {
             // Values that do not go together cost nothing, and are not worth recording.
-            Err(_) if stage == Stage::Refine => {
+            Err(error) if error.is_clash && stage == Stage::Refine => {
                 self.ranking.note(mix, None);
                 return Ok(());
             }
-            Err(error) => Err(error.into()),
-            Ok(plan) => self.measure(&resource, &plan),
+            Err(error) => Err(anyhow!(error.message).into()),
+            Ok(planned) => self.trials.measure(planned),
         };
         let (harm, failed) = match measured {
             Ok(point) => {
-                let harm = self.brief.harm(&point, self.search.metric, &self.alone);
+                let harm = self.spec.harm(&point, self.search.metric, &self.alone);
                 (
                     harm,
                     harm.is_none()
@@ -135,15 +134,17 @@ impl Searcher<'_, '_> {
             let afresh = self.length.afresh(*budget_ns, self.pace, response);
             let words =
                 format!("The worst neighbour found for {victim}: {}", attempts[winner].resource);
-            let plan = self.brief.plan(&attempts[winner].contenders, afresh, Some(words))?;
+            let mut experiment = self.spec.beside(&attempts[winner].contenders, afresh);
+            experiment.set_description(words);
+            let plan = experiment.plan("worst")?;
             self.folder.save_worst(&self.winner.insert(plan).experiment.source)?;
         }
         self.folder.save(self.search)
     }
 
     fn run(&mut self) -> Result<(), Ending> {
-        let end = self.began + self.search.budget_ns - self.size_up()?;
-        let own = (!self.brief.own_contenders.is_empty()).then(Mix::new);
+        let end = self.began + self.search.budget_ns - self.measure_alone()?;
+        let own = (!self.spec.own_contenders.is_empty()).then(Mix::new);
         for mix in own.into_iter().chain(self.space.profile()) {
             match now() < end || self.search.winner.is_none() {
                 true => self.attempt(Stage::Profile, &mix)?,
@@ -155,7 +156,7 @@ impl Searcher<'_, '_> {
         let (mut pairs, mut last_took) = (pairs.into_iter(), Nanos::ZERO);
         while now() + last_took < end {
             let began = now();
-            if let Some(leader) = self.ranking.unproven_leader() {
+            if let Some(leader) = self.ranking.unconfirmed_leader() {
                 self.attempt(Stage::Playoff, &leader)?;
             } else if let Some(mix) =
                 pairs.next().or_else(|| self.ranking.next(&self.space, &mut random))
@@ -171,29 +172,30 @@ impl Searcher<'_, '_> {
 }
 
 /// Searches, with its trials in `search/`, and then has `run` measure the winner afresh in `winner/`.
-/// `program` is the one that serves as a worker, and `show` hears of each attempt.
+/// `show` hears of each attempt.
 pub fn search(
-    (brief, options): (&Brief, &Options),
+    (spec, options): (&SearchSpec, &Options),
     folder: &RunFolder,
-    program: &Path,
-    signals: Signals,
+    launcher: &Launcher,
     show: &mut dyn FnMut(&Search),
     run: impl FnOnce(&Plan, &RunFolder) -> Result<FinishedRun>,
 ) -> Result<(Search, Result<(), Ending>)> {
-    let (began, trials) = (now(), RunFolder::create(&folder.path().join("search"))?);
-    let pilot = Length::pilot(options.budget);
-    let (plan, mut ignore) = (brief.plan(&[], pilot, None)?, |_| {});
-    let mut tryouts = Tryouts::new(Runner::new(&plan, &trials, program, signals, &mut ignore)?);
+    let (began, pilot) = (now(), Length::pilot(options.budget));
+    let mut trials = Trials::new(
+        &spec.experiment,
+        &RunFolder::create(&folder.path().join("search"))?,
+        launcher,
+    )?;
     let mut search = Search {
-        header: model::header::Header::new(tryouts.record().header.provenance.clone()),
+        header: Header::new(trials.0.record().header.provenance.clone()),
         gpu: None,
-        name: brief.name.clone(),
-        victim: brief.victim.group.clone(),
+        name: spec.name().into(),
+        victim: spec.victim.group.clone(),
         victim_sms: None,
-        sharing: brief.sharing.to_string(),
+        sharing: spec.sharing.to_string(),
         metric: options.metric,
         budget_ns: options.budget,
-        seed: brief.victim.seed[0],
+        seed: spec.victim.seed[0],
         attempts: Vec::new(),
         untried: Vec::new(),
         winner: None,
@@ -203,14 +205,13 @@ pub fn search(
     };
     let mut searcher = Searcher {
         space: Space::new(
-            brief.ground(),
+            spec.placement(),
             search.header.provenance.machine.cores.len(),
             options.most_contenders,
         ),
-        brief,
+        spec,
         folder,
-        trials: &trials,
-        tryouts: &mut tryouts,
+        trials: &mut trials,
         search: &mut search,
         show,
         began,
@@ -222,7 +223,10 @@ pub fn search(
     };
     let searched = searcher.run();
     let winner = searcher.winner;
-    let result = tryouts.end(searched).and_then(|()| {
+    let searched = trials.0.conclude(searched);
+    // Its workers must be gone before the winner is measured afresh.
+    drop(trials);
+    let result = searched.and_then(|()| {
         let mut causes =
             search.attempts.iter().flat_map(|attempt| &attempt.failed).unique().take(3);
         let winner = winner.filter(|_| search.winner.is_some());
@@ -233,7 +237,7 @@ pub fn search(
         ending?;
         let PointSummary { pooled, repeats, .. } = &summary.points[0];
         let no_other = Measured::default();
-        let confirmed = brief.harm(pooled, options.metric, &no_other);
+        let confirmed = spec.harm(pooled, options.metric, &no_other);
         let confirmed =
             confirmed.context("measured afresh, the victim left a job unfinished even alone")?;
         search.confirmed = Some(confirmed);
@@ -242,11 +246,11 @@ pub fn search(
             *harm = harm.against(confirmed.alone_ns);
         }
         search.repeats =
-            repeats.iter().filter_map(|own| brief.harm(own, options.metric, &no_other)).collect();
-        search.warnings = doubts(&summary).cloned().collect();
+            repeats.iter().filter_map(|own| spec.harm(own, options.metric, &no_other)).collect();
+        search.warnings = machine_warnings(&summary).cloned().collect();
         Ok(())
     });
-    (search.header.status, search.header.error) = Ending::status(&result);
+    Ending::record(&result, &mut search.header);
     folder.save(&search)?;
     Ok((search, result))
 }

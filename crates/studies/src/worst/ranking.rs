@@ -8,9 +8,9 @@ use rand::seq::IndexedRandom;
 use super::space::{Mix, Space};
 
 /// What a candidate must add for each further contender, and for not being proven, to rank above another.
-const PRICE: f64 = 1.03;
+const MARGIN: f64 = 1.03;
 /// The trials that prove one.
-const PROOF: usize = 3;
+const CONFIRMATIONS: usize = 3;
 /// Each place in the ranking is built on this much less often than the one above.
 const DECAY: f64 = 0.6;
 const PARENTS: usize = 8;
@@ -44,15 +44,20 @@ impl Ranking {
         let scored = self.0.iter().filter_map(|(mix, entry)| {
             let (slowdown, attempt) = entry.least?;
             Some((
-                slowdown / PRICE.powi(mix.len().max(1) as i32 + i32::from(entry.trials < PROOF)),
+                slowdown
+                    / MARGIN
+                        .powi(mix.len().max(1) as i32 + i32::from(entry.trials < CONFIRMATIONS)),
                 (mix, attempt, entry.trials),
             ))
         });
         scored.sorted_by(|a, b| b.0.total_cmp(&a.0)).map(|(_, own)| own)
     }
 
-    pub(super) fn unproven_leader(&self) -> Option<Mix> {
-        self.ranked().next().filter(|&(.., trials)| trials < PROOF).map(|(mix, ..)| mix.clone())
+    pub(super) fn unconfirmed_leader(&self) -> Option<Mix> {
+        self.ranked()
+            .next()
+            .filter(|&(.., trials)| trials < CONFIRMATIONS)
+            .map(|(mix, ..)| mix.clone())
     }
 
     /// The attempt of the worst that was measured more than once, if any was.
@@ -96,12 +101,12 @@ mod tests {
     use rand::SeedableRng;
     use rand_chacha::ChaCha8Rng;
 
-    use super::super::space::Ground;
+    use super::super::space::VictimPlacement;
     use super::*;
 
     /// The harm doubles with each of three values that the profile does not try.
     fn search(seed: u64) -> (Vec<Mix>, f64) {
-        let (space, mut ranking) = (Space::new(Ground::OwnSms, 16, 2), Ranking::default());
+        let (space, mut ranking) = (Space::new(VictimPlacement::OwnSms, 16, 2), Ranking::default());
         let harm = |mix: &Mix| {
             let of_task = |keys: &model::worst::TaskTable| match keys.get("hot") {
                 Some(hot) => {
@@ -138,13 +143,13 @@ mod tests {
     #[test]
     fn a_lucky_trial_does_not_stand() {
         let (mixes, mut ranking) =
-            (Space::new(Ground::OwnSms, 16, 2).profile(), Ranking::default());
+            (Space::new(VictimPlacement::OwnSms, 16, 2).profile(), Ranking::default());
         for (attempt, (mix, slowdown)) in [(0, 9.0), (1, 5.0), (0, 2.0)].into_iter().enumerate() {
             ranking.note(&mixes[mix], Some((slowdown, attempt)));
         }
         assert_eq!(ranking.ranked().map(|(_, attempt, _)| attempt).collect_vec(), [1, 2]);
         assert_eq!(
-            (ranking.unproven_leader().as_ref(), ranking.winner()),
+            (ranking.unconfirmed_leader().as_ref(), ranking.winner()),
             (Some(&mixes[1]), Some(2))
         );
         ranking.note(&mixes[1], Some((4.0, 3)));

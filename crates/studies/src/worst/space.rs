@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 /// Where the victim runs, as far as that decides who can be its neighbour.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Ground {
+pub(super) enum VictimPlacement {
     /// With the core that it is pinned to.
     Cpu(Option<usize>),
     OwnSms,
@@ -32,7 +32,7 @@ pub(super) type Mix = Vec<Contender>;
 
 pub(super) struct Space {
     families: Vec<Family>,
-    ground: Ground,
+    placement: VictimPlacement,
     /// The most contenders in a mix.
     pub(super) most: usize,
 }
@@ -60,7 +60,7 @@ fn cpu_families(core: Option<usize>, cores: usize) -> Vec<(&'static str, Value)>
 
 /// Kernels run to the end, since a victim that is stalled gets through in the gap between two. Those
 /// that reach across partitions come first, in case the budget does not last.
-fn gpu_families(ground: Ground) -> Vec<(&'static str, Value)> {
+fn gpu_families(placement: VictimPlacement) -> Vec<(&'static str, Value)> {
     let compute =
         |unit| json!({ "kind": "compute", "unit": unit, "ilp": [4, 8, 2, 1], "endless": true });
     let memory = |keys: Value| {
@@ -111,7 +111,7 @@ fn gpu_families(ground: Ground) -> Vec<(&'static str, Value)> {
         ("shared memory", compute("shared")),
         ("launch path", json!({ "kind": "spin", "iterations": 1, "launch": ["direct", "graph"] })),
     ];
-    if ground == Ground::OwnContext {
+    if placement == VictimPlacement::OwnContext {
         all.push((
             "context switch",
             json!({ "kind": "compute", "shared": ["100%", "40%"], "endless": true }),
@@ -128,10 +128,10 @@ fn choices(value: &Value) -> &[Value] {
 }
 
 impl Space {
-    pub(super) fn new(ground: Ground, cores: usize, most: usize) -> Self {
-        let all = match ground {
-            Ground::Cpu(core) => cpu_families(core, cores),
-            _ => gpu_families(ground)
+    pub(super) fn new(placement: VictimPlacement, cores: usize, most: usize) -> Self {
+        let all = match placement {
+            VictimPlacement::Cpu(core) => cpu_families(core, cores),
+            _ => gpu_families(placement)
                 .into_iter()
                 .chain(cpu_families(None, cores).into_iter().take(1))
                 .collect(),
@@ -143,7 +143,7 @@ impl Space {
             }
             Family { resource, keys }
         };
-        Self { families: all.into_iter().map(family).collect(), ground, most }
+        Self { families: all.into_iter().map(family).collect(), placement, most }
     }
 
     /// Each family's default.
@@ -152,6 +152,22 @@ impl Space {
             vec![Contender(number, vec![0; family.keys.len()])]
         };
         self.families.iter().enumerate().map(default).collect()
+    }
+
+    /// Each family's default, with each other value of one key in turn.
+    #[cfg(test)]
+    pub(super) fn each_choice(&self) -> Vec<Mix> {
+        let mut all = Vec::new();
+        for (number, family) in self.families.iter().enumerate() {
+            for (key, value) in family.keys.values().enumerate() {
+                all.extend((0..choices(value).len()).map(|pick| {
+                    let mut picks = vec![0; family.keys.len()];
+                    picks[key] = pick;
+                    vec![Contender(number, picks)]
+                }));
+            }
+        }
+        all
     }
 
     pub(super) fn resource(&self, mix: &Mix) -> String {
@@ -171,9 +187,11 @@ impl Space {
             if let Some(load) = keys.shift_remove(LOAD).and_then(|load| load.as_f64()) {
                 let share = (1000.0 * load / kernels as f64).floor() / 1000.0;
                 // Small blocks make an SM set aside enough shared memory for a victim's small blocks.
-                let (blocks, threads) = match self.ground {
-                    Ground::SharedSms => (format!("{}x", (8.0 * share).floor().max(1.0)), 64),
-                    Ground::OwnContext => (format!("{load} waves"), 256),
+                let (blocks, threads) = match self.placement {
+                    VictimPlacement::SharedSms => {
+                        (format!("{}x", (8.0 * share).floor().max(1.0)), 64)
+                    }
+                    VictimPlacement::OwnContext => (format!("{load} waves"), 256),
                     _ => (format!("{share} waves"), 256),
                 };
                 keys.extend([("blocks".into(), blocks.into()), ("threads".into(), threads.into())]);
@@ -217,7 +235,7 @@ mod tests {
 
     #[test]
     fn no_mix_has_over_512_threads_on_a_shared_sm_or_has_too_many_contenders() {
-        let space = Space::new(Ground::SharedSms, 16, 3);
+        let space = Space::new(VictimPlacement::SharedSms, 16, 3);
         let (profile, mut random) = (space.profile(), rand_chacha::ChaCha8Rng::seed_from_u64(0));
         let (mut mix, mut largest) = (profile[0].clone(), 0);
         for _ in 0..2000 {

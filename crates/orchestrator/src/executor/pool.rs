@@ -1,0 +1,187 @@
+//! The workers of a run: starting them, reusing them, and noticing when one is lost.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use anyhow::anyhow;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use model::{HostTime, Nanos};
+use processes::signals::Signals;
+use testbench::time::now;
+
+use super::process::{Heard, Process};
+use crate::Ending;
+use crate::protocol::{HEARTBEAT, Order, Reply, process_name};
+use crate::sharing::environment::Needs;
+
+const TICK: Nanos = Nanos::millis(20);
+/// Silence that means a hang. Linux lets a starved thread run once a second even under `SCHED_FIFO`.
+const SILENCE: Nanos = Nanos::millis(1200);
+/// For a dismissed worker and its programs to exit by themselves, at leisure and in haste.
+const EXIT_GRACE: Nanos = Nanos::secs(4);
+const HASTY_EXIT_GRACE: Nanos = Nanos::millis(300);
+
+struct Worker {
+    process: Process,
+    needs: Needs,
+    tasks: Vec<String>,
+    /// `None` until it has first spoken.
+    silent_for: Option<Nanos>,
+}
+
+pub(super) struct Pool {
+    program: PathBuf,
+    folder: PathBuf,
+    signals: Signals,
+    workers: IndexMap<usize, Worker>,
+    spawned: usize,
+    sender: Sender<Heard>,
+    heard: Receiver<Heard>,
+    checked: HostTime,
+    attentive_for: Nanos,
+}
+
+impl Pool {
+    pub(super) fn new(program: &Path, folder: &Path, signals: Signals) -> Self {
+        let (sender, heard) = channel();
+        let (program, folder) = (program.into(), folder.into());
+        Self {
+            program,
+            folder,
+            signals,
+            workers: IndexMap::new(),
+            spawned: 0,
+            sender,
+            heard,
+            checked: now(),
+            attentive_for: Nanos::ZERO,
+        }
+    }
+
+    /// Ends the workers that serve none of `processes`, and waits for them: ending a context
+    /// disturbs the GPU as much as creating one.
+    pub(super) fn keep_only(&mut self, processes: &[Needs]) {
+        let unwanted = |worker: &Worker| !processes.contains(&worker.needs);
+        self.workers
+            .values_mut()
+            .filter(|worker| unwanted(worker))
+            .for_each(|worker| worker.process.dismiss(EXIT_GRACE));
+        self.workers.retain(|_, worker| !unwanted(worker));
+    }
+
+    /// A worker for each of `processes`, and none of any other sort.
+    pub(super) fn assign(&mut self, processes: &[Needs]) -> anyhow::Result<Vec<usize>> {
+        self.keep_only(processes);
+        let mut assigned = Vec::new();
+        for needs in processes {
+            let free = self
+                .workers
+                .iter()
+                .find(|(number, worker)| worker.needs == *needs && !assigned.contains(*number));
+            assigned.push(match free {
+                Some((&number, _)) => number,
+                None => self.spawn(needs)?,
+            });
+        }
+        Ok(assigned)
+    }
+
+    fn spawn(&mut self, needs: &Needs) -> anyhow::Result<usize> {
+        self.spawned += 1;
+        let process = Process::spawn(
+            self.spawned,
+            &self.program,
+            &self.folder,
+            &needs.env,
+            self.sender.clone(),
+        )?;
+        self.workers.insert(
+            self.spawned,
+            Worker { process, needs: needs.clone(), tasks: Vec::new(), silent_for: None },
+        );
+        Ok(self.spawned)
+    }
+
+    pub(super) fn program(&self) -> &Path {
+        &self.program
+    }
+
+    pub(super) fn numbers(&self) -> Vec<usize> {
+        self.workers.keys().copied().collect()
+    }
+
+    pub(super) fn has(&self, worker: usize) -> bool {
+        self.workers.contains_key(&worker)
+    }
+
+    /// Names workers for people, by the tasks that they hold.
+    pub(super) fn name(&self, workers: impl IntoIterator<Item = usize>) -> String {
+        let known = workers.into_iter().unique().filter_map(|number| self.workers.get(&number));
+        known.map(|worker| process_name(&worker.tasks)).join(" and ")
+    }
+
+    pub(super) fn send(&mut self, worker: usize, order: Order) {
+        let Some(worker) = self.workers.get_mut(&worker) else { return };
+        if let Order::Prepare { tasks, .. } = &order {
+            worker.tasks = tasks.iter().map(|task| task.spec.name.clone()).collect();
+        }
+        worker.process.send(order);
+    }
+
+    pub(super) fn broadcast(&self, order: &Order) {
+        self.workers.values().for_each(|worker| worker.process.send(order.clone()));
+    }
+
+    pub(super) fn check_signals(&self) -> Result<(), Ending> {
+        self.signals.caught().map_or(Ok(()), |signal| Err(Ending::Signal(signal)))
+    }
+
+    /// The next reply, or `None` after a short wait. A worker that has failed, died or hung is an error.
+    pub(super) fn hear(&mut self) -> Result<Option<(usize, Reply)>, Ending> {
+        let heard = self.heard.recv_timeout(TICK.to_duration()).ok();
+        // Time in which the orchestrator itself did not run is no worker's silence.
+        let elapsed = (now() - std::mem::replace(&mut self.checked, now())).min(HEARTBEAT);
+        self.attentive_for =
+            if elapsed < HEARTBEAT { self.attentive_for + elapsed } else { Nanos::ZERO };
+        self.workers
+            .values_mut()
+            .flat_map(|worker| &mut worker.silent_for)
+            .for_each(|silence| *silence += elapsed);
+
+        if let Some((number, reply)) = heard
+            && let Some(worker) = self.workers.get_mut(&number)
+        {
+            worker.silent_for = Some(Nanos::ZERO);
+            match reply {
+                None => return Err(self.lose(number, |how| format!("died ({how})"))),
+                Some(Reply::Failed(cause)) => return Err(anyhow!(cause).into()),
+                Some(Reply::Alive) => {}
+                Some(reply) => return Ok(Some((number, reply))),
+            }
+        }
+        match self.workers.iter().find(|(_, worker)| worker.silent_for > Some(SILENCE)) {
+            Some((&number, _)) => {
+                Err(self.lose(number, |_| format!("hung: it was silent for {SILENCE}")))
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// Whether nothing is waiting to be heard, as much would be after the orchestrator was suspended.
+    pub(super) fn is_up_to_date(&self) -> bool {
+        self.attentive_for > HEARTBEAT
+    }
+
+    fn lose(&mut self, number: usize, what_happened: impl FnOnce(String) -> String) -> Ending {
+        // The rest are told first: a process can take a while to give up its GPU.
+        self.broadcast(&Order::Stop);
+        let mut worker = self.workers.shift_remove(&number).expect("it was just found");
+        anyhow!("{} {}", process_name(&worker.tasks), what_happened(worker.process.kill())).into()
+    }
+
+    pub(super) fn dismiss_all(&mut self, in_haste: bool) {
+        let grace = if in_haste { HASTY_EXIT_GRACE } else { EXIT_GRACE };
+        self.workers.values_mut().for_each(|worker| worker.process.dismiss(grace));
+    }
+}

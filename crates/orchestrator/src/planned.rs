@@ -1,0 +1,70 @@
+//! One point of a plan: its tasks, their processes, and how long it lasts.
+
+use model::Nanos;
+use workloads::{Arrivals, TaskSpec};
+
+use crate::sharing::{Environment, Sharing, Sms};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PointPlan {
+    pub duration: Option<Nanos>,
+    /// With no `duration`, how long its jobs may take before the run fails.
+    pub(crate) timeout: Option<Nanos>,
+    pub repeat: u32,
+    pub sharing: Sharing,
+    /// How long a worker may take to become ready.
+    pub setup_timeout: Nanos,
+    /// The variables of each process.
+    pub processes: Vec<Environment>,
+    pub tasks: Vec<PlannedTask>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedTask {
+    pub spec: TaskSpec,
+    /// The name in the file, which its copies share.
+    pub group: String,
+    /// The experiment's seed, its place in the file, and which copy it is.
+    pub seed: [u64; 3],
+    pub process: usize,
+    pub sms: Option<Sms>,
+}
+
+impl PlannedTask {
+    pub(crate) fn seed_of(&self, repeat: u32) -> [u64; 4] {
+        let [seed, position, copy] = self.seed;
+        [seed, position, copy, repeat.into()]
+    }
+}
+
+impl PointPlan {
+    pub fn task(&self, name: &str) -> Option<&PlannedTask> {
+        self.tasks.iter().find(|task| task.spec.name == name)
+    }
+
+    /// The longest that one trial can last.
+    pub fn horizon(&self) -> Nanos {
+        self.duration
+            .or(self.timeout)
+            .unwrap_or_else(|| Nanos::secs(600) + self.expected_length() * 20)
+    }
+
+    /// Its `duration`, or about how long its jobs take alone.
+    pub fn expected_length(&self) -> Nanos {
+        let end = |PlannedTask { spec, .. }: &PlannedTask| {
+            let in_a_row =
+                if spec.timing.arrivals == Arrivals::BackToBack { spec.timing.jobs? } else { 1 };
+            Some(
+                spec.timing.last_release()? + spec.kind.job_length().unwrap_or_default() * in_a_row,
+            )
+        };
+        self.duration
+            .or_else(|| {
+                self.tasks
+                    .iter()
+                    .filter_map(|task| end(task).into_iter().chain(task.spec.timing.until).min())
+                    .max()
+            })
+            .unwrap_or_default()
+    }
+}

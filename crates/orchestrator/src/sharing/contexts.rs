@@ -1,0 +1,130 @@
+//! The context that each task gets within its process. Contexts outlast their tasks.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use itertools::Itertools;
+use model::facts::{DeviceId, GpuFacts, SmGrant, TaskFacts};
+use serde::{Deserialize, Serialize};
+use testbench::partition::{self, Partition, Size};
+use testbench::{ClockLink, Context, Device, Error, Result};
+
+use super::mode::Sharing;
+use super::sms::Sms;
+use crate::PlannedTask;
+
+/// Each green context of a point: its device, and the SMs that its task asks for.
+pub(crate) type Partitions = Vec<(DeviceId, Option<Sms>)>;
+
+/// The context that a task needs.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct ContextRequest {
+    pub(crate) device: DeviceId,
+    /// Its place among the point's partitions.
+    pub(crate) partition: Option<usize>,
+}
+
+/// The partitions of all these tasks, so that a victim alone gets the same SMs, and each task's request.
+pub(crate) fn requests(
+    sharing: Sharing,
+    tasks: &[PlannedTask],
+) -> (Partitions, Vec<ContextRequest>) {
+    let mut partitions = Partitions::new();
+    let request = |PlannedTask { spec, sms, .. }: &PlannedTask| {
+        let partition =
+            (sharing.is_partitioned() && spec.device.is_gpu()).then_some(partitions.len());
+        partitions.extend(partition.map(|_| (spec.device, *sms)));
+        ContextRequest { device: spec.device, partition }
+    };
+    let requests = tasks.iter().map(request).collect();
+    (partitions, requests)
+}
+
+struct Gpu {
+    context: Context,
+    link: ClockLink,
+    /// The present split: what was asked for, and what that gave.
+    requests: Vec<Option<Size>>,
+    partitions: Vec<Partition>,
+}
+
+/// By UUID.
+#[derive(Default)]
+pub(crate) struct Contexts(HashMap<DeviceId, Gpu>);
+
+/// Where a task runs.
+#[derive(Default)]
+pub(crate) struct TaskContext {
+    /// `None` on the CPU.
+    pub(crate) context: Option<Context>,
+    /// In a green context: the SMs that it asked for, and those that it has.
+    green: Option<(Option<u32>, Vec<u32>)>,
+}
+
+impl TaskContext {
+    pub(crate) fn describe(self, facts: TaskFacts) -> TaskFacts {
+        let Some((sms_asked, sm_ids)) = self.green else { return facts };
+        let sms_are = Some(if sms_asked.is_some() { SmGrant::Own } else { SmGrant::Rest });
+        TaskFacts { sms_asked, sms_are, sm_ids: Some(sm_ids), ..facts }
+    }
+}
+
+impl Contexts {
+    pub(crate) fn open(
+        &mut self,
+        ContextRequest { device, partition }: ContextRequest,
+        partitions: &Partitions,
+    ) -> Result<TaskContext> {
+        if !device.is_gpu() {
+            return Ok(TaskContext::default());
+        }
+        let device = Device::find(device)?;
+        let gpu = match self.0.entry(device.id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let context = Context::new(device)?;
+                place.insert(Gpu {
+                    link: ClockLink::new(&context)?,
+                    context,
+                    requests: Vec::new(),
+                    partitions: Vec::new(),
+                })
+            }
+        };
+        let Some(partition) = partition else {
+            return Ok(TaskContext { context: Some(gpu.context.clone()), green: None });
+        };
+
+        let here = partitions.iter().positions(|&(named, _)| device.is(named)).collect_vec();
+        let total = device.sms()?;
+        let requests =
+            here.iter().map(|&place| partitions[place].1.map(|sms| sms.size(total))).collect_vec();
+        if gpu.requests != requests {
+            (gpu.requests, gpu.partitions) = Default::default();
+            gpu.partitions =
+                partition::split(&gpu.context, &requests).map_err(|error| match error {
+                    // This is the error that reaches the orchestrator as a reason to skip the point.
+                    Error::Unfit(reason) => Error::NoSuchSharing(reason),
+                    other => other,
+                })?;
+            gpu.requests = requests;
+        }
+        let own = here
+            .iter()
+            .position(|&place| place == partition)
+            .expect("its own request is on its device");
+        let Partition { context, sm_ids } = &gpu.partitions[own];
+        Ok(TaskContext {
+            context: Some(context.clone()),
+            green: Some((gpu.requests[own].map(Size::count), sm_ids.clone())),
+        })
+    }
+
+    pub(crate) fn link(&self, gpu: DeviceId) -> &ClockLink {
+        &self.0[&gpu].link
+    }
+
+    pub(crate) fn facts(&self) -> Result<Vec<GpuFacts>> {
+        self.0.values().map(|gpu| gpu.context.facts().cloned()).collect()
+    }
+}

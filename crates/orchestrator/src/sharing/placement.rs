@@ -1,0 +1,102 @@
+//! Which tasks share a process, and with what variables.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use settings::{Keys, Result};
+use workloads::TaskSpec;
+use workloads::gpu::Priority;
+
+use super::mode::Sharing;
+use super::sms::{Sms, SmsByMode};
+
+pub type Environment = BTreeMap<String, String>;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum ProcessKey {
+    Own(usize),
+    Named(String),
+    SharedByGpuTasks,
+}
+
+/// What a task asks of its process.
+pub(crate) struct Request {
+    process: Option<ProcessKey>,
+    variables: Vec<(String, String)>,
+    pub(crate) sms: Option<Sms>,
+}
+
+pub(crate) struct Processes {
+    sharing: Sharing,
+    processes: IndexMap<ProcessKey, Environment>,
+}
+
+impl Processes {
+    pub(crate) fn new(sharing: Sharing) -> Self {
+        Self { sharing, processes: IndexMap::new() }
+    }
+
+    pub(crate) fn request(&self, keys: &mut Keys, spec: &TaskSpec) -> Result<Request> {
+        let (sharing, on_gpu) = (self.sharing, spec.device.is_gpu());
+        let all_in_one = on_gpu && sharing.is_one_process();
+        if let Some((key, reason)) = sharing.refusal(spec) {
+            return Err(keys.clash(key, reason));
+        }
+        let no_stream = (!on_gpu)
+            .then_some("this task runs on the CPU")
+            .or(spec.kind.is_program().then_some("a program makes its own streams"));
+        keys.get_unless::<Priority>("priority", no_stream)?;
+        let no_choice = all_in_one.then_some("this `sharing` puts every GPU task in one process");
+        let named: Option<String> = keys.get_unless(
+            "process",
+            no_choice.or(spec.kind.is_program().then_some("a program is its own process")),
+        )?;
+        let divides = on_gpu && sharing.sm_grant().is_some();
+        let sms = keys
+            .get_unless("sms", (!divides).then_some("only `mps` and `green` divide a GPU's SMs"))?
+            .and_then(|own: SmsByMode| own.under(sharing));
+        if divides && sms.is_none() {
+            keys.get_unless::<SmsByMode>("sms", Some("it is for another `sharing`"))?;
+        }
+        if sms.is_some() && named.is_some() {
+            return Err(keys.clash(
+                "sms",
+                "MPS caps a whole process, so a task with `sms` cannot name a `process`",
+            ));
+        }
+        let env: IndexMap<String, String> = keys.get("env")?.unwrap_or_default();
+        let visibility = spec.device.visibility().map(|(name, value)| (name.into(), value));
+        Ok(Request {
+            process: if all_in_one {
+                Some(ProcessKey::SharedByGpuTasks)
+            } else {
+                named.map(ProcessKey::Named)
+            },
+            variables: env.into_iter().chain(visibility).collect(),
+            sms,
+        })
+    }
+
+    /// The number of the process for one copy of a task.
+    pub(crate) fn place(&mut self, request: &Request, keys: &Keys) -> Result<usize> {
+        let process = request.process.clone().unwrap_or(ProcessKey::Own(self.processes.len()));
+        let entry = self.processes.entry(process);
+        let index = entry.index();
+        let environment = entry.or_default();
+        for (name, value) in &request.variables {
+            if let Some(other) =
+                environment.insert(name.clone(), value.clone()).filter(|other| other != value)
+            {
+                return Err(keys.error(
+                    "env",
+                    format!("one process cannot have both {name}={other} and {name}={value}"),
+                ));
+            }
+        }
+        Ok(index)
+    }
+
+    pub(crate) fn into_environments(self) -> Vec<Environment> {
+        self.processes.into_values().collect()
+    }
+}
