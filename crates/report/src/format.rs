@@ -3,6 +3,7 @@
 use analysis::metrics::Unit;
 use analysis::{Bound, Distribution, Estimate, Statistic};
 use comfy_table::{CellAlignment, presets};
+use itertools::Itertools;
 use model::Nanos;
 use serde_json::Value;
 
@@ -32,6 +33,11 @@ fn number_with(value: f64, extra_digits: usize) -> String {
     }
     let decimals = (2 - value.abs().log10().floor() as i32).clamp(0, 9) as usize + extra_digits;
     format!("{value:.decimals$}")
+}
+
+/// `256`, or `8x8x4`.
+pub(crate) fn sides(sides: [u32; 3]) -> String {
+    sides[..=sides.iter().rposition(|&side| side != 1).unwrap_or(0)].iter().join("x")
 }
 
 pub(crate) fn percent(share: f64) -> String {

@@ -70,7 +70,7 @@ impl<'a> RunReport<'a> {
             let tasks = TaskRecords::all(folder, place, trial)?;
             let trace = Trace::read(&tasks, (MOST_SPANS / lanes.max(1)).min(MOST_SPANS_IN_A_LANE))?;
             let id = |name: &str| format!("point-{number}-{name}");
-            let mut charts = plots::response_tails(number, point);
+            let mut charts = plots::tails::response_tails(number, point);
             charts.extend(plots::trial::timeline(id("timeline"), &trace, &tasks));
             charts.extend(plots::blocks::on_each_gpu(&id("blocks"), &trace, &tasks)?);
             charts.extend(plots::trial::gaps(id("gaps"), &trace, &tasks));
@@ -83,7 +83,7 @@ impl<'a> RunReport<'a> {
         let details = shown.into_iter().map(detail).try_collect()?;
         let overall = [
             plots::claims::all(run, summary),
-            plots::across_points(&summary.points),
+            plots::across_points::all(&summary.points),
             plots::telemetry::clock_and_power(run, folder)?,
         ]
         .concat();
@@ -96,9 +96,5 @@ impl<'a> RunReport<'a> {
             .chain(self.details.iter().flat_map(|detail| &detail.charts))
             .cloned()
             .collect()
-    }
-
-    pub fn html(&self) -> String {
-        crate::html::run::page(self)
     }
 }

@@ -4,8 +4,7 @@ use itertools::Itertools;
 use model::Nanos;
 use model::bench::{Measurement, Row, Standing};
 
-use super::sides;
-use crate::format::{ABSENT, TOO_FEW, Table, bandwidth, number, percent, plain};
+use crate::format::{ABSENT, TOO_FEW, Table, bandwidth, number, percent, plain, sides};
 
 type Column = (&'static str, fn(&Row, &Measurement) -> Option<String>);
 

@@ -4,7 +4,7 @@ use comfy_table::{CellAlignment, presets};
 use itertools::Itertools;
 use model::bench::Bench;
 
-use super::{sections, setting};
+use super::sections::{sections, setting};
 use crate::findings;
 use crate::format::{TOO_FEW, Table, printable};
 

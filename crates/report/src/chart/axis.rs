@@ -4,7 +4,7 @@ use itertools::Itertools;
 use kuva::render::render_utils::compute_tick_step;
 use serde_json::{Value, json};
 
-use super::legend::{fitted, width_of};
+use super::text::{fitted, width_of};
 
 /// What values are of. They are given in the first of its units.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,33 +4,21 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use kuva::plot::ColorMap;
-use kuva::plot::line::{LinePlot, LineStyle};
+use kuva::plot::line::LinePlot;
 use kuva::render::layout::{ComputedLayout, Layout};
 use kuva::render::plots::Plot;
 use kuva::render::render::{Primitive, Scene, TextAnchor, render_multiple};
 use kuva::{AxisLabelOverlap, TickFormat};
 
 use super::axis::Fitted;
-use super::legend::{Legend, fitted, line, marker, rectangles, text, width_of};
+use super::legend::{Legend, line, marker, rectangles, text};
+use super::style::{COLOURS, FONT, WIDTH, dashes};
+use super::text::{fitted, width_of};
 use super::{Axis, Chart, Marks, Point, Series};
 use crate::format::number;
 
-/// In a column of 240 points, the text is then of 7.8.
-pub(super) const WIDTH: f64 = 400.0;
-pub(super) const FONT: u32 = 13;
-/// They differ in lightness as well as hue, so they part in grey and for every kind of colour blindness.
-pub(crate) const COLOURS: [&str; 6] =
-    ["#0b4f9e", "#e8b03a", "#c4566b", "#111111", "#9ccdf0", "#7f9a8c"];
 const LONGEST_NAME: f64 = 150.0;
 const COLOUR_BAR: f64 = 44.0;
-
-pub(super) fn dashes(style: usize) -> LineStyle {
-    let patterns = ["", "7 3", "2 2", "8 2 2 2", "12 3", "4 4"];
-    match patterns[style % patterns.len()] {
-        "" => LineStyle::Solid,
-        pattern => LineStyle::Custom(pattern.into()),
-    }
-}
 
 fn ticks(axis: &Fitted) -> TickFormat {
     let axis = axis.clone();
@@ -294,18 +282,5 @@ mod tests {
         let (middle, label) = upright.unwrap();
         assert!(label.ends_with("front (ms)"), "{label}");
         assert!(middle - width_of(&label) / 2.0 > Legend::new(&chart.series).height());
-    }
-
-    #[test]
-    fn the_first_four_colours_part_in_grey() {
-        let lightness = |colour: &str| {
-            let channel = |at| {
-                (f64::from(u8::from_str_radix(&colour[at..at + 2], 16).unwrap()) / 255.0).powf(2.2)
-            };
-            116.0 * (0.2126 * channel(1) + 0.7152 * channel(3) + 0.0722 * channel(5)).cbrt() - 16.0
-        };
-        let mut greys: Vec<_> = COLOURS[..4].iter().copied().map(lightness).collect();
-        greys.sort_by(f64::total_cmp);
-        assert!(greys.windows(2).all(|pair| pair[1] - pair[0] > 15.0), "{greys:?}");
     }
 }

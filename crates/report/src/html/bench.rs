@@ -9,7 +9,7 @@ use model::header::Status;
 use records::RunFolder;
 
 use super::{command, document, figures, list, machine, table};
-use crate::bench::{Section, headline, sections, setting};
+use crate::bench::sections::{Section, headline, sections, setting};
 use crate::chart::Chart;
 use crate::{findings, plots, tables};
 

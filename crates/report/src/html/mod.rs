@@ -2,7 +2,7 @@
 
 pub(crate) mod bench;
 pub(crate) mod fingerprint;
-pub(crate) mod run;
+mod run;
 mod timeline;
 mod worst;
 pub(crate) mod worst_found;

@@ -24,7 +24,13 @@ fn point(Detail { point, tasks, trace, charts }: &Detail, headline: &str) -> Mar
     } }
 }
 
-pub(crate) fn page(RunReport { run, summary, overall, details }: &RunReport) -> String {
+impl RunReport<'_> {
+    pub fn html(&self) -> String {
+        page(self)
+    }
+}
+
+fn page(RunReport { run, summary, overall, details }: &RunReport) -> String {
     let (passed, failed): (Vec<_>, Vec<_>) =
         verdicts::all(run, summary).partition(|(passed, _)| *passed);
     let [passed, failed] = [passed, failed]

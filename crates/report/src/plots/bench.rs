@@ -9,9 +9,11 @@ use model::bench::{Bench, Row};
 use records::RunFolder;
 
 use super::sweep::{Metric, Sweep};
-use super::{MOST_CHARTS, ns, some_of, tails};
-use crate::bench::{Section, sides};
+use super::tails::tails;
+use super::{MOST_CHARTS, ns, some_of};
+use crate::bench::sections::{self, Section};
 use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
+use crate::format::sides;
 
 const MOST_BLOCKS: usize = 20;
 
@@ -101,7 +103,7 @@ pub(crate) fn of_section(number: usize, section: &Section, samples: &Distributio
     let contended = rows.iter().any(|row| row.beside.is_some());
     let tail = |(place, row): (usize, &&Row)| {
         let sides = [("contended", of(row, true)), ("alone", of(row, false))];
-        let name = Some(crate::bench::name(row))
+        let name = Some(sections::name(row))
             .filter(|name| !name.is_empty())
             .unwrap_or(row.benchmark.clone());
         tails(

@@ -1,0 +1,67 @@
+//! Plots of the tail of a distribution of times.
+
+use analysis::{Distribution, PointSummary, Statistic, TaskSummary};
+use itertools::Itertools;
+
+use super::tasks::{by_interest, response, tasks_left_out};
+use super::{MOST_CHARTS, ns};
+use crate::chart::{Axis, Chart, Marks, Quantity, Series};
+
+/// How often each time was reached, on log axes. The first of `sides` is solid.
+pub(super) fn tails(
+    id: String,
+    title: String,
+    what: &str,
+    sides: &[(&str, Option<&Distribution>)],
+) -> Option<Chart> {
+    let curve = |(style, &(name, of)): (usize, &(&str, Option<&Distribution>))| {
+        let mut points = of?.tail.iter().map(|&(time, share)| (ns(time), share)).collect_vec();
+        // As steps, since nothing is known between two samples.
+        points = points
+            .iter()
+            .tuple_windows()
+            .flat_map(|(a, b)| [*a, (a.0, b.1)])
+            .chain(points.last().copied())
+            .collect();
+        let worst = points.last().copied().into_iter().collect();
+        Some([
+            Series::new(name, style, Marks::Line(points)),
+            Series::new("", style, Marks::Dots(worst)),
+        ])
+    };
+    let series = sides.iter().enumerate().filter_map(curve).flatten().collect();
+    let axes = (Axis::log(what, Quantity::Time), Axis::log_share("share at least this long"));
+    let bounded =
+        sides.iter().filter_map(|(_, of)| *of).any(|of| of.lower_bound.contains(&Statistic::Max));
+    let caption = format!(
+        "The marker is the worst case.{}",
+        if bounded { " Some were unfinished, so the tail is a lower bound." } else { "" }
+    );
+    Chart::new(id, title, axes.0, axes.1, series).map(|chart| chart.captioned(caption))
+}
+
+pub(crate) fn response_tails(number: usize, point: &PointSummary) -> Vec<Chart> {
+    let has_tail = |task: &TaskSummary| {
+        response(task).is_some_and(|of| of.count > 1) && task.interest().matters()
+    };
+    let tasks =
+        by_interest(point.pooled.tasks.iter()).filter(|(_, task)| has_tail(task)).collect_vec();
+    let some = tasks_left_out(tasks.iter().map(|&(_, task)| task));
+    let chart = |(place, (name, task)): (usize, (&String, &TaskSummary))| {
+        let own = if point.pooled.tasks.len() > 1 { "contended" } else { "by itself" };
+        let sides = [(own, response(task)), ("alone", task.alone.as_deref().and_then(response))];
+        let chart = tails(
+            format!("point-{number}-tail-{place}"),
+            format!("Response times of {name}"),
+            "response time",
+            &sides,
+        )?;
+        let deadline = task
+            .jobs
+            .as_ref()?
+            .deadline_ns
+            .map(|deadline| (ns(deadline), format!("deadline {deadline}")));
+        Some(Chart { rules: deadline.into_iter().collect(), ..chart }.captioned(&some))
+    };
+    tasks.into_iter().take(MOST_CHARTS).enumerate().filter_map(chart).collect()
+}
