@@ -3,22 +3,24 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use kuva::plot::ColorMap;
 use kuva::plot::line::LinePlot;
+use kuva::plot::scatter::ScatterPlot;
+use kuva::render::annotations::ReferenceLine;
 use kuva::render::layout::{ComputedLayout, Layout};
 use kuva::render::plots::Plot;
 use kuva::render::render::{Primitive, Scene, TextAnchor, render_multiple};
 use kuva::{AxisLabelOverlap, TickFormat};
 
 use super::axis::Fitted;
-use super::legend::{Legend, line, marker, rectangles, text};
-use super::style::{COLOURS, FONT, WIDTH, dashes};
+use super::data::{Chart, Marks, Point, Series};
+use super::heat_map::{COLOUR_BAR_HEIGHT, HeatMap};
+use super::legend::Legend;
+use super::shapes::{box_and_whiskers, rectangles, text};
+use super::style::{FONT, WIDTH, colour, dashes, marker};
 use super::text::{fitted, width_of};
-use super::{Axis, Chart, Marks, Point, Series};
-use crate::format::number;
 
 const LONGEST_NAME: f64 = 150.0;
-const COLOUR_BAR: f64 = 44.0;
+const MARKER_RADIUS: f64 = 4.0;
 
 fn ticks(axis: &Fitted) -> TickFormat {
     let axis = axis.clone();
@@ -38,7 +40,7 @@ fn widest(axis: &Fitted) -> f64 {
     labels.iter().map(|label| width_of(label).min(LONGEST_NAME)).fold(0.0, f64::max)
 }
 
-/// The frame and ticks. The axes' labels are left to the caller, who knows the margins.
+/// The frame, the ticks, the x label and the rules. `top` is the margin above the frame.
 fn layout(chart: &Chart, x: &Fitted, y: &Fitted, top: f64) -> Layout {
     let (mut left, right) = (widest(y) + 32.0, 20.0);
     let crowded = |left: f64| {
@@ -81,7 +83,69 @@ fn layout(chart: &Chart, x: &Fitted, y: &Fitted, top: f64) -> Layout {
     layout.x_tick_step = layout.x_tick_step.or(x.even_step());
     layout.y_tick_step = layout.y_tick_step.or(y.even_step());
     layout.x_tick_rotate = slanted.then_some(-45.0);
-    layout
+    let rule = |&(at, _): &(f64, String)| {
+        ReferenceLine::vertical(at)
+            .with_color("#555555")
+            .with_stroke_width(1.6)
+            .with_dasharray("3 3")
+    };
+    let layout = chart.rules.iter().map(rule).fold(layout, Layout::with_reference_line);
+    // The label is centred on the frame, and must stay on the canvas.
+    layout.with_x_label(x.label(WIDTH - (left - right).abs() - 4.0)).with_label_size(FONT)
+}
+
+fn clamp(x: &Fitted, y: &Fitted, point: Point) -> Point {
+    (point.0.clamp(x.range.0, x.range.1), point.1.clamp(y.range.0, y.range.1))
+}
+
+/// The library outlines only circles, so each marker lies on a slightly larger black one.
+fn outlined_markers(points: &[Point], style: usize) -> ScatterPlot {
+    ScatterPlot::new()
+        .with_data(points.iter().flat_map(|&point| [point; 2]))
+        .with_sizes([MARKER_RADIUS + 0.3, MARKER_RADIUS - 0.4].repeat(points.len()))
+        .with_colors(["black", colour(style)].repeat(points.len()))
+        .with_marker(marker(style))
+}
+
+/// What the library draws: cells and lines, and then the markers over them.
+fn plots(chart: &Chart, x: &Fitted, y: &Fitted, box_half_width: f64) -> Vec<Plot> {
+    let within = |points: &[Point]| points.iter().map(|&point| clamp(x, y, point)).collect_vec();
+    let backs = chart.series.iter().filter_map(|&Series { style, ref marks, .. }| match marks {
+        Marks::Line(points) | Marks::Joined(points) => {
+            let line = LinePlot::new().with_data(within(points)).with_stroke_width(1.8);
+            Some(Plot::Line(line.with_color(colour(style)).with_line_style(dashes(style))))
+        }
+        Marks::Cells(scale, cells) => Some(Plot::Heatmap(HeatMap::new(scale, cells).plot(x, y))),
+        _ => None,
+    });
+    let markers = chart.series.iter().filter_map(|&Series { style, ref marks, .. }| {
+        let points = match marks {
+            Marks::Joined(points) | Marks::Dots(points) => within(points),
+            Marks::Boxes(boxes) if box_half_width >= MARKER_RADIUS => {
+                boxes.iter().map(|&(at, [.., p99, _])| clamp(x, y, (at, p99))).collect()
+            }
+            _ => return None,
+        };
+        Some(Plot::Scatter(outlined_markers(&points, style)))
+    });
+    // With no plot at all, the library would draw no axes.
+    backs.chain(markers).chain([Plot::Line(LinePlot::new())]).collect()
+}
+
+/// The label may reach past the frame, but not as far as the legend, which the library's would.
+fn draw_y_label(scene: &mut Scene, y: &Fitted, frame: &ComputedLayout) {
+    let (head, foot) = (frame.margin_top - 8.0, frame.margin_top + frame.plot_height() + 24.0);
+    let (content, middle) = (y.label(foot - head), frame.margin_top + frame.plot_height() / 2.0);
+    scene.add(Primitive::Text {
+        x: 14.0,
+        y: middle.max(head + width_of(&content) / 2.0),
+        content,
+        size: FONT,
+        anchor: TextAnchor::Middle,
+        rotate: Some(-90.0),
+        bold: false,
+        color: None,
+    });
 }
 
 pub(super) fn scene(chart: &Chart) -> Scene {
@@ -93,181 +157,70 @@ pub(super) fn scene(chart: &Chart) -> Scene {
     let legend = Legend::new(&chart.series);
     let top = legend.height()
         + 12.0
-        + if chart.has_cells() { COLOUR_BAR } else { 0.0 }
+        + if chart.has_cells() { COLOUR_BAR_HEIGHT } else { 0.0 }
         + if chart.rules.is_empty() && chart.marked().is_empty() { 0.0 } else { 12.0 };
     let layout = layout(chart, &x, &y, top);
-
-    let clamp =
-        |(across, up): Point| (across.clamp(x.range.0, x.range.1), up.clamp(y.range.0, y.range.1));
-    let lines = chart.series.iter().filter_map(|Series { style, marks, .. }| {
-        let (Marks::Line(points) | Marks::Joined(points)) = marks else { return None };
-        let plot =
-            LinePlot::new().with_data(points.iter().copied().map(clamp)).with_stroke_width(1.8);
-        Some(Plot::Line(
-            plot.with_color(COLOURS[style % COLOURS.len()]).with_line_style(dashes(*style)),
-        ))
-    });
     let frame = ComputedLayout::from_layout(&layout);
-    // With no plot at all, the library would draw no axes.
-    let mut scene = render_multiple(lines.chain([Plot::Line(LinePlot::new())]).collect(), layout);
-    // Everything is within the frame already, and a clip's id would clash with another plot's on a page.
-    scene
-        .elements
-        .retain(|element| !matches!(element, Primitive::ClipStart { .. } | Primitive::ClipEnd));
-    scene.defs.clear();
+    let to_canvas = |point| {
+        let (across, up) = clamp(&x, &y, point);
+        (frame.map_x(across), frame.map_y(up))
+    };
+    let slot_width = frame.plot_width() / (x.range.1 - x.range.0) / chart.series.len() as f64;
+    let box_half_width = (0.3 * slot_width).min(14.0);
 
-    let place = |point: Point| (frame.map_x(clamp(point).0), frame.map_y(clamp(point).1));
-    for Series { style, marks, .. } in &chart.series {
-        let colour = COLOURS[style % COLOURS.len()];
+    let mut scene = render_multiple(plots(chart, &x, &y, box_half_width), layout);
+    for &Series { style, ref marks, .. } in &chart.series {
         match marks {
-            Marks::Line(_) => {}
-            Marks::Joined(points) | Marks::Dots(points) => {
-                points.iter().for_each(|&point| marker(&mut scene, place(point), *style))
-            }
+            Marks::Line(_) | Marks::Joined(_) | Marks::Dots(_) => {}
             Marks::Bars { corners, faint } => {
-                rectangles(
-                    &mut scene,
-                    corners.iter().map(|corners| corners.map(place)),
-                    colour,
-                    if *faint { 0.45 } else { 1.0 },
-                );
+                let corners = corners.iter().map(|corners| corners.map(to_canvas));
+                rectangles(&mut scene, corners, colour(style), if *faint { 0.45 } else { 1.0 });
             }
             Marks::Boxes(boxes) => {
-                let half = (0.3 * frame.plot_width()
-                    / (x.range.1 - x.range.0)
-                    / chart.series.len() as f64)
-                    .min(14.0);
-                boxes.iter().for_each(|&(at, values)| {
-                    draw_box(&mut scene, values.map(|value| place((at, value))), half, *style)
-                });
+                for &(at, values) in boxes {
+                    let levels = values.map(|value| to_canvas((at, value)));
+                    box_and_whiskers(&mut scene, levels, box_half_width, colour(style));
+                }
             }
-            Marks::Cells(scale, cells) => draw_cells(&mut scene, chart, scale, cells, &place),
+            Marks::Cells(scale, cells) => {
+                let heat_map = HeatMap::new(scale, cells);
+                heat_map.draw_values(&mut scene, chart, to_canvas);
+                heat_map.draw_colour_bar(&mut scene);
+            }
         }
     }
     for &(point, doubt) in chart.marked() {
-        let (across, down) = place(point);
+        let (across, down) = to_canvas(point);
         text(&mut scene, (across, down - 5.0), TextAnchor::Middle, doubt.marks(), "black");
     }
     for (at, name) in &chart.rules {
-        let (foot, head) = (place((*at, y.range.0)), place((*at, y.range.1)));
-        line(&mut scene, foot, head, "#555555", Some("3 3".into()));
-        let across = head.0.min(WIDTH - 4.0 - width_of(name) / 2.0);
+        let (across, down) = to_canvas((*at, y.range.1));
+        let across = across.min(WIDTH - 4.0 - width_of(name) / 2.0);
         text(
             &mut scene,
-            (across, head.1 - 6.0),
+            (across, down - 6.0),
             TextAnchor::Middle,
             fitted(name, WIDTH / 2.0),
             "black",
         );
     }
-
-    let middle = (
-        frame.margin_left + frame.plot_width() / 2.0,
-        frame.margin_top + frame.plot_height() / 2.0,
-    );
-    let room = 2.0 * middle.0.min(WIDTH - middle.0) - 4.0;
-    text(&mut scene, (middle.0, frame.height - 7.0), TextAnchor::Middle, x.label(room), "black");
-    // It may reach past the frame, but not as far as the legend.
-    let (head, foot) = (frame.margin_top - 8.0, frame.margin_top + frame.plot_height() + 24.0);
-    let (content, anchor) = (y.label(foot - head), TextAnchor::Middle);
-    scene.add(Primitive::Text {
-        x: 14.0,
-        y: middle.1.max(head + width_of(&content) / 2.0),
-        content,
-        size: FONT,
-        anchor,
-        rotate: Some(-90.0),
-        bold: false,
-        color: None,
-    });
+    draw_y_label(&mut scene, &y, &frame);
     legend.draw(&mut scene);
+
+    scene.elements.retain(|element| match element {
+        // Everything is within the frame already, and a clip's id would clash with another plot's on a page.
+        Primitive::ClipStart { .. } | Primitive::ClipEnd => false,
+        Primitive::Text { content, .. } => !content.is_empty(),
+        _ => true,
+    });
+    scene.defs.clear();
     scene
-}
-
-fn draw_box(
-    scene: &mut Scene,
-    [least, lower, median, upper, p99, most]: [Point; 6],
-    half: f64,
-    style: usize,
-) {
-    let colour = COLOURS[style % COLOURS.len()];
-    let across = |(x, y): Point, half: f64| ((x - half, y), (x + half, y));
-    line(scene, least, most, colour, None);
-    rectangles(scene, [[across(upper, half).0, across(lower, half).1]], colour, 0.5);
-    for (point, half) in [(least, half / 2.0), (median, half), (most, half / 2.0)] {
-        let (from, to) = across(point, half);
-        line(scene, from, to, colour, None);
-    }
-    if half >= 4.0 {
-        marker(scene, p99, style);
-    }
-}
-
-/// The cells, with their values if there is room, and the colour bar above them.
-fn draw_cells(
-    scene: &mut Scene,
-    chart: &Chart,
-    scale: &Axis,
-    cells: &[(Point, f64)],
-    place: &dyn Fn(Point) -> Point,
-) {
-    const STEPS: usize = 32;
-    let (least, most) = cells
-        .iter()
-        .map(|&(_, value)| value)
-        .minmax()
-        .into_option()
-        .expect("an empty series is dropped");
-    let mut scale = scale.fit([least, most].into_iter());
-    scale.range = (least, most);
-    let shade = |share: f64| ColorMap::Viridis.map(share);
-    for &((x, y), value) in cells {
-        let (corners, share) = (
-            [place((x - 0.5, y + 0.5)), place((x + 0.5, y - 0.5))],
-            if most > least { scale.share(value) } else { 0.0 },
-        );
-        rectangles(scene, [corners], &shade(share), 1.0);
-        let (doubt, (across, down)) = (chart.doubt_at((x, y)), place((x, y)));
-        let full = doubt.around(&number(scale.in_units(value)));
-        let fits = width_of("0.000").max(width_of(&full)) < corners[1].0 - corners[0].0;
-        let label = if fits { full } else { doubt.marks() };
-        if !label.is_empty() {
-            text(
-                scene,
-                (across, down + 4.5),
-                TextAnchor::Middle,
-                label,
-                if share < 0.55 { "white" } else { "black" },
-            );
-        }
-    }
-    let (from, width) = (WIDTH / 4.0, WIDTH / 2.0);
-    for step in 0..STEPS {
-        let edge = |step: usize| from + width * step as f64 / STEPS as f64;
-        rectangles(
-            scene,
-            [[(edge(step), 26.0), (edge(step + 1) + 0.3, 38.0)]],
-            &shade(step as f64 / (STEPS - 1) as f64),
-            1.0,
-        );
-    }
-    let log = if scale.is_log { ", log scale" } else { "" };
-    let label = scale.label(WIDTH - 8.0 - width_of(log)) + log;
-    text(scene, (WIDTH / 2.0, 18.0), TextAnchor::Middle, label, "black");
-    text(scene, (from - 5.0, 37.0), TextAnchor::End, number(scale.in_units(least)), "black");
-    text(
-        scene,
-        (from + width + 5.0, 37.0),
-        TextAnchor::Start,
-        number(scale.in_units(most)),
-        "black",
-    );
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::chart::Quantity;
+    use crate::chart::{Axis, Quantity};
 
     #[test]
     fn a_long_y_label_keeps_its_unit_and_stays_below_the_legend() {

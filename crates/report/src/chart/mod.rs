@@ -6,7 +6,9 @@ mod doubt;
 mod draw;
 mod figures;
 mod formats;
+mod heat_map;
 mod legend;
+mod shapes;
 mod style;
 mod text;
 
@@ -14,4 +16,4 @@ pub use axis::{Axis, Quantity};
 pub use data::{Chart, Marks, Point, Series};
 pub use doubt::Doubt;
 pub use figures::{holds_figures, write_figures};
-pub(crate) use style::COLOURS;
+pub(crate) use style::{COLOURS, colour};

@@ -1,6 +1,7 @@
 //! The sizes that all charts share, and what tells one series from another.
 
 use kuva::plot::line::LineStyle;
+use kuva::plot::scatter::MarkerShape;
 
 /// In a column of 240 points, the text is then of 7.8.
 pub(super) const WIDTH: f64 = 400.0;
@@ -9,8 +10,19 @@ pub(super) const FONT: u32 = 13;
 pub(crate) const COLOURS: [&str; 6] =
     ["#0b4f9e", "#e8b03a", "#c4566b", "#111111", "#9ccdf0", "#7f9a8c"];
 
+pub(crate) fn colour(style: usize) -> &'static str {
+    COLOURS[style % COLOURS.len()]
+}
+
+pub(super) fn marker(style: usize) -> MarkerShape {
+    use MarkerShape::{Circle, Diamond, Square, Star, Triangle, TriangleDown};
+    let shapes = [Circle, Square, Triangle, Diamond, TriangleDown, Star];
+    shapes[style % shapes.len()]
+}
+
+/// Each pattern shows a break within the 12 units of a legend's swatch.
 pub(super) fn dashes(style: usize) -> LineStyle {
-    let patterns = ["", "7 3", "2 2", "8 2 2 2", "12 3", "4 4"];
+    let patterns = ["", "7 3", "2 2", "6 2 2 2", "4 2 1 1 1 2", "4 4"];
     match patterns[style % patterns.len()] {
         "" => LineStyle::Solid,
         pattern => LineStyle::Custom(pattern.into()),

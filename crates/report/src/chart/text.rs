@@ -1,17 +1,20 @@
 //! Measuring text, and cutting it to fit.
 
+use kuva::plot::legend::{LegendEntry, LegendShape};
+use kuva::render::layout::Layout;
+
 use super::style::FONT;
 use crate::format::printable;
 
-/// A little more than the fonts in use take.
+/// By the library's font metrics, which it offers only as the width of a legend.
 pub(super) fn width_of(text: &str) -> f64 {
-    let ems = |c: char| match c {
-        'i' | 'l' | 'j' | 't' | 'f' | 'r' | ' ' | '.' | ',' | ':' | '(' | ')' | '-' | '/' => 0.41,
-        'm' | 'w' | 'M' | 'W' | '%' | '@' | '\u{2e80}'.. => 1.0,
-        'A'..='Z' | '=' | '+' | '<' | '>' | '&' | '#' => 0.84,
-        _ => 0.64,
+    let legend_width = |label: &str| {
+        let (color, shape) = (String::new(), LegendShape::Rect);
+        let entry = LegendEntry { label: label.into(), color, shape, dasharray: None };
+        let layout = Layout::new((0.0, 1.0), (0.0, 1.0)).with_body_size(FONT);
+        layout.with_legend_entries(vec![entry]).legend_width
     };
-    text.chars().map(ems).sum::<f64>() * f64::from(FONT)
+    legend_width(text) - legend_width("")
 }
 
 /// Users' text, cut in the middle to fit `width`, with nothing that the library would take for maths.

@@ -4,7 +4,7 @@ use analysis::trace::{Evidence, Group, Lane, TaskRecords, Trace};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use crate::chart::COLOURS;
+use crate::chart::colour;
 use crate::plots::trial::{focus, meaning, meanings};
 
 /// Two numbers for each exact span: its start less the one before, and its length. A group has six more.
@@ -31,7 +31,7 @@ pub(super) fn zoomable(trace: &Trace, tasks: &[TaskRecords]) -> Markup {
         json!({
             "name": task.name,
             "shows": meaning(lane.evidence).0,
-            "colour": COLOURS[lane.task % COLOURS.len()],
+            "colour": colour(lane.task),
             "deadline": task.deadline_ns.filter(|_| lane.evidence == Evidence::Response),
             "thin": lane.evidence == Evidence::Response,
             "exact": is_exact(lane),
