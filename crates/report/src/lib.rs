@@ -13,6 +13,7 @@ mod html;
 pub mod logs;
 mod plots;
 mod ranking;
+mod recorded;
 mod run;
 mod tables;
 pub mod terminal;

@@ -1,29 +1,70 @@
 //! A run's figures as tables, whatever they are then written as.
 
-use analysis::{JobSummary, Measured, PointSummary, Statistic, Summary, TaskSummary};
+use analysis::Statistic::{Max, P50, P99};
+use analysis::metrics::{
+    DEADLINE_MISSES, GAP, JOBS, Metric, RESPONSE, RUNNING_SHARE, SLICE, throughput_of,
+};
+use analysis::{Bound, Measured, PointSummary, Summary, TaskSummary};
 use itertools::Itertools;
 
-use crate::format::{
-    ABSENT, LOWER_BOUND, TOO_FEW, Table, bandwidth, number, percent, plain, printable, statistic,
-};
+use crate::format::{ABSENT, LOWER_BOUND, TOO_FEW, Table, marked, plain, printable, quantity};
+use crate::recorded::recorded;
 use crate::{findings, verdicts};
 
-/// Of its jobs, and of its turns, where it has any.
-pub(crate) fn of_point(point: &Measured) -> impl Iterator<Item = Table> + use<> {
-    let jobs = (
-        &["task", "jobs", "missed", "response p50", "p99", "max", "throughput"][..],
-        rows(point, job_row),
-    );
-    let turns = (
-        &["task", "running", "gaps", "slice p50", "gap p50", "longest gap"][..],
-        rows(point, turn_row),
-    );
-    let filled = [jobs, turns].into_iter().filter(|(_, rows)| !rows.is_empty());
-    filled.map(|(header, rows)| Table {
-        header: header.iter().copied().map(String::from).collect(),
-        text_columns: 1,
-        rows,
+/// A heading, and the cell of a task under it.
+type Column = (&'static str, fn(&TaskSummary) -> String);
+
+const JOB_COLUMNS: &[Column] = &[
+    ("jobs", |task| cell(JOBS, task)),
+    ("missed", |task| cell(DEADLINE_MISSES, task)),
+    ("response p50", |task| cell(RESPONSE.at(P50), task)),
+    ("p99", |task| cell(RESPONSE.at(P99), task)),
+    ("max", |task| cell(RESPONSE.at(Max), task)),
+    ("throughput", |task| cell(throughput_of(task), task)),
+];
+
+const TURN_COLUMNS: &[Column] = &[
+    ("running", |task| cell(RUNNING_SHARE, task)),
+    ("gaps", |task| gap_count(task).to_string()),
+    ("slice p50", |task| cell(SLICE.at(P50), task)),
+    ("gap p50", |task| cell(GAP.at(P50), task)),
+    ("longest gap", |task| cell(GAP.at(Max), task)),
+];
+
+fn cell(metric: Metric, task: &TaskSummary) -> String {
+    recorded(metric, task).map_or(ABSENT.into(), |estimate| {
+        let value = quantity(estimate.value, metric.unit);
+        marked(&value, estimate.bound == Bound::Lower, estimate.too_few)
     })
+}
+
+fn gap_count(task: &TaskSummary) -> u64 {
+    task.turns.as_ref().map_or(0, |turns| turns.gap_ns.count)
+}
+
+/// A row for each task that `is_listed`, and for each such victim alone.
+fn task_table(point: &Measured, columns: &[Column], is_listed: fn(&TaskSummary) -> bool) -> Table {
+    let labelled = point.tasks.iter().flat_map(|(name, task)| {
+        let baseline =
+            if task.sms_are.is_some() { findings::alone_on(task) } else { "alone".into() };
+        let alone = task.alone.as_deref().map(|alone| (format!("{name}, {baseline}"), alone));
+        [(name.clone(), task)].into_iter().chain(alone)
+    });
+    let rows = labelled.filter(|(_, task)| is_listed(task)).map(|(label, task)| {
+        [printable(&label)].into_iter().chain(columns.iter().map(|(_, cell)| cell(task))).collect()
+    });
+    let header = ["task"].into_iter().chain(columns.iter().map(|&(heading, _)| heading));
+    Table { header: header.map(String::from).collect(), text_columns: 1, rows: rows.collect() }
+}
+
+/// The tables of a point's jobs and of its turns, where it has any.
+pub(crate) fn of_point(point: &Measured) -> impl Iterator<Item = Table> + use<> {
+    let jobs = task_table(point, JOB_COLUMNS, |task| task.jobs.is_some());
+    // A task with jobs has its turns listed only if something interrupted a job.
+    let turns = task_table(point, TURN_COLUMNS, |task| {
+        task.turns.is_some() && (task.jobs.is_none() || gap_count(task) > 0)
+    });
+    [jobs, turns].into_iter().filter(|table| !table.rows.is_empty())
 }
 
 /// What each mark in these tables means.
@@ -38,11 +79,6 @@ pub(crate) fn legend(tables: impl IntoIterator<Item = Table>) -> Vec<String> {
     ];
     let used = marks.iter().filter(|(mark, _)| cells.iter().any(|cell| cell.contains(mark)));
     used.map(|(mark, meaning)| format!("{mark} {meaning}")).collect()
-}
-
-fn throughput(jobs: &JobSummary) -> String {
-    let rate = jobs.jobs_per_s.map(|rate| format!("{} jobs/s", number(rate)));
-    jobs.bytes_per_s.map(bandwidth).or(rate).unwrap_or(ABSENT.into())
 }
 
 /// A line for each point of a sweep: the tail of each task that the clock releases, and the
@@ -67,11 +103,11 @@ pub(crate) fn overview(summary: &Summary) -> Option<Table> {
     let row = |(number, point): (usize, &PointSummary)| {
         let params = point.params.0.values().map(|value| printable(&plain(value)));
         let figures = columns.iter().map(|&(name, scheduled)| {
-            match point.pooled.tasks.get(name).and_then(|task| task.jobs.as_ref()) {
+            match point.pooled.tasks.get(name).filter(|task| task.jobs.is_some()) {
                 None if point.skipped.is_some() => "skipped".into(),
                 None => ABSENT.into(),
-                Some(jobs) if scheduled => statistic(jobs.response_ns.as_ref(), Statistic::P99),
-                Some(jobs) => throughput(jobs),
+                Some(task) if scheduled => cell(RESPONSE.at(P99), task),
+                Some(task) => cell(throughput_of(task), task),
             }
         });
         let is_judged = summary
@@ -90,43 +126,4 @@ pub(crate) fn overview(summary: &Summary) -> Option<Table> {
         text_columns: points[0].params.0.len(),
         rows: points.iter().enumerate().map(row).collect(),
     })
-}
-
-/// A row for each task that has one, and for each victim alone.
-fn rows(point: &Measured, cells: fn(&TaskSummary) -> Option<Vec<String>>) -> Vec<Vec<String>> {
-    let labelled = point.tasks.iter().flat_map(|(name, task)| {
-        let baseline =
-            if task.sms_are.is_some() { findings::alone_on(task) } else { "alone".into() };
-        let alone = task.alone.as_deref().map(|alone| (format!("{name}, {baseline}"), alone));
-        [(name.clone(), task)].into_iter().chain(alone)
-    });
-    labelled
-        .filter_map(|(label, task)| Some([vec![printable(&label)], cells(task)?].concat()))
-        .collect()
-}
-
-fn job_row(task: &TaskSummary) -> Option<Vec<String>> {
-    let jobs = task.jobs.as_ref()?;
-    let response = |which| statistic(jobs.response_ns.as_ref(), which);
-    Some(vec![
-        jobs.jobs.to_string(),
-        jobs.deadline_misses.map_or(ABSENT.into(), |misses| misses.to_string()),
-        response(Statistic::P50),
-        response(Statistic::P99),
-        response(Statistic::Max),
-        throughput(jobs),
-    ])
-}
-
-/// A task with jobs is listed here only if something interrupted one.
-fn turn_row(task: &TaskSummary) -> Option<Vec<String>> {
-    let turns =
-        task.turns.as_ref().filter(|turns| task.jobs.is_none() || turns.gap_ns.count > 0)?;
-    Some(vec![
-        turns.running_share.map_or(ABSENT.into(), percent),
-        turns.gap_ns.count.to_string(),
-        statistic(turns.slice_ns.as_ref(), Statistic::P50),
-        statistic(Some(&turns.gap_ns), Statistic::P50),
-        statistic(Some(&turns.gap_ns), Statistic::Max),
-    ])
 }

@@ -1,5 +1,7 @@
 //! A search for the worst neighbour, as text and as plots.
 
+use analysis::Statistic;
+use analysis::metrics::{Metric, RESPONSE};
 use itertools::Itertools;
 use model::worst::{Attempt, Harm, Search, SearchStatistic, Stage, TaskTable};
 
@@ -8,12 +10,17 @@ use crate::format::{ABSENT, Table, number, plain, printable};
 use crate::plots::ns;
 use crate::{findings, tables};
 
-fn metric(search: &Search) -> &'static str {
+/// The statistic of the victim's response times that the search maximises.
+fn statistic(search: &Search) -> Statistic {
     match search.metric {
-        SearchStatistic::P50 => "p50",
-        SearchStatistic::P99 => "p99",
-        SearchStatistic::Max => "max",
+        SearchStatistic::P50 => Statistic::P50,
+        SearchStatistic::P99 => Statistic::P99,
+        SearchStatistic::Max => Statistic::Max,
     }
+}
+
+fn metric(search: &Search) -> Metric {
+    RESPONSE.at(statistic(search))
 }
 
 fn doubt(harm: &Harm) -> Doubt {
@@ -56,8 +63,8 @@ pub(crate) fn headline(search: &Search) -> String {
     };
     let at_least = if harm.lower_bound { "at least " } else { "" };
     let times = format!(
-        "a response {} of {at_least}{} against {} {}",
-        metric(search),
+        "a {} of {at_least}{} against {} {}",
+        metric(search).words(),
         harm.response_ns,
         harm.alone_ns,
         baseline(search)
@@ -163,7 +170,7 @@ pub(crate) fn profile_table(search: &Search) -> Table {
         ]
     });
     Table {
-        header: ["pressure on", "from", &format!("response {}", metric(search)), "slowdown"]
+        header: ["pressure on", "from", &metric(search).words(), "slowdown"]
             .map(String::from)
             .into(),
         text_columns: 2,
@@ -191,7 +198,7 @@ pub fn charts(search: &Search) -> Vec<Chart> {
     let axis = || {
         let all = search.attempts.iter().filter_map(|own| Some(own.harm?.slowdown));
         Axis::suiting(
-            format!("{} slowdown", metric(search)),
+            format!("{} slowdown", statistic(search)),
             Quantity::Plain("× alone"),
             all.chain([1.0]),
         )

@@ -1,5 +1,6 @@
 //! An axis: its range, its unit and its ticks.
 
+use analysis::metrics::Unit;
 use itertools::Itertools;
 use kuva::render::render_utils::compute_tick_step;
 use serde_json::{Value, json};
@@ -42,6 +43,19 @@ pub(super) struct Fitted {
     pub(super) is_log: bool,
     pub(super) names: Option<Vec<String>>,
     per_unit: f64,
+}
+
+impl From<Unit> for Quantity {
+    fn from(unit: Unit) -> Self {
+        match unit {
+            Unit::Ns => Self::Time,
+            Unit::BytesPerS => Self::Bandwidth,
+            Unit::JobsPerS => Self::Plain("jobs/s"),
+            Unit::Percent => Self::Plain("%"),
+            Unit::Ratio => Self::Plain("times"),
+            Unit::Share | Unit::Count => Self::Plain(""),
+        }
+    }
 }
 
 impl Quantity {

@@ -1,6 +1,6 @@
 //! Why a plotted figure cannot be taken as it stands, and the marks for that.
 
-use analysis::{Distribution, Statistic};
+use analysis::{Bound, Estimate};
 use itertools::Itertools;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -9,11 +9,13 @@ pub struct Doubt {
     pub too_few: bool,
 }
 
-impl Doubt {
-    pub(crate) fn of(of: &Distribution, which: Statistic) -> Self {
-        Self { lower_bound: of.lower_bound.contains(&which), too_few: of.too_few.contains(&which) }
+impl From<Estimate> for Doubt {
+    fn from(estimate: Estimate) -> Self {
+        Self { lower_bound: estimate.bound == Bound::Lower, too_few: estimate.too_few }
     }
+}
 
+impl Doubt {
     pub(crate) fn or(self, other: Self) -> Self {
         Self {
             lower_bound: self.lower_bound || other.lower_bound,

@@ -223,6 +223,21 @@ mod tests {
     use crate::chart::{Axis, Quantity};
 
     #[test]
+    fn a_heat_map_leaves_a_cell_with_no_value_empty() {
+        let names = || Axis::names("", vec!["a".into(), "b".into()]);
+        let cells = vec![((0.0, 0.0), 1e3), ((1.0, 1.0), 2e3), ((1.0, 0.0), 3e3)];
+        let series = Series::new("", 0, Marks::Cells(Axis::log("", Quantity::Time), cells));
+        let chart = Chart::new(String::new(), "", names(), names(), vec![series]).unwrap();
+        let fills = scene(&chart).elements.into_iter().find_map(|element| match element {
+            Primitive::RectBatch { fills, .. } => Some(fills),
+            _ => None,
+        });
+        let is_empty =
+            fills.unwrap().iter().map(|fill| fill.to_svg_string() == "none").collect_vec();
+        assert_eq!(is_empty, [false, false, true, false]);
+    }
+
+    #[test]
     fn a_long_y_label_keeps_its_unit_and_stays_below_the_legend() {
         let name = "perception_pipeline_front".repeat(2);
         let series = (0..4).map(|style| Series::new(&name, style, Marks::Dots(vec![(1.0, 5e6)])));

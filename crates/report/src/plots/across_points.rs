@@ -1,111 +1,115 @@
 //! Which plots a run's sweep gets, and of which metrics.
 
-use analysis::{Distribution, PointSummary, Statistic, TaskSummary};
+use analysis::Statistic::{P50, P99};
+use analysis::metrics::{GAP, Metric, RESPONSE, SWITCH, throughput_of};
+use analysis::{Distribution, Estimate, PointSummary, TaskSummary};
 use itertools::Itertools;
 
-use super::sweep::{Metric, Sweep};
+use super::MOST_CHARTS;
+use super::sweep::{Curve, Sweep};
 use super::tasks::{by_interest, response, tasks_left_out};
-use super::{MOST_CHARTS, ns};
-use crate::chart::{Chart, Doubt, Quantity};
+use crate::chart::Chart;
+use crate::recorded::recorded;
 
-/// A task's throughput in bytes if it has any, and else in jobs.
-fn throughput(task: &TaskSummary) -> Option<(Quantity, f64)> {
-    let jobs = task.jobs.as_ref().filter(|jobs| !jobs.scheduled && !task.open_ended)?;
-    jobs.bytes_per_s
-        .map(|rate| (Quantity::Bandwidth, rate))
-        .or(jobs.jobs_per_s.map(|rate| (Quantity::Plain("jobs/s"), rate)))
+fn curve(label: String, metric: Metric, values: impl Iterator<Item = Option<Estimate>>) -> Curve {
+    let values = values.map(|estimate| Some((estimate?.value, estimate?.into())));
+    Curve { label, metric, values: values.collect() }
 }
 
-/// The plots across a run's points.
+/// The metric of a task's throughput, if it runs back to back.
+fn throughput(task: &TaskSummary) -> Option<Metric> {
+    task.jobs.as_ref().filter(|jobs| !jobs.scheduled && !task.open_ended)?;
+    Some(throughput_of(task)).filter(|metric| metric.of_task(task).is_some())
+}
+
+fn start_delay(task: &TaskSummary) -> Option<&Distribution> {
+    task.jobs.as_ref()?.scheduled_start_delay()
+}
+
+/// One task of the file across the sweep.
+struct SweptTask<'a> {
+    /// The task at the point where it matters most, which decides its plots.
+    example: &'a TaskSummary,
+    /// The copy that fared worst at each point.
+    at_points: Vec<Option<&'a TaskSummary>>,
+}
+
+impl<'a> SweptTask<'a> {
+    fn new(example: &'a TaskSummary, points: &'a [PointSummary]) -> Self {
+        let worst_copy = |point: &'a PointSummary| {
+            let mut tasks = by_interest(point.pooled.tasks.iter()).map(|(_, task)| task);
+            tasks.find(|task| task.group == example.group)
+        };
+        Self { example, at_points: points.iter().map(worst_copy).collect() }
+    }
+
+    /// `metric`, at the points where the task is as `applies` asks.
+    fn curve(&self, metric: Metric, applies: impl Fn(&TaskSummary) -> bool) -> Curve {
+        let values =
+            self.at_points.iter().map(|task| recorded(metric, task.filter(|task| applies(task))?));
+        curve(format!("{} {}", self.example.group, metric.words()), metric, values)
+    }
+
+    fn latency(&self) -> Curve {
+        let metric = if self.example.jobs.is_some() { RESPONSE.at(P99) } else { GAP.at(P50) };
+        self.curve(metric, |_| true)
+    }
+
+    fn throughput(&self) -> Option<Curve> {
+        let metric = throughput(self.example)?;
+        Some(self.curve(metric, |task| throughput(task) == Some(metric)))
+    }
+
+    fn boxes(
+        &self,
+        sweep: &Sweep,
+        number: usize,
+        what: &str,
+        times: fn(&TaskSummary) -> Option<&Distribution>,
+    ) -> Option<Chart> {
+        let contended = self.at_points.iter().map(|&task| times(task?)).collect();
+        let alone = self.at_points.iter().map(|&task| times(task?.alone.as_deref()?)).collect();
+        let label = format!("{} {what}", self.example.group);
+        sweep.boxes(number, &label, [("contended", contended), ("alone", alone)])
+    }
+}
+
+/// The response of the task whose latency matters most, against a contender's throughput.
+fn trade_off(sweep: &Sweep, tasks: &[SweptTask]) -> Option<Chart> {
+    let candidates = tasks.iter().filter(|task| task.example.interest().matters());
+    let subject = candidates.min_by_key(|task| !task.example.interest().scheduled)?;
+    // A victim that runs back to back may be the contender.
+    let others = tasks.iter().filter(|task| task.example.group != subject.example.group);
+    let throughput =
+        others.sorted_by_key(|task| task.example.victim).find_map(SweptTask::throughput)?;
+    sweep.trade_off(&subject.curve(RESPONSE.at(P99), |_| true), &throughput)
+}
+
 pub(crate) fn all(points: &[PointSummary]) -> Vec<Chart> {
-    let Some(sweep) =
-        Sweep::new("sweep".into(), points.iter().map(|point| &point.params).collect())
-    else {
-        return Vec::new();
-    };
-    let groups = by_interest(points.iter().flat_map(|point| &point.pooled.tasks))
+    let params = points.iter().map(|point| &point.params).collect();
+    let Some(sweep) = Sweep::new("sweep".into(), params) else { return Vec::new() };
+    let examples = by_interest(points.iter().flat_map(|point| &point.pooled.tasks))
         .map(|(_, task)| task)
         .collect_vec();
-    // The copy that fared worst stands for the rest.
-    let of_group = |group: &str| {
-        let worst = points.iter().map(|point| {
-            by_interest(point.pooled.tasks.iter()).find(|(_, task)| task.group == group)
-        });
-        worst.map(|found| found.map(|(_, task)| task)).collect_vec()
-    };
-    let time = |name: String, of: Vec<Option<&Distribution>>, which| Metric {
-        name,
-        quantity: Quantity::Time,
-        more_is_better: false,
-        values: of.iter().map(|&of| Some((ns(of?.get(which)?), Doubt::of(of?, which)))).collect(),
-    };
+    let tasks =
+        examples.iter().take(MOST_CHARTS).map(|task| SweptTask::new(task, points)).collect_vec();
 
-    let (mut charts, mut latencies, mut rate) = (Vec::new(), Vec::new(), None);
-    for (place, like) in groups.iter().take(MOST_CHARTS).enumerate() {
-        let (name, tasks) = (&like.group, of_group(&like.group));
-        let responses = tasks.iter().map(|task| task.and_then(response)).collect_vec();
-        let metric = match throughput(like) {
-            Some((quantity, _)) => {
-                let values = tasks.iter().map(|task| {
-                    task.and_then(throughput)
-                        .filter(|own| own.0 == quantity)
-                        .map(|own| (own.1, Doubt::default()))
-                });
-                let metric = Metric {
-                    name: format!("{name} throughput"),
-                    quantity,
-                    more_is_better: true,
-                    values: values.collect(),
-                };
-                rate.get_or_insert_with(Vec::new).push((like.victim, metric.clone()));
-                metric
-            }
-            None if like.jobs.is_some() => {
-                time(format!("{name} response p99"), responses.clone(), Statistic::P99)
-            }
-            None => time(
-                format!("{name} gap p50"),
-                tasks.iter().map(|&task| Some(&task?.turns.as_ref()?.gap_ns)).collect(),
-                Statistic::P50,
-            ),
-        };
-        charts.extend(sweep.lines_and_heat(place, &metric));
-        if like.interest().matters() {
-            latencies.push((
-                like,
-                time(format!("{name} response p99"), responses.clone(), Statistic::P99),
-            ));
-            let alone = tasks.iter().map(|&task| response(task?.alone.as_deref()?)).collect();
-            charts.extend(sweep.boxes(
-                place,
-                &format!("{name} response"),
-                [("contended", responses), ("alone", alone)],
-            ));
-            let delays =
-                tasks.iter().map(|&task| task?.jobs.as_ref()?.scheduled_start_delay()).collect();
-            let alone = tasks
-                .iter()
-                .map(|&task| task?.alone.as_ref()?.jobs.as_ref()?.scheduled_start_delay())
-                .collect();
-            let sides = [("contended", delays), ("alone", alone)];
-            charts.extend(sweep.boxes(MOST_CHARTS + place, &format!("{name} start delay"), sides));
+    let mut of_tasks = Vec::new();
+    for (number, task) in tasks.iter().enumerate() {
+        let curve = task.throughput().unwrap_or_else(|| task.latency());
+        of_tasks.extend(sweep.lines_and_heat(number, &curve));
+        if task.example.interest().matters() {
+            of_tasks.extend(task.boxes(&sweep, number, "response", response));
+            of_tasks.extend(task.boxes(&sweep, MOST_CHARTS + number, "start delay", start_delay));
         }
     }
-    let some = tasks_left_out(groups.iter().copied());
-    let mut charts = charts.into_iter().map(|chart| chart.captioned(&some)).collect_vec();
-    let switches = points.iter().map(|point| point.pooled.switch_ns.as_ref()).collect();
-    charts.extend(
-        sweep.lines_and_heat(MOST_CHARTS, &time("switch p50".into(), switches, Statistic::P50)),
-    );
-    // A victim that runs back to back may be the contender.
-    let latency = latencies.into_iter().min_by_key(|(like, _)| !like.interest().scheduled);
-    let trade = latency.and_then(|(like, latency)| {
-        let own = format!("{} throughput", like.group);
-        let contender = rate?
-            .into_iter()
-            .filter(|(_, rate)| rate.name != own)
-            .min_by_key(|&(is_victim, _)| is_victim)?;
-        sweep.trade_off(&latency, &contender.1)
-    });
-    trade.into_iter().chain(charts).collect()
+    let omitted = tasks_left_out(examples.into_iter());
+    let switch = SWITCH.at(P50);
+    let switches =
+        curve(switch.words(), switch, points.iter().map(|point| switch.of_point(&point.pooled)));
+    trade_off(&sweep, &tasks)
+        .into_iter()
+        .chain(of_tasks.into_iter().map(|chart| chart.captioned(&omitted)))
+        .chain(sweep.lines_and_heat(MOST_CHARTS, &switches))
+        .collect()
 }

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use analysis::{Distribution, Samples};
+use analysis::metrics::{BYTES_PER_S, RESPONSE, SLOWDOWN_P50};
+use analysis::{Distribution, Samples, Statistic};
 use anyhow::Result;
 use itertools::Itertools;
 use model::bench::{Bench, Row};
 use records::RunFolder;
 
-use super::sweep::{Metric, Sweep};
+use super::sweep::{Curve, Sweep};
 use super::tails::tails;
 use super::{MOST_CHARTS, ns, some_of};
 use crate::bench::sections::{self, Section};
@@ -122,29 +123,20 @@ pub(crate) fn of_section(number: usize, section: &Section, samples: &Distributio
 
     let mut charts = Vec::new();
     if let Some(sweep) = Sweep::new(id.clone(), rows.iter().map(|row| &row.params).collect()) {
-        let metric =
-            |name: &str, quantity, more_is_better, value: fn(&Row) -> Option<f64>| Metric {
-                name: name.into(),
-                quantity,
-                more_is_better,
-                values: rows.iter().map(|row| Some((value(row)?, Doubt::default()))).collect(),
-            };
-        let metrics = [
-            metric(
-                if contended { "median, contended" } else { "median" },
-                Quantity::Time,
-                false,
-                median,
-            ),
-            metric("bandwidth", Quantity::Bandwidth, true, |row| row.headline()?.bytes_per_s),
-            metric("slowdown", Quantity::Plain("times"), false, |row| Some(row.slowdown?.p50)),
+        let curve = |label: &str, metric, value: fn(&Row) -> Option<f64>| Curve {
+            label: label.into(),
+            metric,
+            values: rows.iter().map(|row| Some((value(row)?, Doubt::default()))).collect(),
+        };
+        let time = if contended { "median, contended" } else { "median" };
+        let curves = [
+            curve(time, RESPONSE.at(Statistic::P50), median),
+            curve("bandwidth", BYTES_PER_S, |row| row.headline()?.bytes_per_s),
+            curve("slowdown", SLOWDOWN_P50, |row| Some(row.slowdown?.p50)),
         ];
-        charts.extend(
-            metrics
-                .iter()
-                .enumerate()
-                .flat_map(|(place, metric)| sweep.lines_and_heat(place, metric)),
-        );
+        for (index, curve) in curves.iter().enumerate() {
+            charts.extend(sweep.lines_and_heat(index, curve));
+        }
         let side = |beside| rows.iter().map(|row| of(row, beside)).collect();
         charts.extend(sweep.boxes(
             0,

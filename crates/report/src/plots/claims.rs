@@ -20,11 +20,11 @@ fn label(expected: &Expectation) -> (String, Quantity) {
         None => expected.task.iter().chain(&words).join(" "),
     };
     let quantity = match unit_of(expected) {
-        Unit::Ns => Quantity::Time,
         Unit::Ratio if expected.baselines.is_empty() => Quantity::Plain("× alone"),
         Unit::Ratio => Quantity::Plain("× baseline"),
-        Unit::Percent => Quantity::Plain("%"),
-        _ => Quantity::Plain(""),
+        // As the file gives a rate's limits: with no unit.
+        Unit::JobsPerS | Unit::BytesPerS => Quantity::Plain(""),
+        unit => unit.into(),
     };
     (name, quantity)
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use analysis::metrics::{Direction, Metric};
 use analysis::{Distribution, Statistic};
 use itertools::Itertools;
 use model::run::Params;
@@ -14,27 +15,29 @@ const MOST_BOXES: usize = 18;
 /// Along either side of a heat map.
 const MOST_CELLS: usize = 40;
 
-/// A figure at each point.
-#[derive(Clone)]
-pub(super) struct Metric {
-    pub(super) name: String,
-    pub(super) quantity: Quantity,
-    pub(super) more_is_better: bool,
+/// A metric's value at each point of a sweep, and the label of their axis.
+pub(super) struct Curve {
+    pub(super) label: String,
+    pub(super) metric: Metric,
     pub(super) values: Vec<Option<(f64, Doubt)>>,
 }
 
-impl Metric {
-    fn figures(&self) -> impl Iterator<Item = f64> {
+impl Curve {
+    fn measured(&self) -> impl Iterator<Item = f64> {
         self.values.iter().flatten().map(|&(value, _)| value)
     }
 
     fn axis(&self) -> Axis {
-        Axis::suiting(&self.name, self.quantity, self.figures())
+        Axis::suiting(&self.label, self.metric.unit.into(), self.measured())
     }
 
-    /// Puts the worse figure first.
+    /// Puts the worse value first.
     fn by_badness(&self, a: f64, b: f64) -> Ordering {
-        if self.more_is_better { a.total_cmp(&b) } else { b.total_cmp(&a) }
+        if self.metric.direction == Direction::HigherIsBetter {
+            a.total_cmp(&b)
+        } else {
+            b.total_cmp(&a)
+        }
     }
 }
 
@@ -48,7 +51,7 @@ fn box_of(of: &Distribution) -> Option<([f64; 6], Doubt)> {
     let lower_bound = lower < least || of.lower_bound.iter().any(|&which| which != Statistic::Min);
     Some((
         [least, lower, median?, upper, p99?, most?].map(ns),
-        Doubt { lower_bound, ..Doubt::of(of, Statistic::P99) },
+        Doubt { lower_bound, too_few: of.too_few.contains(&Statistic::P99) },
     ))
 }
 
@@ -110,17 +113,17 @@ impl<'a> Sweep<'a> {
     pub(super) fn lines_and_heat(
         &self,
         number: usize,
-        metric: &Metric,
+        curve: &Curve,
     ) -> impl Iterator<Item = Chart> {
-        self.lines(number, metric).into_iter().chain(self.heat(number, metric))
+        self.lines(number, curve).into_iter().chain(self.heat(number, curve))
     }
 
     /// Along the key with the most values, a line for each setting of the others. Of many, the worst.
-    fn lines(&self, number: usize, metric: &Metric) -> Option<Chart> {
+    fn lines(&self, number: usize, curve: &Curve) -> Option<Chart> {
         let along = self.keys.iter().max_by_key(|key| key.values.len())?;
         let mut lines = indexmap::IndexMap::<_, Vec<_>>::new();
         for (point, (value, doubt)) in
-            metric.values.iter().enumerate().filter_map(|(point, value)| Some((point, (*value)?)))
+            curve.values.iter().enumerate().filter_map(|(point, value)| Some((point, (*value)?)))
         {
             lines
                 .entry(self.label(point, along.name, true))
@@ -132,7 +135,7 @@ impl<'a> Sweep<'a> {
             .iter()
             .flat_map(|(name, points)| points.iter().map(move |&((_, value), _)| (name, value)));
         let worst_first =
-            figures.sorted_by(|a, b| metric.by_badness(a.1, b.1)).map(|(name, _)| name);
+            figures.sorted_by(|a, b| curve.by_badness(a.1, b.1)).map(|(name, _)| name);
         let shown = worst_first.unique().take(COLOURS.len()).cloned().collect_vec();
         lines.retain(|name, _| shown.contains(name));
         // Words have no order, so nothing lies between two of them.
@@ -152,27 +155,27 @@ impl<'a> Sweep<'a> {
             series.collect(),
             some_of(shown.len(), all, "lines are drawn: those with the worst figures"),
         );
-        let title = format!("{} against {}", metric.name, along.name);
+        let title = format!("{} against {}", curve.label, along.name);
         Chart::new(
             format!("{}-lines-{number}", self.id),
             title,
             along.axis(1),
-            metric.axis(),
+            curve.axis(),
             series,
         )
         .map(|chart| chart.captioned(some).doubting(lines.into_values().flatten()))
     }
 
     /// Over the first two keys. Each cell has the worst over any others, and over neighbours on a long side.
-    fn heat(&self, number: usize, metric: &Metric) -> Option<Chart> {
+    fn heat(&self, number: usize, curve: &Curve) -> Option<Chart> {
         let (up, across) = self.keys.iter().next_tuple()?;
         let cell = |key: &Key, point: usize| key.places[point] / key.values_to_a_cell();
         let values =
-            metric.values.iter().enumerate().filter_map(|(point, value)| {
+            curve.values.iter().enumerate().filter_map(|(point, value)| {
                 Some(((cell(across, point), cell(up, point)), (*value)?))
             });
         let worst = values.into_grouping_map().reduce(|a, _, b| {
-            (if metric.by_badness(a.0, b.0).is_le() { a.0 } else { b.0 }, a.1.or(b.1))
+            (if curve.by_badness(a.0, b.0).is_le() { a.0 } else { b.0 }, a.1.or(b.1))
         });
         let (cells, doubts): (Vec<_>, Vec<_>) = worst
             .into_iter()
@@ -192,8 +195,8 @@ impl<'a> Sweep<'a> {
             format!("Each cell is the worst over {others}.")
         };
         let (series, title) = (
-            Series::new("", 0, Marks::Cells(metric.axis(), cells)),
-            format!("{} by {} and {}", metric.name, up.name, across.name),
+            Series::new("", 0, Marks::Cells(curve.axis(), cells)),
+            format!("{} by {} and {}", curve.label, up.name, across.name),
         );
         let chart = Chart::new(
             format!("{}-heat-{number}", self.id),
@@ -260,7 +263,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// One task's latency against another's throughput, for each way of sharing.
-    pub(super) fn trade_off(&self, latency: &Metric, throughput: &Metric) -> Option<Chart> {
+    pub(super) fn trade_off(&self, latency: &Curve, throughput: &Curve) -> Option<Chart> {
         let sharing = self.keys.iter().find(|key| key.name == "sharing")?;
         let dot = |point: usize| {
             let ((rate, _), (time, doubt)) = throughput.values[point].zip(latency.values[point])?;
@@ -270,11 +273,11 @@ impl<'a> Sweep<'a> {
             let dots = sharing.places.iter().positions(|&own| own == place).filter_map(dot);
             Series::new(mode, place, Marks::Dots(dots.map(|(at, _)| at).collect()))
         });
-        let (least, most) = throughput.figures().minmax().into_option()?;
+        let (least, most) = throughput.measured().minmax().into_option()?;
         let margin = (0.15 * (most - least)).max(0.02 * most);
         let x = Axis::between(
-            &throughput.name,
-            throughput.quantity,
+            &throughput.label,
+            throughput.metric.unit.into(),
             (least - margin).max(0.0),
             most + margin,
         );

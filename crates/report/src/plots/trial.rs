@@ -5,6 +5,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use model::Nanos;
 use model::rows::JobRow;
+use model::run::Recording;
 
 use super::{ns, some_of};
 use crate::chart::{Axis, COLOURS, Chart, Marks, Point, Quantity, Series};
@@ -106,7 +107,7 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
 pub(crate) fn gaps(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Option<Chart> {
     const MOST_DOTS: usize = 500;
     let monitors = trace.lanes.iter().filter(|lane| {
-        lane.evidence == Evidence::Running && tasks[lane.task].task.kind == "monitor"
+        lane.evidence == Evidence::Running && tasks[lane.task].task.records == Recording::Turns
     });
     let series = monitors.clone().take(COLOURS.len()).enumerate().map(|(style, lane)| {
         let between = lane.whole.iter().tuple_windows().map(|(a, b)| (a.span.1, b.span.0));
