@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use crate::format::{ABSENT, bound_mark, plain, printable, quantity_with, table};
 
-fn figure(value: Option<f64>, bound: Bound, unit: Unit) -> String {
+fn cell(value: Option<f64>, bound: Bound, unit: Unit) -> String {
     value.map_or(ABSENT.into(), |value| {
         format!("{}{}", bound_mark(bound), quantity_with(value, unit, 1))
     })
@@ -21,9 +21,9 @@ fn row(change @ &Change { unit, a, b, low, high, bounds, .. }: &Change) -> Vec<S
     let verdict = format!("{:?}", change.verdict).to_lowercase();
     vec![
         printable(&change.metric),
-        change.doubt.map_or(verdict.clone(), |doubt| format!("{verdict}: {doubt}")),
-        figure(a, bounds[0], unit),
-        figure(b, bounds[1], unit),
+        change.doubt.map_or(verdict.clone(), |caveat| format!("{verdict}: {caveat}")),
+        cell(a, bounds[0], unit),
+        cell(b, bounds[1], unit),
         relative(b.zip(a).map(|(b, a)| b - a)).unwrap_or(ABSENT.into()),
         relative(low).zip(relative(high)).map_or(ABSENT.into(), |(low, high)| {
             format!("{} to {high}", low.trim_end_matches(" points"))
@@ -46,14 +46,14 @@ pub(crate) fn differences(differences: &[Difference]) -> String {
 
 pub fn render(Comparison { differences: settings, changes }: &Comparison) -> String {
     let mut sections = vec![differences(settings)];
-    for (place, own) in &changes.iter().chunk_by(|change| &change.place) {
+    for (place, at_place) in &changes.iter().chunk_by(|change| &change.place) {
         let title = if place.is_empty() { String::new() } else { printable(place) + "\n" };
         sections.push(
             title
                 + &table(
                     &["metric", "verdict", "A", "B", "change", "95% interval"],
                     2,
-                    own.map(row).collect(),
+                    at_place.map(row).collect(),
                 ),
         );
     }

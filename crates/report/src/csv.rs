@@ -32,7 +32,7 @@ fn flatten(name: String, value: Value, cells: &mut Cells) {
 pub(crate) fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(own) => text(own),
+        Value::String(string) => text(string),
         Value::Array(items) if items.iter().all(Value::is_string) => {
             text(&items.iter().filter_map(Value::as_str).join(";"))
         }
@@ -50,10 +50,10 @@ pub(crate) fn cells(row: &impl Serialize) -> Result<Cells> {
 pub(crate) fn columns(rows: &[Cells]) -> IndexSet<String> {
     let mut columns = IndexSet::new();
     for row in rows {
-        let mut place = 0;
+        let mut index = 0;
         for name in row.keys() {
             let found = columns.get_index_of(name);
-            place = 1 + found.unwrap_or_else(|| columns.insert_before(place, name.clone()).0);
+            index = 1 + found.unwrap_or_else(|| columns.insert_before(index, name.clone()).0);
         }
     }
     columns

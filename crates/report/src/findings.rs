@@ -12,8 +12,8 @@ use model::worst::Misses;
 
 use crate::format::{bound_words, number, percent, statistic};
 
-/// How many times the median's slowdown the tail's must be, to be told in its place.
-const FAR: f64 = 2.0;
+/// How many times the median's slowdown the tail's must be, to be reported in its place.
+const TAIL_FACTOR: f64 = 2.0;
 
 fn device(task: &TaskSummary) -> &'static str {
     if task.on_gpu { "GPU" } else { "CPU" }
@@ -48,7 +48,7 @@ pub(crate) fn of_point(point: &Measured) -> Vec<String> {
             task.jobs.as_ref().and_then(|jobs| deadlines(name, jobs, task.alone.as_deref())),
         );
     }
-    // Copies of a monitor tell the same story, and the table has each one's figures.
+    // Copies of a monitor have like findings, and the table has a row for each.
     for (name, task) in point
         .tasks
         .iter()
@@ -88,11 +88,11 @@ fn sms(name: &str, task: &TaskSummary) -> Option<String> {
 }
 
 /// What a victim's solo run had to itself, which is the baseline of its slowdown.
-pub(crate) fn alone_on(task: &TaskSummary) -> String {
-    alone_with(task.on_gpu, task.sms.zip(task.sms_are))
+pub(crate) fn baseline_of(task: &TaskSummary) -> String {
+    describe_baseline(task.on_gpu, task.sms.zip(task.sms_are))
 }
 
-pub(crate) fn alone_with(on_gpu: bool, sms: Option<(u32, SmGrant)>) -> String {
+pub(crate) fn describe_baseline(on_gpu: bool, sms: Option<(u32, SmGrant)>) -> String {
     match sms {
         Some((sms, SmGrant::Cap)) => format!("alone under its cap of {sms} SMs"),
         Some((sms, _)) => format!("alone on its {sms} SMs"),
@@ -110,26 +110,26 @@ pub(crate) fn starvation(name: &str, task: &TaskSummary) -> Option<String> {
     ))
 }
 
-/// The ratio that tells a victim's slowdown: the median's, unless the tail's is far above it. A task
+/// The ratio that stands for a victim's slowdown: the median's, unless the tail's is far above it. A task
 /// with no jobs has only its throughput's.
-pub(crate) fn telling_ratio(slowdown: &Slowdown) -> Option<(Ratio, Estimate)> {
+pub(crate) fn reported_ratio(slowdown: &Slowdown) -> Option<(Ratio, Estimate)> {
     let of = |ratio| Some((ratio, slowdown.get(ratio)?));
     let Some((_, median)) = of(Ratio::P50) else { return of(Ratio::Throughput) };
-    let is_far = |(ratio, tail): &(Ratio, Estimate)| {
-        tail.value > FAR * median.value.max(1.0) && !slowdown.within_noise.contains(ratio)
+    let is_far_above = |(ratio, tail): &(Ratio, Estimate)| {
+        tail.value > TAIL_FACTOR * median.value.max(1.0) && !slowdown.within_noise.contains(ratio)
     };
-    of(Ratio::P99).filter(is_far).or(of(Ratio::P50))
+    of(Ratio::P99).filter(is_far_above).or(of(Ratio::P50))
 }
 
 pub(crate) fn slowdown(name: &str, task: &TaskSummary, others: &[&String]) -> Option<String> {
     let (slowdown, alone) = (task.slowdown.as_ref()?, task.alone.as_ref()?);
-    let (which, ratio) = telling_ratio(slowdown)?;
+    let (which, ratio) = reported_ratio(slowdown)?;
     let beside = match others {
         [] => String::new(),
         [only] => format!(" beside {only}"),
         [first @ .., last] => format!(" beside {} and {last}", first.iter().join(", ")),
     };
-    let baseline = alone_on(task);
+    let baseline = baseline_of(task);
     let both = |which| {
         let responses = [task, alone].map(|task| task.jobs.as_ref()?.response_ns.as_ref());
         responses.map(|of| statistic(of, which)).join(" against ")
@@ -165,12 +165,12 @@ pub(crate) fn deadlines(
     Some(misses(name, jobs.misses(alone)?, jobs.longest_miss_run))
 }
 
-pub(crate) fn misses(name: &str, own: Misses, longest_run: Option<u64>) -> String {
+pub(crate) fn misses(name: &str, counts: Misses, longest_run: Option<u64>) -> String {
     let count = |misses| if misses == 0 { "none".into() } else { format!("{misses}") };
     let in_a_row = longest_run.filter(|&run| run > 1).map(|run| format!(", up to {run} in a row"));
-    let alone = own.missed_alone.map(|misses| format!("; alone it missed {}", count(misses)));
+    let alone = counts.missed_alone.map(|misses| format!("; alone it missed {}", count(misses)));
     let (in_a_row, alone) = (in_a_row.unwrap_or_default(), alone.unwrap_or_default());
-    let Misses { deadline_ns, deadlines, missed, .. } = own;
+    let Misses { deadline_ns, deadlines, missed, .. } = counts;
     format!(
         "{name} missed {} of its {deadlines} deadlines of {deadline_ns}{in_a_row}{alone}.",
         count(missed)
@@ -194,18 +194,18 @@ pub(crate) fn turns(name: &str, task: &TaskSummary) -> Option<String> {
     })
 }
 
-pub(crate) fn of_warnings(summary: &Summary) -> impl Iterator<Item = String> {
+pub(crate) fn warnings(summary: &Summary) -> impl Iterator<Item = String> {
     summary.warnings.iter().map(|warning| format!("Warning: {}.", warning.message))
 }
 
-pub(crate) fn of_gpu(gpu: &GpuFacts) -> String {
+pub(crate) fn describe_gpu(gpu: &GpuFacts) -> String {
     let driver =
         gpu.nvml.driver.as_ref().map(|driver| format!(", driver {driver}")).unwrap_or_default();
     let lock = gpu.nvml.clock_lock.map(|lock| format!(", locked to {lock}")).unwrap_or_default();
     format!("{}{driver}, CUDA {}{lock}", gpu.name, gpu.cuda_version)
 }
 
-pub(crate) fn of_status(status: Status, error: Option<&str>) -> Option<String> {
+pub(crate) fn status_note(status: Status, error: Option<&str>) -> Option<String> {
     match status {
         Status::Complete => None,
         Status::Running => Some("The run is still going, or was killed.".into()),

@@ -9,7 +9,7 @@ use model::fingerprint::{Fingerprint, Rule, Standing};
 use crate::format::{ABSENT, Table, bound_mark, number, printable, quantity, table};
 use crate::{comparison, findings};
 
-fn words(standing: Standing) -> &'static str {
+fn verdict(standing: Standing) -> &'static str {
     match standing {
         Standing::Holds => "holds",
         Standing::DoesNotHold => "does not hold",
@@ -17,7 +17,7 @@ fn words(standing: Standing) -> &'static str {
     }
 }
 
-fn figure(value: Option<f64>, Rule { expected, .. }: &Rule) -> String {
+fn cell(value: Option<f64>, Rule { expected, .. }: &Rule) -> String {
     value.map_or(ABSENT.into(), |value| match unit_of(expected) {
         Unit::Ratio => format!("{}x", number(value)),
         Unit::Ns => quantity(value, Unit::Ns),
@@ -29,24 +29,24 @@ fn measured(rule: &Rule) -> String {
     format!(
         "{}{}",
         bound_mark(Bound::new(rule.upper_bound, rule.lower_bound)),
-        figure(rule.value, rule)
+        cell(rule.value, rule)
     )
 }
 
 pub(crate) fn rules(fingerprint: &Fingerprint) -> Table {
     let row = |rule: &Rule| {
         let limits = match (rule.expected.min, rule.expected.max) {
-            (min, None) => format!(">= {}", figure(min, rule)),
-            (None, max) => format!("<= {}", figure(max, rule)),
-            (min, max) => [min, max].into_iter().dedup().map(|end| figure(end, rule)).join(" to "),
+            (min, None) => format!(">= {}", cell(min, rule)),
+            (None, max) => format!("<= {}", cell(max, rule)),
+            (min, max) => [min, max].into_iter().dedup().map(|end| cell(end, rule)).join(" to "),
         };
         vec![
             printable(&rule.experiment),
             printable(rule.claim()),
-            words(rule.standing).into(),
+            verdict(rule.standing).into(),
             measured(rule),
             limits,
-            figure(rule.control, rule),
+            cell(rule.control, rule),
         ]
     };
     let header = ["experiment", "rule", "verdict", "measured", "needs", "control"];
@@ -67,21 +67,23 @@ pub(crate) fn headline(Fingerprint { gpu, rules, .. }: &Fingerprint) -> String {
     )
 }
 
-/// Why any rule is not testable, and whatever else casts doubt on the table.
-pub(crate) fn doubts(fingerprint: &Fingerprint) -> Vec<String> {
+/// Why any rule is not testable, and any warnings.
+pub(crate) fn caveats(fingerprint: &Fingerprint) -> Vec<String> {
     let reasons = fingerprint.rules.iter().filter_map(|rule| {
         Some(format!("Not testable in {}: {}.", rule.experiment, rule.reason.as_ref()?))
     });
     let warnings = fingerprint.warnings.iter().map(|warning| format!("Warning: {warning}."));
     let status =
-        findings::of_status(fingerprint.header.status, fingerprint.header.error.as_deref());
+        findings::status_note(fingerprint.header.status, fingerprint.header.error.as_deref());
     reasons.unique().chain(warnings).chain(status).collect()
 }
 
 pub fn render(fingerprint: &Fingerprint) -> String {
-    let gpu =
-        fingerprint.gpu.iter().map(|gpu| format!("Measured on {}\n\n", findings::of_gpu(gpu)));
-    let notes = doubts(fingerprint).into_iter().chain([headline(fingerprint)]);
+    let gpu = fingerprint
+        .gpu
+        .iter()
+        .map(|gpu| format!("Measured on {}\n\n", findings::describe_gpu(gpu)));
+    let notes = caveats(fingerprint).into_iter().chain([headline(fingerprint)]);
     gpu.chain([format!("{}\n", rules(fingerprint))])
         .chain(notes.map(|line| printable(&line) + "\n"))
         .collect()
@@ -89,7 +91,7 @@ pub fn render(fingerprint: &Fingerprint) -> String {
 
 pub fn render_comparison(Comparison { differences, rules }: &Comparison) -> String {
     let row = |Pair { claim, a, b, changed }: &Pair| {
-        let verdicts = [a, b].map(|rule| rule.map_or(ABSENT, |rule| words(rule.standing)).into());
+        let verdicts = [a, b].map(|rule| rule.map_or(ABSENT, |rule| verdict(rule.standing)).into());
         let values = [a, b].map(|rule| rule.map_or(ABSENT.into(), measured));
         [[printable(claim), if *changed { "CHANGED" } else { "" }.into()], verdicts, values]
             .concat()

@@ -22,7 +22,7 @@ pub(crate) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
-/// At least three significant digits.
+/// A number with at least three significant digits.
 pub(crate) fn number(value: f64) -> String {
     number_with(value, 0)
 }
@@ -35,8 +35,8 @@ fn number_with(value: f64, extra_digits: usize) -> String {
     format!("{value:.decimals$}")
 }
 
-/// `256`, or `8x8x4`.
-pub(crate) fn sides(sides: [u32; 3]) -> String {
+/// A grid or a block, as `256` or `8x8x4`.
+pub(crate) fn dimensions(sides: [u32; 3]) -> String {
     sides[..=sides.iter().rposition(|&side| side != 1).unwrap_or(0)].iter().join("x")
 }
 
@@ -44,7 +44,7 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
-/// In decimal units, as link speeds are.
+/// A bandwidth in decimal units, as link speeds are.
 pub(crate) fn bandwidth(bytes_per_s: f64) -> String {
     let (scale, unit) = if bytes_per_s >= 1e8 { (1e9, "GB/s") } else { (1e6, "MB/s") };
     format!("{} {unit}", number(bytes_per_s / scale))
@@ -55,7 +55,7 @@ pub(crate) fn quantity(value: f64, unit: Unit) -> String {
     quantity_with(value, unit, 0)
 }
 
-/// The same, with more digits in a time or a plain number.
+/// As [`quantity`], with more digits in a time or a plain number.
 pub(crate) fn quantity_with(value: f64, unit: Unit, extra_digits: usize) -> String {
     match unit {
         Unit::Ns => format!("{:.extra_digits$}", Nanos(value.round() as i64)),
@@ -71,11 +71,11 @@ pub(crate) fn quantity_with(value: f64, unit: Unit, extra_digits: usize) -> Stri
 /// The fewest extra digits with which `show` writes two different values differently.
 pub(crate) fn digits_to_differ(a: f64, b: f64, show: impl Fn(f64, usize) -> String) -> usize {
     // A whole number is written with no decimals, so 100 and 100.0 must count as the same.
-    let digits = |text: String| match text.split(' ').next().and_then(|own| own.parse::<f64>().ok())
-    {
-        Some(number) => format!("{number}{}", text.trim_start_matches(|c| c != ' ')),
-        None => text,
-    };
+    let digits =
+        |text: String| match text.split(' ').next().and_then(|digits| digits.parse::<f64>().ok()) {
+            Some(number) => format!("{number}{}", text.trim_start_matches(|c| c != ' ')),
+            None => text,
+        };
     (0..16).find(|&extra| digits(show(a, extra)) != digits(show(b, extra))).unwrap_or(0)
 }
 
@@ -88,7 +88,7 @@ pub(crate) fn bound_mark(bound: Bound) -> &'static str {
     }
 }
 
-/// For a sentence.
+/// An estimate with its bound in words, for a sentence.
 pub(crate) fn estimate(estimate: Estimate, unit: Unit) -> String {
     format!("{}{}", bound_words(estimate.bound), quantity(estimate.value, unit))
 }
@@ -104,15 +104,20 @@ pub(crate) fn bound_words(bound: Bound) -> &'static str {
 
 /// A statistic with its marks.
 pub(crate) fn statistic(distribution: Option<&Distribution>, statistic: Statistic) -> String {
-    let Some((value, of)) = distribution.and_then(|of| Some((of.get(statistic)?, of))) else {
+    let Some((value, times)) = distribution.and_then(|times| Some((times.get(statistic)?, times)))
+    else {
         return ABSENT.into();
     };
-    marked(&value.to_string(), of.lower_bound.contains(&statistic), of.too_few.contains(&statistic))
+    marked(
+        &value.to_string(),
+        times.lower_bound.contains(&statistic),
+        times.too_few.contains(&statistic),
+    )
 }
 
-pub(crate) fn marked(figure: &str, lower_bound: bool, too_few: bool) -> String {
+pub(crate) fn marked(value: &str, lower_bound: bool, too_few: bool) -> String {
     format!(
-        "{}{figure}{}",
+        "{}{value}{}",
         if lower_bound { LOWER_BOUND } else { "" },
         if too_few { TOO_FEW } else { "" }
     )
@@ -120,7 +125,7 @@ pub(crate) fn marked(figure: &str, lower_bound: bool, too_few: bool) -> String {
 
 pub(crate) struct Table {
     pub(crate) header: Vec<String>,
-    /// The first so many are text, and the rest figures.
+    /// The first so many columns are text, and the rest numbers.
     pub(crate) text_columns: usize,
     pub(crate) rows: Vec<Vec<String>>,
 }
@@ -132,7 +137,7 @@ impl std::fmt::Display for Table {
     }
 }
 
-/// Indented, with the first `text_columns` set left and the rest right.
+/// An indented table, with the first `text_columns` set left and the rest right.
 pub fn table(header: &[&str], text_columns: usize, rows: Vec<Vec<String>>) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(presets::NOTHING).set_header(header).add_rows(rows);

@@ -5,35 +5,39 @@ use itertools::Itertools;
 use model::Nanos;
 use model::run::Run;
 
-use crate::findings::{deadlines, others, slowdown, starvation, telling_ratio, turns};
+use crate::findings::{deadlines, others, reported_ratio, slowdown, starvation, turns};
 use crate::format::{TOO_FEW, statistic};
 use crate::{ranking, verdicts};
 
-/// A slowdown under this is less news than a missed deadline.
+/// A slowdown under this ranks below a missed deadline.
 const NOTABLE: f64 = 1.1;
 
-/// From the least to the greatest.
+/// The kinds of finding that can be the headline, from the lowest priority to the highest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum News {
+enum Priority {
     Response,
     Wait,
     ScheduledResponse,
     SlightSlowdown,
     Misses,
     Slowdown,
-    /// A greater share than alone.
+    /// A greater share of deadlines was missed than alone.
     NewMisses,
 }
 
-/// What could be said of a task, each with its size among news of that sort.
-fn news(point: &Measured, name: &str, task: &TaskSummary) -> [Option<(News, f64, String)>; 4] {
+/// The findings about a task. Each has a size, which ranks it among those of its priority.
+fn candidates(
+    point: &Measured,
+    name: &str,
+    task: &TaskSummary,
+) -> [Option<(Priority, f64, String)>; 4] {
     let (jobs, alone) = (task.jobs.as_ref().filter(|_| !task.open_ended), task.alone.as_deref());
-    let slowed = task.slowdown.as_ref().and_then(|own| {
-        let (which, ratio) = telling_ratio(own)?;
+    let slowed = task.slowdown.as_ref().and_then(|ratios| {
+        let (which, ratio) = reported_ratio(ratios)?;
         let is_notable =
-            task.is_starved() || (ratio.value >= NOTABLE && !own.within_noise.contains(&which));
-        let sort = if is_notable { News::Slowdown } else { News::SlightSlowdown };
-        Some((sort, ratio.value, slowdown(name, task, &others(point, task))?))
+            task.is_starved() || (ratio.value >= NOTABLE && !ratios.within_noise.contains(&which));
+        let priority = if is_notable { Priority::Slowdown } else { Priority::SlightSlowdown };
+        Some((priority, ratio.value, slowdown(name, task, &others(point, task))?))
     });
     let missed = jobs.and_then(|jobs| {
         let misses = jobs.deadline_misses.filter(|&misses| misses > 0)?;
@@ -41,45 +45,49 @@ fn news(point: &Measured, name: &str, task: &TaskSummary) -> [Option<(News, f64,
         let more = jobs.miss_ratio?
             - alone.and_then(|alone| alone.jobs.as_ref()?.miss_ratio).unwrap_or(1.0);
         Some(match &slowed {
-            _ if more <= 0.0 => (News::Misses, misses as f64, words),
-            Some((News::Slowdown, _, slowed)) => {
-                (News::NewMisses, more, format!("{slowed} {words}"))
+            _ if more <= 0.0 => (Priority::Misses, misses as f64, words),
+            Some((Priority::Slowdown, _, slowed)) => {
+                (Priority::NewMisses, more, format!("{slowed} {words}"))
             }
-            _ => (News::NewMisses, more, words),
+            _ => (Priority::NewMisses, more, words),
         })
     });
     let waited = task
         .turns
         .as_ref()
-        .filter(|own| task.jobs.is_none() && own.running_ns > Nanos::ZERO)
-        .and_then(|own| {
-            let gap = own.gap_ns.get(Statistic::P50).map_or(0.0, Nanos::as_secs);
-            Some((News::Wait, gap, turns(name, task)?))
+        .filter(|turns| task.jobs.is_none() && turns.running_ns > Nanos::ZERO)
+        .and_then(|recorded| {
+            let gap = recorded.gap_ns.get(Statistic::P50).map_or(0.0, Nanos::as_secs);
+            Some((Priority::Wait, gap, turns(name, task)?))
         });
-    let took = jobs.and_then(|jobs| {
+    let responded = jobs.and_then(|jobs| {
         let response = jobs.response_ns.as_ref();
         let [median, worst] = [Statistic::P50, Statistic::Max]
             .map(|which| statistic(response, which).replace(TOO_FEW, ""));
         let words = format!("The jobs of {name} took {median} (median), and {worst} at worst.");
-        let sort = if jobs.scheduled { News::ScheduledResponse } else { News::Response };
-        Some((sort, response?.get(Statistic::Max)?.as_secs(), words))
+        let priority =
+            if jobs.scheduled { Priority::ScheduledResponse } else { Priority::Response };
+        Some((priority, response?.get(Statistic::Max)?.as_secs(), words))
     });
-    [slowed, missed, waited, took]
+    [slowed, missed, waited, responded]
 }
 
-/// The greatest news of any task at any point.
-fn greatest_news(summary: &Summary) -> String {
+/// The highest-ranked finding about any task at any point.
+fn top_finding(summary: &Summary) -> String {
     let all = summary.points.iter().flat_map(|point| {
         point.pooled.tasks.iter().flat_map(move |(name, task)| {
-            news(&point.pooled, name, task).into_iter().flatten().map(move |own| (point, name, own))
+            candidates(&point.pooled, name, task)
+                .into_iter()
+                .flatten()
+                .map(move |finding| (point, name, finding))
         })
     });
-    let greatest = all.max_by(|(.., a), (.., b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    let Some((PointSummary { params, pooled, .. }, name, (.., words))) = greatest else {
+    let top = all.max_by(|(.., a), (.., b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+    let Some((PointSummary { params, pooled, .. }, name, (.., words))) = top else {
         return "No job or interval was recorded.".into();
     };
-    let place = (!params.0.is_empty()).then(|| format!("Where {params}:"));
-    place.into_iter().chain([words]).chain(starvation(name, &pooled.tasks[name])).join(" ")
+    let location = (!params.0.is_empty()).then(|| format!("Where {params}:"));
+    location.into_iter().chain([words]).chain(starvation(name, &pooled.tasks[name])).join(" ")
 }
 
 /// How many points of a sweep fail, or how many expectations of a single point.
@@ -98,11 +106,11 @@ fn failures(summary: &Summary) -> Option<String> {
 }
 
 pub(crate) fn headline(run: &Run, summary: &Summary) -> String {
-    // The points of a claim and of its control are no rivals, so they are not ranked.
+    // The points of a claim and of its control are not alternatives, so they are not ranked.
     if summary.expectations.iter().any(|verdict| verdict.control_failed.is_some()) {
         let passed = summary.expectations.iter().filter(|verdict| verdict.passed).count();
         return format!("{passed} of {} expectations passed.", summary.expectations.len());
     }
-    let answer = ranking::best_and_worst(run, summary).unwrap_or_else(|| greatest_news(summary));
+    let answer = ranking::best_and_worst(run, summary).unwrap_or_else(|| top_finding(summary));
     [answer].into_iter().chain(failures(summary)).join(" ")
 }

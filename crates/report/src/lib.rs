@@ -23,7 +23,7 @@ pub mod worst;
 pub use format::{printable, table};
 pub use html::bench::BenchReport;
 pub use html::fingerprint::page as fingerprint_page;
-pub use html::worst_found::page as worst_page;
+pub use html::search::page as worst_page;
 pub use run::RunReport;
 
 /// Whether writing failed because the reader had gone, as after `| head`.

@@ -34,15 +34,15 @@ pub fn timeline(logs: &[Log], window: Nanos) -> Result<Chart> {
     )?;
     let length = window.0.min(ended - began);
     let from = began + (ended - began - length) / 2;
-    let lane = |(place, log): (usize, &Log)| {
-        let row = (logs.len() - 1 - place) as f64;
+    let lane = |(index, log): (usize, &Log)| {
+        let row = (logs.len() - 1 - index) as f64;
         let across = |time: i64| (time - from).clamp(0, length) as f64;
         let bars = log
             .intervals
             .iter()
             .map(|&(start, end)| [(across(start), row + 0.35), (across(end), row - 0.35)]);
         let corners = bars.filter(|[start, end]| start.0 < end.0).collect();
-        Series::new("", place, Marks::Bars { corners, faint: false })
+        Series::new("", index, Marks::Bars { corners, faint: false })
     };
     let chart = Chart::new(
         "intervals".into(),
@@ -54,5 +54,5 @@ pub fn timeline(logs: &[Log], window: Nanos) -> Result<Chart> {
     let chart = chart.context("none of the loggers ran within the window: make it longer")?;
     let caption =
         format!("The middle {} of the {} for which all ran.", Nanos(length), Nanos(ended - began));
-    Ok(Chart { aspect: (0.07 * logs.len() as f64).min(0.5), ..chart }.captioned(caption))
+    Ok(Chart { aspect: (0.07 * logs.len() as f64).min(0.5), ..chart }.with_caption(caption))
 }

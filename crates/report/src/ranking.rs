@@ -8,19 +8,19 @@ use analysis::{Estimate, PointSummary, Summary, TaskSummary, differ};
 use itertools::Itertools;
 use model::run::Run;
 
-use crate::findings::{self, alone_on};
+use crate::findings::{self, baseline_of};
 use crate::format::estimate;
 
 /// How the task fared at one point. The worst of its copies stands for the rest.
 #[derive(Clone, Copy)]
-struct Entry<'a> {
+struct RankedPoint<'a> {
     point: &'a PointSummary,
     name: &'a str,
     task: &'a TaskSummary,
     value: Estimate,
 }
 
-impl Entry<'_> {
+impl RankedPoint<'_> {
     /// From the best to the worst: by starvation, then by missed deadlines, and then by `metric`.
     fn cmp(&self, other: &Self, metric: Metric) -> Ordering {
         let badness = |Self { task, value, .. }: &Self| {
@@ -45,11 +45,11 @@ impl Entry<'_> {
 
     fn baseline(&self, metric: Metric) -> Option<String> {
         let alone = metric.alone().of_task(self.task)?;
-        Some(format!("{} {}", estimate(alone, metric.unit), alone_on(self.task)))
+        Some(format!("{} {}", estimate(alone, metric.unit), baseline_of(self.task)))
     }
 
     /// Such as `where sharing = "mps", with a response p99 of 2.1 ms (106 us alone on the whole GPU)`.
-    fn words(&self, metric: Metric) -> String {
+    fn describe(&self, metric: Metric) -> String {
         let value = match metric.of_task(self.task) {
             Some(value) => format!("a {} of {}", metric.words(), estimate(value, metric.unit)),
             None => "no gap".into(),
@@ -94,7 +94,7 @@ fn metric_for(subject: &TaskSummary, summary: &Summary) -> Metric {
     };
     match &subject.jobs {
         Some(jobs) if jobs.scheduled => [P99, P90]
-            .map(|own| RESPONSE.at(own))
+            .map(|percentile| RESPONSE.at(percentile))
             .into_iter()
             .find(has_samples)
             .unwrap_or(RESPONSE.at(P50)),
@@ -110,7 +110,7 @@ pub(crate) fn best_and_worst(run: &Run, summary: &Summary) -> Option<String> {
     let ranked = summary.points.iter().filter_map(|point| {
         let copies = point.pooled.tasks.iter().filter(|(_, task)| task.group == *name);
         let entries = copies.filter_map(|(name, task)| {
-            Some(Entry { point, name, task, value: metric.of_task_or_zero(task)? })
+            Some(RankedPoint { point, name, task, value: metric.of_task_or_zero(task)? })
         });
         entries.max_by(|a, b| a.cmp(b, metric))
     });
@@ -119,15 +119,15 @@ pub(crate) fn best_and_worst(run: &Run, summary: &Summary) -> Option<String> {
 
     let mut sentences = vec![format!(
         "{name} fared best {}, and worst {}.",
-        best.words(metric),
-        worst.words(metric)
+        best.describe(metric),
+        worst.describe(metric)
     )];
     if !best.differs_from(worst, metric) {
         sentences.push("That difference cannot be told from noise.".into());
     } else if !best.differs_from(&ranked[1], metric) {
         sentences.push(format!(
             "The next best, {}, cannot be told from the best.",
-            ranked[1].words(metric)
+            ranked[1].describe(metric)
         ));
     }
     // A solo run on a part of the GPU hides what giving up the rest costs.
@@ -140,12 +140,12 @@ pub(crate) fn best_and_worst(run: &Run, summary: &Summary) -> Option<String> {
     if subject.kind == "monitor" {
         sentences.extend(
             findings::turns(worst.name, worst.task)
-                .map(|words| format!("At the worst point, {words}")),
+                .map(|turns| format!("At the worst point, {turns}")),
         );
     }
     let missed = ranked
         .iter()
-        .filter(|entry| MISS_RATIO.of_task(entry.task).is_some_and(|own| own.value > 0.0));
+        .filter(|entry| MISS_RATIO.of_task(entry.task).is_some_and(|ratio| ratio.value > 0.0));
     let missed = Some(missed.count()).filter(|&count| count > 0);
     sentences.extend(
         missed.map(|count| format!("It missed deadlines at {count} of {} points.", ranked.len())),

@@ -11,9 +11,9 @@ use records::RunFolder;
 use crate::chart::Chart;
 use crate::plots;
 
-/// Of a longer sweep, those that fared worst have their trials drawn.
+/// The most points whose trials are drawn. A longer sweep shows the points that fared worst.
 pub(crate) const MOST_POINTS: usize = 12;
-/// Over all timelines, so that the page stays small.
+/// The most spans in all timelines together, so that the page stays small.
 const MOST_SPANS: usize = 140_000;
 const MOST_SPANS_IN_A_LANE: usize = 40_000;
 
@@ -21,11 +21,11 @@ pub struct RunReport<'a> {
     pub(crate) run: &'a Run,
     pub(crate) summary: &'a Summary,
     pub(crate) overall: Vec<Chart>,
-    pub(crate) details: Vec<Detail<'a>>,
+    pub(crate) details: Vec<PointDetail<'a>>,
 }
 
 /// One point, and the repeat of it that fared worst.
-pub(crate) struct Detail<'a> {
+pub(crate) struct PointDetail<'a> {
     pub(crate) point: &'a PointSummary,
     pub(crate) tasks: Vec<TaskRecords<'a>>,
     pub(crate) trace: Trace,
@@ -33,7 +33,7 @@ pub(crate) struct Detail<'a> {
 }
 
 /// The longest response, or else wait, of the tasks whose latency matters most.
-fn worst(measured: &Measured) -> Option<(Interest, Nanos)> {
+fn worst_case(measured: &Measured) -> Option<(Interest, Nanos)> {
     let of_task = |task: &TaskSummary| {
         let times = match &task.jobs {
             Some(jobs) => jobs.response_ns.as_ref().filter(|_| task.victim || !task.open_ended)?,
@@ -55,7 +55,7 @@ impl<'a> RunReport<'a> {
         let measured =
             summary.points.iter().enumerate().filter(|(number, _)| trials.contains_key(number));
         let shown = measured
-            .k_largest_by_key(MOST_POINTS, |(_, point)| worst(&point.pooled))
+            .k_largest_by_key(MOST_POINTS, |(_, point)| worst_case(&point.pooled))
             .sorted_by_key(|&(number, _)| number)
             .collect_vec();
         let lanes = shown
@@ -65,9 +65,12 @@ impl<'a> RunReport<'a> {
             .sum::<usize>();
 
         let detail = |(number, point): (usize, &'a PointSummary)| {
-            let (place, trial) = trials[&number]
-                [point.repeats.iter().position_max_by_key(|repeat| worst(repeat)).unwrap_or(0)];
-            let tasks = TaskRecords::all(folder, place, trial)?;
+            let (trial_number, trial) = trials[&number][point
+                .repeats
+                .iter()
+                .position_max_by_key(|repeat| worst_case(repeat))
+                .unwrap_or(0)];
+            let tasks = TaskRecords::all(folder, trial_number, trial)?;
             let trace = Trace::read(&tasks, (MOST_SPANS / lanes.max(1)).min(MOST_SPANS_IN_A_LANE))?;
             let id = |name: &str| format!("point-{number}-{name}");
             let mut charts = plots::tails::response_tails(number, point);
@@ -78,11 +81,11 @@ impl<'a> RunReport<'a> {
             for chart in charts.iter_mut().filter(|_| !point.params.0.is_empty()) {
                 chart.title += &format!(", where {}", point.params);
             }
-            anyhow::Ok(Detail { point, tasks, trace, charts })
+            anyhow::Ok(PointDetail { point, tasks, trace, charts })
         };
         let details = shown.into_iter().map(detail).try_collect()?;
         let overall = [
-            plots::claims::all(run, summary),
+            plots::expectations::all(run, summary),
             plots::across_points::all(&summary.points),
             plots::telemetry::clock_and_power(run, folder)?,
         ]

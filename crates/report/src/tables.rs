@@ -1,4 +1,4 @@
-//! A run's figures as tables, whatever they are then written as.
+//! A run's metrics as tables, whatever they are then written as.
 
 use analysis::Statistic::{Max, P50, P99};
 use analysis::metrics::{
@@ -46,7 +46,7 @@ fn gap_count(task: &TaskSummary) -> u64 {
 fn task_table(point: &Measured, columns: &[Column], is_listed: fn(&TaskSummary) -> bool) -> Table {
     let labelled = point.tasks.iter().flat_map(|(name, task)| {
         let baseline =
-            if task.sms_are.is_some() { findings::alone_on(task) } else { "alone".into() };
+            if task.sms_are.is_some() { findings::baseline_of(task) } else { "alone".into() };
         let alone = task.alone.as_deref().map(|alone| (format!("{name}, {baseline}"), alone));
         [(name.clone(), task)].into_iter().chain(alone)
     });
@@ -68,11 +68,11 @@ pub(crate) fn of_point(point: &Measured) -> impl Iterator<Item = Table> + use<> 
 }
 
 /// What each mark in these tables means.
-pub(crate) fn legend(tables: impl IntoIterator<Item = Table>) -> Vec<String> {
-    let figures = |table: Table| {
+pub(crate) fn footnotes(tables: impl IntoIterator<Item = Table>) -> Vec<String> {
+    let values = |table: Table| {
         table.rows.into_iter().flat_map(move |row| row.into_iter().skip(table.text_columns))
     };
-    let cells = tables.into_iter().flat_map(figures).collect_vec();
+    let cells = tables.into_iter().flat_map(values).collect_vec();
     let marks = [
         (TOO_FEW, "too few samples to trust this percentile"),
         (LOWER_BOUND, "a lower bound, since the point ended first"),
@@ -102,7 +102,7 @@ pub(crate) fn overview(summary: &Summary) -> Option<Table> {
         keys.chain(titles).chain(has_expectations.then(|| "expectations".into())).collect_vec();
     let row = |(number, point): (usize, &PointSummary)| {
         let params = point.params.0.values().map(|value| printable(&plain(value)));
-        let figures = columns.iter().map(|&(name, scheduled)| {
+        let values = columns.iter().map(|&(name, scheduled)| {
             match point.pooled.tasks.get(name).filter(|task| task.jobs.is_some()) {
                 None if point.skipped.is_some() => "skipped".into(),
                 None => ABSENT.into(),
@@ -110,16 +110,15 @@ pub(crate) fn overview(summary: &Summary) -> Option<Table> {
                 Some(task) => cell(throughput_of(task), task),
             }
         });
-        let is_judged = summary
-            .expectations
-            .iter()
-            .any(|own| own.readings.binary_search_by_key(&number, |own| own.point).is_ok());
+        let is_judged = summary.expectations.iter().any(|verdict| {
+            verdict.readings.binary_search_by_key(&number, |reading| reading.point).is_ok()
+        });
         let mark = match verdicts::failed_at(summary, number).is_empty() {
             false => "FAILED",
             true if is_judged => "met",
             true => ABSENT,
         };
-        params.chain(figures).chain(has_expectations.then(|| mark.into())).collect()
+        params.chain(values).chain(has_expectations.then(|| mark.into())).collect()
     };
     Some(Table {
         header,

@@ -10,18 +10,20 @@ use crate::{findings, tables, verdicts};
 
 pub fn render(run: &Run, summary: &Summary) -> String {
     let mut sections = vec![heading(run)];
-    let own_points = summary.points.iter().enumerate().filter(|(_, point)| !point.elsewhere);
-    sections
-        .extend(own_points.map(|(number, own)| point(own, &verdicts::failed_at(summary, number))));
+    let in_shard = summary.points.iter().enumerate().filter(|(_, point)| !point.elsewhere);
+    sections.extend(
+        in_shard
+            .map(|(number, summarised)| point(summarised, &verdicts::failed_at(summary, number))),
+    );
     sections.extend(tables::overview(summary).map(|table| format!("Across the sweep\n{table}")));
     let marks =
-        tables::legend(summary.points.iter().flat_map(|point| tables::of_point(&point.pooled)));
+        tables::footnotes(summary.points.iter().flat_map(|point| tables::of_point(&point.pooled)));
     sections.push(marks.into_iter().map(|mark| mark + "\n").collect());
 
     let verdicts = verdicts::all(run, summary).map(|(_, words)| words);
-    let status = findings::of_status(summary.status, summary.error.as_deref());
+    let status = findings::status_note(summary.status, summary.error.as_deref());
     sections.push(
-        findings::of_warnings(summary)
+        findings::warnings(summary)
             .chain(verdicts)
             .chain(status)
             .map(|line| printable(&line) + "\n")
@@ -34,7 +36,7 @@ pub fn render(run: &Run, summary: &Summary) -> String {
 }
 
 fn heading(run: &Run) -> String {
-    let gpus = run.devices.iter().map(findings::of_gpu);
+    let gpus = run.devices.iter().map(findings::describe_gpu);
     let on_cpu = run.tasks().any(|(_, task)| task.facts.gpu.is_none());
     let cpu = on_cpu.then(|| {
         format!(
@@ -46,11 +48,11 @@ fn heading(run: &Run) -> String {
     let devices = gpus.chain(cpu).join("; ");
     let measured =
         if devices.is_empty() { String::new() } else { format!("Measured on {devices}\n") };
-    let share = run.experiment.shard.map(|shard| {
+    let shard_note = run.experiment.shard.map(|shard| {
         format!("This is shard {shard}. Any expectations are judged by `jostle merge`.\n")
     });
-    let share = share.unwrap_or_default();
-    format!("{}\n{measured}{share}", printable(&findings::title(run)))
+    let shard_note = shard_note.unwrap_or_default();
+    format!("{}\n{measured}{shard_note}", printable(&findings::title(run)))
 }
 
 /// `failed` are the expectations that do not hold there.

@@ -16,8 +16,10 @@ pub(crate) fn all(run: &Run, summary: &Summary) -> impl Iterator<Item = (bool, S
 
 /// The expectations that do not hold at a point, by what they measure.
 pub(crate) fn failed_at(summary: &Summary, point: usize) -> Vec<&str> {
-    let failed =
-        summary.expectations.iter().filter(|own| own.failed_points.binary_search(&point).is_ok());
+    let failed = summary
+        .expectations
+        .iter()
+        .filter(|verdict| verdict.failed_points.binary_search(&point).is_ok());
     failed.map(|verdict| verdict.metric.as_str()).unique().collect()
 }
 
@@ -53,7 +55,9 @@ fn sentence(verdict: &Verdict, expected: &Expectation, summary: &Summary) -> Str
     let digits = verdict.value.and_then(|value| {
         let others = limits.iter().filter_map(|&(_, limit)| limit);
         others
-            .map(|limit| digits_to_differ(value, limit, |own, more| show(own, expected, more)))
+            .map(|limit| {
+                digits_to_differ(value, limit, |value, extra| show(value, expected, extra))
+            })
             .max()
     });
     let show = |value| show(value, expected, digits.unwrap_or(0));
@@ -63,7 +67,7 @@ fn sentence(verdict: &Verdict, expected: &Expectation, summary: &Summary) -> Str
         .join(" and ");
     let subject = verdict.task.as_ref().map(|task| format!("{task}.{}", expected.path));
     let params = verdict.point.map(|point| &summary.points[point].params);
-    let place =
+    let location =
         params.filter(|params| !params.0.is_empty()).map(|params| format!(" where {params}"));
     let claim = verdict.claim.as_ref().map(|claim| format!("{}: ", claim.trim_end_matches('.')));
     let main = format!(
@@ -72,7 +76,7 @@ fn sentence(verdict: &Verdict, expected: &Expectation, summary: &Summary) -> Str
         claim.unwrap_or_default(),
         subject.as_ref().unwrap_or(&verdict.metric),
         reading(verdict, summary, show),
-        place.unwrap_or_default(),
+        location.unwrap_or_default(),
     );
 
     let (points, failed) = (expected.points.len(), verdict.failed_points.len());
@@ -88,7 +92,8 @@ fn sentence(verdict: &Verdict, expected: &Expectation, summary: &Summary) -> Str
     let skipped = Some(skipped.count())
         .filter(|&count| count > 0)
         .map(|count| format!("Of its {points} points, {count} could not be measured."));
-    let too_few = verdict.estimate.filter(|own| own.too_few && own.bound == Bound::Exact);
+    let too_few =
+        verdict.estimate.filter(|estimate| estimate.too_few && estimate.bound == Bound::Exact);
     let too_few = too_few.map(|_| "There are too few samples to trust that percentile.".into());
     [Some(main), too_few, failed, control, skipped].into_iter().flatten().join(" ")
 }

@@ -5,7 +5,7 @@ use analysis::metrics::{Metric, RESPONSE};
 use itertools::Itertools;
 use model::worst::{Attempt, Harm, Search, SearchStatistic, Stage, TaskTable};
 
-use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
+use crate::chart::{Axis, Caveat, Chart, Marks, Quantity, Series};
 use crate::format::{ABSENT, Table, number, plain, printable};
 use crate::plots::ns;
 use crate::{findings, tables};
@@ -23,41 +23,42 @@ fn metric(search: &Search) -> Metric {
     RESPONSE.at(statistic(search))
 }
 
-fn doubt(harm: &Harm) -> Doubt {
-    Doubt { lower_bound: harm.lower_bound, too_few: harm.too_few }
+fn caveat(harm: &Harm) -> Caveat {
+    Caveat { lower_bound: harm.lower_bound, too_few: harm.too_few }
 }
 
-fn marked(harm: &Harm, figure: String) -> String {
-    crate::format::marked(&figure, harm.lower_bound, harm.too_few)
+fn marked(harm: &Harm, value: String) -> String {
+    crate::format::marked(&value, harm.lower_bound, harm.too_few)
 }
 
 fn slowdown(harm: &Harm) -> String {
     marked(harm, format!("{}x", number(harm.slowdown)))
 }
 
-fn contender(keys: &TaskTable) -> String {
-    let rest = keys
+fn contender(task: &TaskTable) -> String {
+    let rest = task
         .iter()
         .filter(|(key, _)| !["name", "kind", "endless", "process"].contains(&key.as_str()));
     let pairs = rest.map(|(key, value)| format!("{key}={}", plain(value)));
-    printable(&keys.get("kind").map(plain).into_iter().chain(pairs).join(" "))
+    printable(&task.get("kind").map(plain).into_iter().chain(pairs).join(" "))
 }
 
 fn winner(search: &Search) -> Option<&Attempt> {
     search.attempts.get(search.winner?)
 }
 
-/// For a progress bar.
+/// The search's progress, for a progress bar.
 pub fn so_far(search: &Search) -> String {
-    let worst = winner(search)
-        .and_then(|own| Some(format!("; worst {}, {}", slowdown(&own.harm?), own.resource)));
+    let worst = winner(search).and_then(|attempt| {
+        Some(format!("; worst {}, {}", slowdown(&attempt.harm?), attempt.resource))
+    });
     format!("{} tried{}", search.attempts.len(), worst.unwrap_or_default())
 }
 
 pub(crate) fn headline(search: &Search) -> String {
     let victim = &search.victim;
     let Some((winner, harm)) =
-        winner(search).and_then(|own| Some((own, search.confirmed.or(own.harm)?)))
+        winner(search).and_then(|attempt| Some((attempt, search.confirmed.or(attempt.harm)?)))
     else {
         return format!("No contender was measured beside {victim}.");
     };
@@ -89,7 +90,7 @@ pub(crate) fn headline(search: &Search) -> String {
 }
 
 fn baseline(search: &Search) -> String {
-    findings::alone_with(search.gpu.is_some(), search.victim_sms)
+    findings::describe_baseline(search.gpu.is_some(), search.victim_sms)
 }
 
 /// Who the winner is, and how far to trust the headline.
@@ -117,51 +118,54 @@ pub(crate) fn details(search: &Search) -> Vec<String> {
     let tried = search
         .attempts
         .iter()
-        .filter(|own| own.stage != Stage::Playoff && own.harm.is_some())
+        .filter(|attempt| attempt.stage != Stage::Playoff && attempt.harm.is_some())
         .count();
     let limit = format!(
         "This is the worst of {tried} tried, and no bound: another neighbour may do more harm."
     );
     contenders
         .iter()
-        .map(|keys| format!("Contender: {}", contender(keys)))
+        .map(|task| format!("Contender: {}", contender(task)))
         .chain(backlog)
         .chain([how, limit])
         .collect()
 }
 
 pub(crate) fn warnings(search: &Search) -> Vec<String> {
-    let failures =
-        search.attempts.iter().filter_map(|own| Some((own.failed.as_ref()?, &own.resource)));
+    let failures = search
+        .attempts
+        .iter()
+        .filter_map(|attempt| Some((attempt.failed.as_ref()?, &attempt.resource)));
     let failures = failures
         .unique_by(|&(cause, _)| cause)
         .map(|(cause, what)| format!("Not measured beside {what}: {cause}."));
-    let doubts = search.warnings.iter().map(|warning| format!("Warning: {warning}."));
+    let caveats = search.warnings.iter().map(|warning| format!("Warning: {warning}."));
     let untried = (!search.untried.is_empty())
         .then(|| format!("The budget left no time for: {}.", search.untried.join("; ")));
     failures
         .chain(untried)
-        .chain(doubts)
-        .chain(findings::of_status(search.header.status, search.header.error.as_deref()))
+        .chain(caveats)
+        .chain(findings::status_note(search.header.status, search.header.error.as_deref()))
         .collect()
 }
 
-/// The worst first.
+/// The attempts that each loaded one resource, the most harmful first.
 fn profile(search: &Search) -> Vec<&Attempt> {
-    let all = search.attempts.iter().filter(|own| own.stage == Stage::Profile);
-    all.sorted_by_key(|own| std::cmp::Reverse(own.harm.map(|harm| harm.response_ns))).collect()
+    let all = search.attempts.iter().filter(|attempt| attempt.stage == Stage::Profile);
+    all.sorted_by_key(|attempt| std::cmp::Reverse(attempt.harm.map(|harm| harm.response_ns)))
+        .collect()
 }
 
 pub(crate) fn profile_table(search: &Search) -> Table {
     let row = |Attempt { resource, contenders, harm, .. }: &Attempt| {
-        let figures = harm.map_or([ABSENT, ABSENT].map(String::from), |harm| {
+        let values = harm.map_or([ABSENT, ABSENT].map(String::from), |harm| {
             [marked(&harm, harm.response_ns.to_string()), slowdown(&harm)]
         });
         let kinds =
-            contenders.iter().filter_map(|keys| keys.get("kind")).map(plain).dedup().join(", ");
-        [[printable(resource), printable(&kinds)], figures].concat()
+            contenders.iter().filter_map(|task| task.get("kind")).map(plain).dedup().join(", ");
+        [[printable(resource), printable(&kinds)], values].concat()
     };
-    let alone = search.attempts.iter().find_map(|own| own.harm).map(|harm| {
+    let alone = search.attempts.iter().find_map(|attempt| attempt.harm).map(|harm| {
         vec![
             format!("nothing: {}", baseline(search)),
             String::new(),
@@ -180,7 +184,7 @@ pub(crate) fn profile_table(search: &Search) -> Table {
 
 pub fn render(search: &Search) -> String {
     let on = search.gpu.as_ref().map_or("the CPU".into(), |gpu| {
-        format!("{}, sharing by {}", findings::of_gpu(gpu), search.sharing)
+        format!("{}, sharing by {}", findings::describe_gpu(gpu), search.sharing)
     });
     let lines =
         |lines: Vec<String>| lines.iter().map(|line| printable(line) + "\n").collect::<String>();
@@ -188,7 +192,7 @@ pub fn render(search: &Search) -> String {
     let sections = [
         lines(vec![format!("{}: how sensitive {} is, on {on}", search.name, search.victim)]),
         if table.rows.is_empty() { String::new() } else { table.to_string() },
-        lines(tables::legend([table])),
+        lines(tables::footnotes([table])),
         lines([vec![headline(search)], details(search), warnings(search)].concat()),
     ];
     sections.iter().filter(|section| !section.is_empty()).join("\n")
@@ -196,8 +200,8 @@ pub fn render(search: &Search) -> String {
 
 pub fn charts(search: &Search) -> Vec<Chart> {
     let axis = || {
-        let all = search.attempts.iter().filter_map(|own| Some(own.harm?.slowdown));
-        Axis::suiting(
+        let all = search.attempts.iter().filter_map(|attempt| Some(attempt.harm?.slowdown));
+        Axis::log_or_linear(
             format!("{} slowdown", statistic(search)),
             Quantity::Plain("× alone"),
             all.chain([1.0]),
@@ -206,12 +210,12 @@ pub fn charts(search: &Search) -> Vec<Chart> {
     let rows = profile(search)
         .into_iter()
         .rev()
-        .filter_map(|own| Some((&own.resource, own.harm?)))
+        .filter_map(|attempt| Some((&attempt.resource, attempt.harm?)))
         .collect_vec();
     let dots = rows
         .iter()
         .zip(0..)
-        .map(|((_, harm), row)| ((harm.slowdown, f64::from(row)), doubt(harm)))
+        .map(|((_, harm), row)| ((harm.slowdown, f64::from(row)), caveat(harm)))
         .collect_vec();
     let profile = Chart::new(
         "profile".into(),
@@ -222,22 +226,26 @@ pub fn charts(search: &Search) -> Vec<Chart> {
     );
     let profile = profile.map(|chart| {
         Chart { aspect: 0.04 * rows.len().max(4) as f64, ..chart }
-            .captioned("One trial beside one contender for each resource.")
-            .doubting(dots)
+            .with_caption("One trial beside one contender for each resource.")
+            .with_caveats(dots)
     });
 
-    let dot = |own: &Attempt| {
-        own.harm.map(|harm| {
-            ((ns(own.ended_ns), harm.slowdown), Doubt { too_few: false, ..doubt(&harm) })
+    let dot = |attempt: &Attempt| {
+        attempt.harm.map(|harm| {
+            ((ns(attempt.ended_ns), harm.slowdown), Caveat { too_few: false, ..caveat(&harm) })
         })
     };
     let stages =
         [("profile", Stage::Profile), ("refining", Stage::Refine), ("again", Stage::Playoff)];
     let series = stages.into_iter().enumerate().map(|(style, (name, stage))| {
-        let own = search.attempts.iter().filter(|own| own.stage == stage);
-        Series::new(name, style, Marks::Dots(own.filter_map(dot).map(|(dot, _)| dot).collect()))
+        let attempts = search.attempts.iter().filter(|attempt| attempt.stage == stage);
+        Series::new(
+            name,
+            style,
+            Marks::Dots(attempts.filter_map(dot).map(|(dot, _)| dot).collect()),
+        )
     });
-    let course = Chart::new(
+    let trials = Chart::new(
         "search".into(),
         "Every trial of the search",
         Axis::linear("time", Quantity::Time),
@@ -246,6 +254,6 @@ pub fn charts(search: &Search) -> Vec<Chart> {
     );
     profile
         .into_iter()
-        .chain(course.map(|chart| chart.doubting(search.attempts.iter().filter_map(dot))))
+        .chain(trials.map(|chart| chart.with_caveats(search.attempts.iter().filter_map(dot))))
         .collect()
 }

@@ -1,4 +1,4 @@
-//! What a report puts first, of runs whose true figures are known.
+//! What a report puts first, of runs whose true values are known.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! What the figures show, of runs whose true figures are known.
+//! What the figures show, of runs whose true values are known.
 
 use std::fs;
 
@@ -57,7 +57,7 @@ fn a_box_starts_at_a_job_that_finished_and_sweeps_mark_lower_bounds_and_too_few_
 }
 
 #[test]
-fn a_large_sweep_keeps_its_worst_figure_in_both_plots_and_says_what_is_left_out() {
+fn a_large_sweep_keeps_its_worst_value_in_both_plots_and_says_what_is_left_out() {
     let lab = no_gpu();
     let point = |place: i64| {
         let took = if place == 7 * 11 + 6 { 3_000 } else { 100 };

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use model::Nanos;
 use model::bench::{Measurement, Row, Standing};
 
-use crate::format::{ABSENT, TOO_FEW, Table, bandwidth, number, percent, plain, sides};
+use crate::format::{ABSENT, TOO_FEW, Table, bandwidth, dimensions, number, percent, plain};
 
 type Column = (&'static str, fn(&Row, &Measurement) -> Option<String>);
 
@@ -24,14 +24,14 @@ fn rate(per_s: f64) -> String {
     format!("{} {prefix}/s", number(per_s / scale))
 }
 
-fn notes(row: &Row, own: &Measurement) -> Option<String> {
+fn notes(row: &Row, measured: &Measurement) -> Option<String> {
     let dropped =
         row.candidate.is_some_and(|candidate| candidate.standing == Some(Standing::Dropped));
-    let of = |measured: &Measurement| {
+    let notes_of = |measured: &Measurement| {
         let throttled = match (measured.throttled, measured.throttled_samples) {
             (true, _) => Some("all throttled".into()),
             (_, 0) => None,
-            (_, some) => Some(format!("{some} throttled left out")),
+            (_, count) => Some(format!("{count} throttled left out")),
         };
         let notes = [
             (measured.batched_throttled == Some(true) && !measured.throttled, "batches throttled"),
@@ -49,41 +49,41 @@ fn notes(row: &Row, own: &Measurement) -> Option<String> {
         .alone
         .iter()
         .filter(|_| row.beside.is_some())
-        .flat_map(of)
+        .flat_map(notes_of)
         .map(|note| format!("alone: {note}"));
-    Some(of(own).into_iter().chain(alone).join(", ")).filter(|notes| !notes.is_empty())
+    Some(notes_of(measured).into_iter().chain(alone).join(", ")).filter(|notes| !notes.is_empty())
 }
 
 const GEOMETRY: &[Column] = &[
-    ("blocks", |row, _| Some(sides(row.candidate?.blocks))),
-    ("threads", |row, _| Some(sides(row.candidate?.threads))),
+    ("blocks", |row, _| Some(dimensions(row.candidate?.blocks))),
+    ("threads", |row, _| Some(dimensions(row.candidate?.threads))),
 ];
 
-const FIGURES: &[Column] = &[
-    ("samples", |_, own| Some(own.samples.to_string())),
+const MEASUREMENTS: &[Column] = &[
+    ("samples", |_, measured| Some(measured.samples.to_string())),
     ("alone", |row, _| {
         row.beside.as_ref().and(row.alone.as_ref()).map(|alone| time(alone.time_ns.p50))
     }),
-    ("median", |_, own| Some(time(own.time_ns.p50))),
+    ("median", |_, measured| Some(time(measured.time_ns.p50))),
     ("+/-", |_, Measurement { time_ns, .. }| {
-        let reach = (time_ns.p50 - time_ns.p50_low?).max(time_ns.p50_high? - time_ns.p50);
-        Some(percent(reach.0 as f64 / time_ns.p50.0.max(1) as f64))
+        let half_width = (time_ns.p50 - time_ns.p50_low?).max(time_ns.p50_high? - time_ns.p50);
+        Some(percent(half_width.0 as f64 / time_ns.p50.0.max(1) as f64))
     }),
     ("slowdown", |row, _| Some(times(row.slowdown?.p50))),
-    ("net", |_, own| own.net_ns.map(time)),
-    ("p99", |_, own| {
-        Some(time(own.time_ns.p99) + if own.time_ns.p99_too_few { TOO_FEW } else { "" })
+    ("net", |_, measured| measured.net_ns.map(time)),
+    ("p99", |_, measured| {
+        Some(time(measured.time_ns.p99) + if measured.time_ns.p99_too_few { TOO_FEW } else { "" })
     }),
-    ("max", |_, own| Some(time(own.time_ns.max))),
-    ("host", |row, own| own.host_ns.filter(|_| row.beside.is_some()).map(time)),
+    ("max", |_, measured| Some(time(measured.time_ns.max))),
+    ("host", |row, measured| measured.host_ns.filter(|_| row.beside.is_some()).map(time)),
     ("host slowdown", |row, _| row.slowdown?.host.map(times)),
-    ("batched", |_, own| own.batched_ns.map(time)),
-    ("elements", |_, own| own.elements_per_s.map(rate)),
-    ("bandwidth", |_, own| own.bytes_per_s.map(bandwidth)),
-    ("of peak", |_, own| own.peak_share.map(percent)),
-    ("accesses", |_, own| own.accesses.map(|count| count.to_string())),
-    ("cycles", |_, own| own.accesses.and(own.cycles).map(|count| count.to_string())),
-    ("MHz", |_, own| own.sm_clock_mhz.map(|clock| clock.to_string())),
+    ("batched", |_, measured| measured.batched_ns.map(time)),
+    ("elements", |_, measured| measured.elements_per_s.map(rate)),
+    ("bandwidth", |_, measured| measured.bytes_per_s.map(bandwidth)),
+    ("of peak", |_, measured| measured.peak_share.map(percent)),
+    ("accesses", |_, measured| measured.accesses.map(|count| count.to_string())),
+    ("cycles", |_, measured| measured.accesses.and(measured.cycles).map(|count| count.to_string())),
+    ("MHz", |_, measured| measured.sm_clock_mhz.map(|clock| clock.to_string())),
 ];
 
 /// Every row must have been measured.
@@ -94,7 +94,9 @@ pub(super) fn table(rows: &[&Row]) -> Table {
         columns.extend(cells.iter().any(Option::is_some).then(|| (name.into(), cells)));
     };
     let is_tied = |rank| {
-        rows.iter().filter(|row| row.candidate.is_some_and(|own| own.rank == Some(rank))).count()
+        rows.iter()
+            .filter(|row| row.candidate.is_some_and(|candidate| candidate.rank == Some(rank)))
+            .count()
             > 1
     };
     add("rank", &|row, _| match row.candidate?.rank {
@@ -109,7 +111,7 @@ pub(super) fn table(rows: &[&Row]) -> Table {
     {
         add(axis, &|row, _| row.params.0.get(axis).map(plain));
     }
-    GEOMETRY.iter().chain(FIGURES).for_each(|(name, cell)| add(name, cell));
+    GEOMETRY.iter().chain(MEASUREMENTS).for_each(|(name, cell)| add(name, cell));
     let if_alone = if rows.iter().any(|row| row.beside.is_some()) { " (alone)" } else { "" };
     for name in rows.iter().flat_map(|row| row.counters.keys()).unique() {
         add(&format!("{name}{if_alone}"), &|row, _| {

@@ -4,7 +4,7 @@ use comfy_table::{CellAlignment, presets};
 use itertools::Itertools;
 use model::bench::Bench;
 
-use super::sections::{sections, setting};
+use super::sections::{conditions, sections};
 use crate::findings;
 use crate::format::{TOO_FEW, Table, printable};
 
@@ -28,7 +28,7 @@ fn escape(text: &str) -> String {
 }
 
 pub fn markdown(bench: &Bench) -> String {
-    let mut parts = vec![format!("# {}", escape(&bench.name)), escape(&setting(bench))];
+    let mut parts = vec![format!("# {}", escape(&bench.name)), escape(&conditions(bench))];
     let mut too_few = false;
     for section in sections(bench) {
         parts.push(format!("## {}", escape(&section.title)));
@@ -55,7 +55,7 @@ pub fn markdown(bench: &Bench) -> String {
     );
     parts.extend(bench.warnings.iter().map(|warning| escape(&format!("Warning: {warning}."))));
     parts.extend(
-        findings::of_status(bench.header.status, bench.header.error.as_deref())
+        findings::status_note(bench.header.status, bench.header.error.as_deref())
             .as_deref()
             .map(escape),
     );

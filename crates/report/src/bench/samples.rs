@@ -13,13 +13,13 @@ use crate::csv::{Cells, cells, columns, in_order};
 
 fn identity(Row { benchmark, device, params, candidate, .. }: &Row) -> Result<Cells> {
     let mut fields = json!({ "benchmark": benchmark, "device": device, "params": params });
-    if let Some(own) = candidate {
-        fields["candidate"] = json!({ "blocks": own.blocks, "threads": own.threads });
+    if let Some(candidate) = candidate {
+        fields["candidate"] = json!({ "blocks": candidate.blocks, "threads": candidate.threads });
     }
     cells(&fields)
 }
 
-fn figures(sample: &SampleRow) -> Result<Cells> {
+fn sample_cells(sample: &SampleRow) -> Result<Cells> {
     let mut cells = cells(sample)?;
     cells["throttle_reasons"] = throttles(sample.throttle_reasons.unwrap_or(0)).join(";");
     Ok(cells)
@@ -28,13 +28,13 @@ fn figures(sample: &SampleRow) -> Result<Cells> {
 pub fn write_samples(bench: &Bench, folder: &RunFolder, out: impl Write) -> Result<()> {
     let identities: Vec<_> = bench.rows.iter().map(identity).try_collect()?;
     let (columns, mut writer) = (columns(&identities), csv::Writer::from_writer(out));
-    writer.write_record(columns.iter().chain(figures(&SampleRow::default())?.keys()))?;
+    writer.write_record(columns.iter().chain(sample_cells(&SampleRow::default())?.keys()))?;
     let mut write = |sample: SampleRow| -> Result<()> {
         // A killed session may have stored the samples of a row, and not yet the row.
         let Some(identity) = identities.get(sample.row as usize) else { return Ok(()) };
-        let figures = figures(&sample)?;
+        let measured = sample_cells(&sample)?;
         Ok(writer.write_record(
-            in_order(identity, &columns).chain(figures.values().map(String::as_str)),
+            in_order(identity, &columns).chain(measured.values().map(String::as_str)),
         )?)
     };
     let mut written = Ok(());

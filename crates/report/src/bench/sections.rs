@@ -6,19 +6,20 @@ use model::facts::DeviceId;
 
 use super::columns;
 use crate::findings;
-use crate::format::{Table, number, sides};
+use crate::format::{Table, dimensions, number};
 
-/// Of a search, and of a list of configurations in a sentence.
+/// The most rows in a search's table.
 const MOST_GEOMETRIES: usize = 10;
+/// The most configurations that a sentence lists.
 const MOST_NAMED: usize = 3;
 
 /// One benchmark on one device, or one search.
 pub(crate) struct Section<'a> {
     pub(crate) title: String,
     pub(crate) finding: Option<String>,
-    /// What the outputs of a search were held to.
+    /// What the outputs of a search were checked against.
     pub(crate) check: Option<String>,
-    /// Those that were measured.
+    /// The rows that were measured.
     pub(crate) rows: Vec<&'a Row>,
     pub(crate) notes: Vec<String>,
 }
@@ -35,7 +36,7 @@ impl Section<'_> {
 }
 
 fn geometry(candidate: Candidate) -> String {
-    format!("{} blocks of {} threads", sides(candidate.blocks), sides(candidate.threads))
+    format!("{} blocks of {} threads", dimensions(candidate.blocks), dimensions(candidate.threads))
 }
 
 pub(crate) fn name(row: &Row) -> String {
@@ -49,15 +50,18 @@ fn by_cause<'a>(
     cause: impl Fn(&'a Row) -> Option<&'a str>,
 ) -> Vec<String> {
     let causes = rows.iter().filter_map(|row| cause(row)).unique();
-    let note = |own: &str| {
-        let names =
-            rows.iter().filter(|row| cause(row) == Some(own)).map(|row| name(row)).collect_vec();
+    let note = |shared_cause: &str| {
+        let names = rows
+            .iter()
+            .filter(|row| cause(row) == Some(shared_cause))
+            .map(|row| name(row))
+            .collect_vec();
         let which = match &names[..] {
             [only] if only.is_empty() => String::new(),
             few if few.len() <= MOST_NAMED => format!(" ({})", few.join("; ")),
             many => format!(" ({}; and {} more)", many[0], many.len() - 1),
         };
-        format!("{verb}{which}: {own}.")
+        format!("{verb}{which}: {shared_cause}.")
     };
     causes.map(note).collect()
 }
@@ -67,7 +71,7 @@ fn best(rows: &[&Row]) -> Option<(String, String)> {
     let time = |row: &Row| Some(row.headline()?.time_ns.p50);
     let winners = rows
         .iter()
-        .filter(|row| row.candidate.is_some_and(|own| own.rank == Some(1)))
+        .filter(|row| row.candidate.is_some_and(|candidate| candidate.rank == Some(1)))
         .collect_vec();
     let (winner, least) = (winners.first()?.candidate?, time(winners[0])?);
     let ties = match winners.len() - 1 {
@@ -75,9 +79,10 @@ fn best(rows: &[&Row]) -> Option<(String, String)> {
         1 => ", tied with 1 other".into(),
         others => format!(", tied with {others} others"),
     };
-    let unsettled = winners[0].headline().is_some_and(|own| !own.converged);
+    let unsettled = winners[0].headline().is_some_and(|measured| !measured.converged);
     let ties = ties + if unsettled { ", though the search was cut short" } else { "" };
-    let reference = rows.iter().find(|row| row.candidate.is_some_and(|own| own.reference));
+    let reference =
+        rows.iter().find(|row| row.candidate.is_some_and(|candidate| candidate.reference));
     let against = reference.and_then(|row| {
         let ratio = number(time(row)?.0 as f64 / least.0.max(1) as f64);
         Some(format!(
@@ -101,7 +106,7 @@ pub(crate) fn headline<'a>(
     bench: &Bench,
     mut sections: impl Iterator<Item = &'a Section<'a>>,
 ) -> String {
-    let place = |row: &Row| {
+    let describe = |row: &Row| {
         if row.params.0.is_empty() {
             row.benchmark.clone()
         } else {
@@ -120,7 +125,7 @@ pub(crate) fn headline<'a>(
             .unwrap_or_default();
         format!(
             "{} took {} times as long as alone{host}, beside {}.",
-            place(row),
+            describe(row),
             number(slowdown.p50),
             bench.beside.as_deref().unwrap_or_default()
         )
@@ -132,9 +137,11 @@ pub(crate) fn headline<'a>(
         .minmax_by_key(|&(time, _)| time);
     sections.find_map(|section| section.finding.clone()).or(slowed).unwrap_or_else(|| match times {
         MinMaxResult::NoElements => "Nothing was measured.".into(),
-        MinMaxResult::OneElement((time, row)) => format!("{} took {time:#} (median).", place(row)),
+        MinMaxResult::OneElement((time, row)) => {
+            format!("{} took {time:#} (median).", describe(row))
+        }
         MinMaxResult::MinMax((least, _), (most, row)) => {
-            format!("Medians run from {least:#} to {most:#}, which is that of {}.", place(row))
+            format!("Medians run from {least:#} to {most:#}, which is that of {}.", describe(row))
         }
     })
 }
@@ -167,11 +174,11 @@ fn section<'a>(bench: &Bench, rows: Vec<&'a Row>, is_search: bool) -> Section<'a
     }
 }
 
-/// Where it was measured, and beside what.
-pub(crate) fn setting(bench: &Bench) -> String {
+/// Where the benchmarks were measured, and beside what.
+pub(crate) fn conditions(bench: &Bench) -> String {
     let gpu = |gpu: &Gpu| {
         let part = gpu.partition_sms.map(|sms| format!("{sms} of the {} SMs of ", gpu.facts.sms));
-        part.unwrap_or_default() + &findings::of_gpu(&gpu.facts)
+        part.unwrap_or_default() + &findings::describe_gpu(&gpu.facts)
     };
     let gpus = (!bench.devices.is_empty())
         .then(|| format!("Measured on {}.", bench.devices.iter().map(gpu).join("; ")));

@@ -5,15 +5,15 @@ use itertools::Itertools;
 use kuva::render::render_utils::compute_tick_step;
 use serde_json::{Value, json};
 
-use super::text::{fitted, width_of};
+use super::text::{truncated, width_of};
 
-/// What values are of. They are given in the first of its units.
+/// What an axis measures. Its values are given in the smallest of its units.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Quantity {
     Time,
     Bytes,
     Bandwidth,
-    /// In this unit, or in none if it is empty.
+    /// A number in this unit, which may be empty.
     Plain(&'static str),
 }
 
@@ -21,9 +21,9 @@ pub enum Quantity {
 enum Scale {
     FromZero,
     Between(f64, f64),
-    /// Up to this at most.
+    /// Logarithmic, and ending at this value at most.
     Log(f64),
-    /// Values are places in this list.
+    /// Values are indices into this list.
     Names(Vec<String>),
 }
 
@@ -36,7 +36,7 @@ pub struct Axis {
 
 /// An axis, once its values are known.
 #[derive(Clone)]
-pub(super) struct Fitted {
+pub(super) struct ScaledAxis {
     pub(super) range: (f64, f64),
     label: String,
     unit: &'static str,
@@ -93,13 +93,13 @@ impl Axis {
         Self { scale: Scale::Log(f64::INFINITY), ..Self::linear(label, quantity) }
     }
 
-    /// Logarithmic, for shares of a whole.
+    /// A log axis for shares of a whole.
     pub fn log_share(label: impl Into<String>) -> Self {
         Self { scale: Scale::Log(1.0), ..Self::linear(label, Quantity::Plain("")) }
     }
 
-    /// Logarithmic if the values are far apart.
-    pub fn suiting(
+    /// A log axis if the values are far apart.
+    pub fn log_or_linear(
         label: impl Into<String>,
         quantity: Quantity,
         values: impl Iterator<Item = f64>,
@@ -123,7 +123,7 @@ impl Axis {
         }
     }
 
-    pub(super) fn fit(&self, values: impl Iterator<Item = f64>) -> Fitted {
+    pub(super) fn fit(&self, values: impl Iterator<Item = f64>) -> ScaledAxis {
         let is_log = matches!(self.scale, Scale::Log(_));
         let (least, most) = values
             .filter(|&value| !is_log || value > 0.0)
@@ -146,21 +146,21 @@ impl Axis {
         let &(per_unit, unit) =
             units.iter().rfind(|&&(size, _)| typical >= 2.0 * size).unwrap_or(&units[0]);
         let names = if let Scale::Names(names) = &self.scale { Some(names.clone()) } else { None };
-        Fitted { range, label: self.label.clone(), unit, is_log, names, per_unit }
+        ScaledAxis { range, label: self.label.clone(), unit, is_log, names, per_unit }
     }
 }
 
-impl Fitted {
-    /// Cut to fit `width`, but never in its unit.
+impl ScaledAxis {
+    /// The label, cut to fit `width`, but never in its unit.
     pub(super) fn label(&self, width: f64) -> String {
-        with_unit(&fitted(&self.label, width - width_of(&with_unit("", self.unit))), self.unit)
+        with_unit(&truncated(&self.label, width - width_of(&with_unit("", self.unit))), self.unit)
     }
 
     pub(super) fn in_units(&self, value: f64) -> f64 {
         value / self.per_unit
     }
 
-    /// Between the ticks of a log axis too short to have several of its own.
+    /// The step between ticks, on a log axis too short to have several logarithmic ones.
     pub(super) fn even_step(&self) -> Option<f64> {
         let (from, to) = self.range;
         (self.is_log && to < 3.0 * from).then(|| compute_tick_step(from, to, 5))
@@ -180,7 +180,7 @@ impl Fitted {
         }
     }
 
-    /// From 0 at its start to 1 at its end.
+    /// Where `value` lies, from 0 at the axis's start to 1 at its end.
     pub(super) fn share(&self, value: f64) -> f64 {
         let scaled = |value: f64| if self.is_log { value.ln() } else { value };
         (scaled(value) - scaled(self.range.0)) / (scaled(self.range.1) - scaled(self.range.0))

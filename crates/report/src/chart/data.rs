@@ -3,33 +3,33 @@
 use itertools::Itertools;
 
 use super::axis::Axis;
-use super::doubt::Doubt;
+use super::caveat::Caveat;
 
-/// More marks of doubt than this would hide a plot's lines.
-const MOST_MARKS: usize = 60;
+/// More caveats than this would hide a plot's lines.
+const MOST_CAVEATS: usize = 60;
 
 pub type Point = (f64, f64);
 
 #[derive(Clone, Debug)]
 pub struct Chart {
-    /// Names its files, so none of it is the user's text. `figures.rs` lists the forms that it takes.
+    /// The id names the chart's files, so none of it is the user's text. `folder.rs` lists the forms that it takes.
     pub id: String,
     pub title: String,
     pub caption: String,
     pub x: Axis,
     pub y: Axis,
     pub series: Vec<Series>,
-    /// Marked values of x.
+    /// Vertical reference lines, each with its x and its label.
     pub rules: Vec<(f64, String)>,
-    /// By the place of a point, of a cell, or of a box's top.
-    pub doubts: Vec<(Point, Doubt)>,
-    /// Of the plot area, as a share of the width.
+    /// Each caveat is at a point, a cell, or the top of a box.
+    pub caveats: Vec<(Point, Caveat)>,
+    /// The height of the plot area, as a share of the chart's width.
     pub aspect: f64,
 }
 
 #[derive(Clone, Debug)]
 pub struct Series {
-    /// For the legend, unless it is empty.
+    /// A series with no name is left out of the legend.
     pub name: String,
     /// Picks its colour, dashes and marker.
     pub style: usize,
@@ -44,12 +44,12 @@ pub enum Marks {
     Dots(Vec<Point>),
     /// At each x: the least, the quartiles and the median in order, p99, and the greatest.
     Boxes(Vec<(f64, [f64; 6])>),
-    /// From one corner to the other. Faint ones stand for many.
+    /// Rectangles, each by two opposite corners. A faint one stands for many spans.
     Bars {
         corners: Vec<[Point; 2]>,
         faint: bool,
     },
-    /// A value at each place, on the scale of this axis.
+    /// A heat map: a value at each point, coloured on the scale of this axis.
     Cells(Axis, Vec<(Point, f64)>),
 }
 
@@ -62,7 +62,7 @@ impl Marks {
                 boxes.iter().flat_map(|&(x, values)| values.map(|y| (x, y))).collect()
             }
             Self::Bars { corners, .. } => corners.concat(),
-            Self::Cells(_, cells) => cells.iter().map(|&(place, _)| place).collect(),
+            Self::Cells(_, cells) => cells.iter().map(|&(point, _)| point).collect(),
         }
     }
 }
@@ -92,43 +92,43 @@ impl Chart {
             y,
             series,
             rules,
-            doubts: Vec::new(),
+            caveats: Vec::new(),
             aspect: 0.5,
         })
     }
 
     /// Adds to its caption.
-    pub fn captioned(self, more: impl AsRef<str>) -> Self {
+    pub fn with_caption(self, more: impl AsRef<str>) -> Self {
         Self { caption: format!("{} {}", self.caption, more.as_ref()).trim().into(), ..self }
     }
 
-    /// Marks the figures that are in doubt, and says what the marks mean.
-    pub fn doubting(self, doubts: impl IntoIterator<Item = (Point, Doubt)>) -> Self {
-        let doubts =
-            doubts.into_iter().filter(|&(_, doubt)| doubt != Doubt::default()).collect_vec();
-        let all = doubts.iter().fold(Doubt::default(), |all, &(_, doubt)| all.or(doubt));
-        let chart = Self { doubts, ..self };
-        let unmarked =
-            (!chart.has_cells() && chart.marked().len() < chart.doubts.len()).then(|| {
+    /// Marks the values that have caveats, and says what the marks mean.
+    pub fn with_caveats(self, caveats: impl IntoIterator<Item = (Point, Caveat)>) -> Self {
+        let caveats =
+            caveats.into_iter().filter(|&(_, caveat)| caveat != Caveat::default()).collect_vec();
+        let all = caveats.iter().fold(Caveat::default(), |all, &(_, caveat)| all.or(caveat));
+        let chart = Self { caveats, ..self };
+        let unmarked = (!chart.has_cells() && chart.drawn_caveats().len() < chart.caveats.len())
+            .then(|| {
                 format!(
                     "{} figures are in doubt, too many to mark here. In its CSV,",
-                    chart.doubts.len()
+                    chart.caveats.len()
                 )
             });
-        chart.captioned(unmarked.unwrap_or_default()).captioned(all.meaning())
+        chart.with_caption(unmarked.unwrap_or_default()).with_caption(all.explanation())
     }
 
     pub(super) fn has_cells(&self) -> bool {
         self.series.iter().any(|series| matches!(series.marks, Marks::Cells(..)))
     }
 
-    /// The doubts that are drawn above their points. A cell holds its own.
-    pub(super) fn marked(&self) -> &[(Point, Doubt)] {
-        if self.has_cells() || self.doubts.len() > MOST_MARKS { &[] } else { &self.doubts }
+    /// The caveats that are drawn above their points. A cell holds its own.
+    pub(super) fn drawn_caveats(&self) -> &[(Point, Caveat)] {
+        if self.has_cells() || self.caveats.len() > MOST_CAVEATS { &[] } else { &self.caveats }
     }
 
-    pub(super) fn doubt_at(&self, place: Point) -> Doubt {
-        let own = self.doubts.iter().filter(|&&(at, _)| at == place);
-        own.fold(Doubt::default(), |all, &(_, doubt)| all.or(doubt))
+    pub(super) fn caveat_at(&self, point: Point) -> Caveat {
+        let matching = self.caveats.iter().filter(|&&(at, _)| at == point);
+        matching.fold(Caveat::default(), |all, &(_, caveat)| all.or(caveat))
     }
 }

@@ -11,23 +11,23 @@ use kuva::render::plots::Plot;
 use kuva::render::render::{Primitive, Scene, TextAnchor, render_multiple};
 use kuva::{AxisLabelOverlap, TickFormat};
 
-use super::axis::Fitted;
+use super::axis::ScaledAxis;
 use super::data::{Chart, Marks, Point, Series};
 use super::heat_map::{COLOUR_BAR_HEIGHT, HeatMap};
 use super::legend::Legend;
 use super::shapes::{box_and_whiskers, rectangles, text};
 use super::style::{FONT, WIDTH, colour, dashes, marker};
-use super::text::{fitted, width_of};
+use super::text::{truncated, width_of};
 
 const LONGEST_NAME: f64 = 150.0;
 const MARKER_RADIUS: f64 = 4.0;
 
-fn ticks(axis: &Fitted) -> TickFormat {
+fn ticks(axis: &ScaledAxis) -> TickFormat {
     let axis = axis.clone();
-    TickFormat::Custom(Arc::new(move |value| fitted(&axis.tick(value), LONGEST_NAME)))
+    TickFormat::Custom(Arc::new(move |value| truncated(&axis.tick(value), LONGEST_NAME)))
 }
 
-fn widest(axis: &Fitted) -> f64 {
+fn widest_tick(axis: &ScaledAxis) -> f64 {
     let (from, to) = axis.range;
     let samples = match axis.is_log && axis.even_step().is_none() {
         true => kuva::render::render_utils::generate_ticks_log(from, to),
@@ -41,17 +41,17 @@ fn widest(axis: &Fitted) -> f64 {
 }
 
 /// The frame, the ticks, the x label and the rules. `top` is the margin above the frame.
-fn layout(chart: &Chart, x: &Fitted, y: &Fitted, top: f64) -> Layout {
-    let (mut left, right) = (widest(y) + 32.0, 20.0);
+fn layout(chart: &Chart, x: &ScaledAxis, y: &ScaledAxis, top: f64) -> Layout {
+    let (mut left, right) = (widest_tick(y) + 32.0, 20.0);
     let crowded = |left: f64| {
         x.names
             .as_ref()
-            .is_some_and(|names| (widest(x) + 6.0) * names.len() as f64 > WIDTH - left - right)
+            .is_some_and(|names| (widest_tick(x) + 6.0) * names.len() as f64 > WIDTH - left - right)
     };
     let slanted = crowded(left);
-    let bottom = if slanted { 44.0 + 0.72 * widest(x) } else { 44.0 };
+    let bottom = if slanted { 44.0 + 0.72 * widest_tick(x) } else { 44.0 };
     if slanted {
-        left = left.max(0.72 * widest(x));
+        left = left.max(0.72 * widest_tick(x));
     }
     let rows = y.names.as_ref().map_or(0.0, |names| names.len() as f64 * 16.0);
     let mut layout = Layout::new(x.range, y.range)
@@ -94,7 +94,7 @@ fn layout(chart: &Chart, x: &Fitted, y: &Fitted, top: f64) -> Layout {
     layout.with_x_label(x.label(WIDTH - (left - right).abs() - 4.0)).with_label_size(FONT)
 }
 
-fn clamp(x: &Fitted, y: &Fitted, point: Point) -> Point {
+fn clamp(x: &ScaledAxis, y: &ScaledAxis, point: Point) -> Point {
     (point.0.clamp(x.range.0, x.range.1), point.1.clamp(y.range.0, y.range.1))
 }
 
@@ -108,16 +108,19 @@ fn outlined_markers(points: &[Point], style: usize) -> ScatterPlot {
 }
 
 /// What the library draws: cells and lines, and then the markers over them.
-fn plots(chart: &Chart, x: &Fitted, y: &Fitted, box_half_width: f64) -> Vec<Plot> {
+fn plots(chart: &Chart, x: &ScaledAxis, y: &ScaledAxis, box_half_width: f64) -> Vec<Plot> {
     let within = |points: &[Point]| points.iter().map(|&point| clamp(x, y, point)).collect_vec();
-    let backs = chart.series.iter().filter_map(|&Series { style, ref marks, .. }| match marks {
-        Marks::Line(points) | Marks::Joined(points) => {
-            let line = LinePlot::new().with_data(within(points)).with_stroke_width(1.8);
-            Some(Plot::Line(line.with_color(colour(style)).with_line_style(dashes(style))))
-        }
-        Marks::Cells(scale, cells) => Some(Plot::Heatmap(HeatMap::new(scale, cells).plot(x, y))),
-        _ => None,
-    });
+    let cells_and_lines =
+        chart.series.iter().filter_map(|&Series { style, ref marks, .. }| match marks {
+            Marks::Line(points) | Marks::Joined(points) => {
+                let line = LinePlot::new().with_data(within(points)).with_stroke_width(1.8);
+                Some(Plot::Line(line.with_color(colour(style)).with_line_style(dashes(style))))
+            }
+            Marks::Cells(scale, cells) => {
+                Some(Plot::Heatmap(HeatMap::new(scale, cells).plot(x, y)))
+            }
+            _ => None,
+        });
     let markers = chart.series.iter().filter_map(|&Series { style, ref marks, .. }| {
         let points = match marks {
             Marks::Joined(points) | Marks::Dots(points) => within(points),
@@ -129,11 +132,11 @@ fn plots(chart: &Chart, x: &Fitted, y: &Fitted, box_half_width: f64) -> Vec<Plot
         Some(Plot::Scatter(outlined_markers(&points, style)))
     });
     // With no plot at all, the library would draw no axes.
-    backs.chain(markers).chain([Plot::Line(LinePlot::new())]).collect()
+    cells_and_lines.chain(markers).chain([Plot::Line(LinePlot::new())]).collect()
 }
 
 /// The label may reach past the frame, but not as far as the legend, which the library's would.
-fn draw_y_label(scene: &mut Scene, y: &Fitted, frame: &ComputedLayout) {
+fn draw_y_label(scene: &mut Scene, y: &ScaledAxis, frame: &ComputedLayout) {
     let (head, foot) = (frame.margin_top - 8.0, frame.margin_top + frame.plot_height() + 24.0);
     let (content, middle) = (y.label(foot - head), frame.margin_top + frame.plot_height() / 2.0);
     scene.add(Primitive::Text {
@@ -158,7 +161,7 @@ pub(super) fn scene(chart: &Chart) -> Scene {
     let top = legend.height()
         + 12.0
         + if chart.has_cells() { COLOUR_BAR_HEIGHT } else { 0.0 }
-        + if chart.rules.is_empty() && chart.marked().is_empty() { 0.0 } else { 12.0 };
+        + if chart.rules.is_empty() && chart.drawn_caveats().is_empty() { 0.0 } else { 12.0 };
     let layout = layout(chart, &x, &y, top);
     let frame = ComputedLayout::from_layout(&layout);
     let to_canvas = |point| {
@@ -189,9 +192,9 @@ pub(super) fn scene(chart: &Chart) -> Scene {
             }
         }
     }
-    for &(point, doubt) in chart.marked() {
+    for &(point, caveat) in chart.drawn_caveats() {
         let (across, down) = to_canvas(point);
-        text(&mut scene, (across, down - 5.0), TextAnchor::Middle, doubt.marks(), "black");
+        text(&mut scene, (across, down - 5.0), TextAnchor::Middle, caveat.marks(), "black");
     }
     for (at, name) in &chart.rules {
         let (across, down) = to_canvas((*at, y.range.1));
@@ -200,7 +203,7 @@ pub(super) fn scene(chart: &Chart) -> Scene {
             &mut scene,
             (across, down - 6.0),
             TextAnchor::Middle,
-            fitted(name, WIDTH / 2.0),
+            truncated(name, WIDTH / 2.0),
             "black",
         );
     }

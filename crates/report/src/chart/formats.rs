@@ -13,7 +13,7 @@ use super::draw;
 const COLUMN_WIDTH: f64 = 240.0;
 
 impl Chart {
-    /// A column wide, and free to be scaled.
+    /// The SVG is a column wide, and free to be scaled.
     pub fn svg(&self) -> String {
         let scene = draw::scene(self);
         let (svg, (width, height)) =
@@ -38,10 +38,10 @@ impl Chart {
             Value::Object([("series".into(), json!(name))].into_iter().chain(cells).collect())
         };
         let at = |(x, y): Point| vec![self.x.cell("", x), self.y.cell("", y)];
-        let doubt = |place| {
+        let caveat = |point| {
             Vec::from_iter(
-                (!self.doubts.is_empty())
-                    .then(|| ("doubt".into(), json!(self.doubt_at(place).marks()))),
+                (!self.caveats.is_empty())
+                    .then(|| ("doubt".into(), json!(self.caveat_at(point).marks()))),
             )
         };
         let of_series = |Series { name, marks, .. }: &Series| match marks {
@@ -55,7 +55,7 @@ impl Chart {
                         [self.x.cell("", x)]
                             .into_iter()
                             .chain(parts.map(|(part, y)| self.y.cell(part, y)))
-                            .chain(doubt((x, values[5])))
+                            .chain(caveat((x, values[5])))
                             .collect(),
                     )
                 })
@@ -75,14 +75,14 @@ impl Chart {
                 .collect(),
             Marks::Cells(scale, cells) => cells
                 .iter()
-                .map(|&(place, value)| {
-                    row(name, [at(place), vec![scale.cell("", value)], doubt(place)].concat())
+                .map(|&(point, value)| {
+                    row(name, [at(point), vec![scale.cell("", value)], caveat(point)].concat())
                 })
                 .collect(),
             _ => marks
                 .points()
                 .into_iter()
-                .map(|point| row(name, [at(point), doubt(point)].concat()))
+                .map(|point| row(name, [at(point), caveat(point)].concat()))
                 .collect(),
         };
         self.series.iter().flat_map(of_series).collect()

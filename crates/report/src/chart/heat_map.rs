@@ -7,7 +7,7 @@ use itertools::Itertools;
 use kuva::plot::{ColorMap, Heatmap};
 use kuva::render::render::{Scene, TextAnchor};
 
-use super::axis::{Axis, Fitted};
+use super::axis::{Axis, ScaledAxis};
 use super::data::{Chart, Point};
 use super::shapes::{rectangles, text};
 use super::style::WIDTH;
@@ -23,7 +23,7 @@ fn shade(share: f64) -> String {
 
 pub(super) struct HeatMap<'a> {
     /// From the least value to the greatest.
-    scale: Fitted,
+    scale: ScaledAxis,
     cells: &'a [(Point, f64)],
 }
 
@@ -41,7 +41,7 @@ impl<'a> HeatMap<'a> {
     }
 
     /// The cells, on two axes of names.
-    pub(super) fn plot(&self, x: &Fitted, y: &Fitted) -> Heatmap {
+    pub(super) fn plot(&self, x: &ScaledAxis, y: &ScaledAxis) -> Heatmap {
         let [columns, rows] = [x, y].map(|axis| axis.names.as_ref().map_or(0, Vec::len));
         let mut shares = vec![vec![f64::NAN; columns]; rows];
         for &((column, row), value) in self.cells {
@@ -64,10 +64,10 @@ impl<'a> HeatMap<'a> {
     ) {
         let cell_width = to_canvas((0.5, 0.0)).0 - to_canvas((-0.5, 0.0)).0;
         for &(cell, value) in self.cells {
-            let (doubt, (x, y)) = (chart.doubt_at(cell), to_canvas(cell));
-            let full = doubt.around(&number(self.scale.in_units(value)));
+            let (caveat, (x, y)) = (chart.caveat_at(cell), to_canvas(cell));
+            let full = caveat.annotate(&number(self.scale.in_units(value)));
             let fits = width_of("0.000").max(width_of(&full)) < cell_width;
-            let label = if fits { full } else { doubt.marks() };
+            let label = if fits { full } else { caveat.marks() };
             let colour = if self.share(value) < 0.55 { "white" } else { "black" };
             text(scene, (x, y + 4.5), TextAnchor::Middle, label, colour);
         }

@@ -6,7 +6,7 @@ use kuva::render::render::{Scene, render_legend_at};
 
 use super::data::{Marks, Point, Series};
 use super::style::{FONT, WIDTH, colour, dashes, marker};
-use super::text::{fitted, width_of};
+use super::text::{truncated, width_of};
 
 /// From one swatch of an entry to the next.
 const SWATCH: f64 = 13.0;
@@ -33,7 +33,7 @@ impl Legend {
         for series in series.iter().filter(|series| !series.name.is_empty()) {
             let shapes = swatches(series);
             let reserved = SWATCH * shapes.len() as f64 + PADDING;
-            let name = fitted(&series.name, WIDTH - reserved);
+            let name = truncated(&series.name, WIDTH - reserved);
             let width = reserved + width_of(&name);
             if x + width > WIDTH && !entries.is_empty() {
                 (x, y) = (0.0, y + ROW);

@@ -1,10 +1,10 @@
 //! A plot as plain data, and how it is drawn and saved.
 
 mod axis;
+mod caveat;
 mod data;
-mod doubt;
 mod draw;
-mod figures;
+mod folder;
 mod formats;
 mod heat_map;
 mod legend;
@@ -13,7 +13,7 @@ mod style;
 mod text;
 
 pub use axis::{Axis, Quantity};
+pub use caveat::Caveat;
 pub use data::{Chart, Marks, Point, Series};
-pub use doubt::Doubt;
-pub use figures::{holds_figures, write_figures};
+pub use folder::{holds_figures, write_figures};
 pub(crate) use style::{COLOURS, colour};

@@ -3,10 +3,11 @@
 use kuva::plot::line::LineStyle;
 use kuva::plot::scatter::MarkerShape;
 
-/// In a column of 240 points, the text is then of 7.8.
+/// The width of the canvas. Scaled to a column of 240 points, its text is 7.8 points high.
 pub(super) const WIDTH: f64 = 400.0;
 pub(super) const FONT: u32 = 13;
-/// They differ in lightness as well as hue, so they part in grey and for every kind of colour blindness.
+/// The colours differ in lightness as well as hue, so that they can be told apart in grey and with
+/// any kind of colour blindness.
 pub(crate) const COLOURS: [&str; 6] =
     ["#0b4f9e", "#e8b03a", "#c4566b", "#111111", "#9ccdf0", "#7f9a8c"];
 

@@ -6,7 +6,7 @@ use kuva::render::layout::Layout;
 use super::style::FONT;
 use crate::format::printable;
 
-/// By the library's font metrics, which it offers only as the width of a legend.
+/// The width of text by the library's font metrics, which it offers only as the width of a legend.
 pub(super) fn width_of(text: &str) -> f64 {
     let legend_width = |label: &str| {
         let (color, shape) = (String::new(), LegendShape::Rect);
@@ -18,7 +18,7 @@ pub(super) fn width_of(text: &str) -> f64 {
 }
 
 /// Users' text, cut in the middle to fit `width`, with nothing that the library would take for maths.
-pub(super) fn fitted(text: &str, width: f64) -> String {
+pub(super) fn truncated(text: &str, width: f64) -> String {
     let whole: Vec<char> = printable(text).replace(['\u{fffe}', '\u{ffff}'], " ").chars().collect();
     let cut = |keep: usize| match keep == whole.len() {
         true => String::from_iter(&whole),

@@ -15,13 +15,13 @@ use crate::csv::{cell, text};
 
 pub const TABLES: [&str; 6] = ["summary", "jobs", "intervals", "blocks", "pages", "telemetry"];
 
-/// Lines that each start with their trial, its swept values, and whose they are.
-struct Lines<'a, W: Write> {
+/// Writes rows that each start with their trial, its swept values, and their task or GPU.
+struct TableWriter<'a, W: Write> {
     writer: csv::Writer<W>,
     run: &'a Run,
 }
 
-impl<'a, W: Write> Lines<'a, W> {
+impl<'a, W: Write> TableWriter<'a, W> {
     fn new(run: &'a Run, out: W, columns: &str) -> Result<Self> {
         let mut writer = csv::WriterBuilder::new().has_headers(false).from_writer(out);
         let params = run
@@ -42,7 +42,7 @@ impl<'a, W: Write> Lines<'a, W> {
         &mut self,
         number: usize,
         trial: &Trial,
-        whose: &str,
+        owner: &str,
         rows: impl Iterator<Item = impl Serialize>,
     ) -> Result<()> {
         let params = self.run.experiment.points[trial.point].params.0.values();
@@ -52,7 +52,7 @@ impl<'a, W: Write> Lines<'a, W> {
             trial.repeat,
             trial.solo,
             params.map(cell).collect::<Vec<_>>(),
-            text(whose),
+            text(owner),
         );
         rows.into_iter().try_for_each(|row| Ok(self.writer.serialize((&start, row))?))
     }
@@ -76,7 +76,7 @@ pub fn write(table: &str, run: &Run, folder: &RunFolder, out: impl Write) -> Res
     match table {
         "jobs" => {
             let columns = "task job release_ns issue_ns device_start_ns device_end_ns done_ns response_ns finished scheduled held_up cycles work";
-            Lines::new(run, out, columns)?.of_tasks(folder, |records| {
+            TableWriter::new(run, out, columns)?.of_tasks(folder, |records| {
                 Ok(records.rows()?.map(move |job: JobRow| {
                     let (since, stamps) = (
                         |time| time - records.trial.start,
@@ -94,15 +94,13 @@ pub fn write(table: &str, run: &Run, folder: &RunFolder, out: impl Write) -> Res
                 }))
             })
         }
-        "intervals" => Lines::new(run, out, "task index start_ns end_ns first last")?.of_tasks(
-            folder,
-            |records| {
+        "intervals" => TableWriter::new(run, out, "task index start_ns end_ns first last")?
+            .of_tasks(folder, |records| {
                 Ok(records.rows()?.map(move |row: IntervalRow| {
                     (row.index, records.at(row.start), records.at(row.end), row.first, row.last)
                 }))
-            },
-        ),
-        "blocks" => Lines::new(run, out, "task job step block sm start_ns end_ns")?.of_tasks(
+            }),
+        "blocks" => TableWriter::new(run, out, "task job step block sm start_ns end_ns")?.of_tasks(
             folder,
             |records| {
                 Ok(records.rows()?.map(move |row: BlockRow| {
@@ -117,25 +115,31 @@ pub fn write(table: &str, run: &Run, folder: &RunFolder, out: impl Write) -> Res
                 }))
             },
         ),
-        "pages" => Lines::new(run, out, "task job page arrived_ns")?.of_tasks(folder, |records| {
-            Ok(records.rows()?.map(move |row: PageRow| {
-                (row.job, row.page, records.arrival(&row).map(|time| time - records.trial.start))
-            }))
-        }),
+        "pages" => {
+            TableWriter::new(run, out, "task job page arrived_ns")?.of_tasks(folder, |records| {
+                Ok(records.rows()?.map(move |row: PageRow| {
+                    (
+                        row.job,
+                        row.page,
+                        records.arrival(&row).map(|time| time - records.trial.start),
+                    )
+                }))
+            })
+        }
         "telemetry" => telemetry(run, folder, out),
         _ => summary(&analysis::summarise(run, folder)?, out),
     }
 }
 
 fn telemetry(run: &Run, folder: &RunFolder, out: impl Write) -> Result<()> {
-    let mut lines = Lines::new(
+    let mut table = TableWriter::new(
         run,
         out,
         "gpu time_ns sm_clock_mhz memory_clock_mhz power_mw temperature_c utilization throttle_reasons",
     )?;
     for (number, trial) in run.trials.iter().enumerate() {
-        for (place, gpu) in run.devices.iter().enumerate() {
-            let rows = folder.rows(number, place)?.map(|row: TelemetryRow| {
+        for (index, gpu) in run.devices.iter().enumerate() {
+            let rows = folder.rows(number, index)?.map(|row: TelemetryRow| {
                 let reasons = row.throttles().collect::<Vec<_>>().join(";");
                 (
                     row.time - trial.start,
@@ -147,10 +151,10 @@ fn telemetry(run: &Run, folder: &RunFolder, out: impl Write) -> Result<()> {
                     reasons,
                 )
             });
-            lines.add(number, trial, &gpu.id.to_string(), rows)?;
+            table.add(number, trial, &gpu.id.to_string(), rows)?;
         }
     }
-    Ok(lines.writer.flush()?)
+    Ok(table.writer.flush()?)
 }
 
 /// A line for each task at each point, or for a point that has none.

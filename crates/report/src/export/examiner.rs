@@ -28,24 +28,24 @@ fn kernel(
     (launched, ended): &mut (Nanos, Nanos),
 ) -> Option<Value> {
     let count = |sides: [u32; 3]| sides.map(u64::from).iter().product::<u64>();
-    let own = blocks
+    let of_job = blocks
         .filter(|block| block.job == job.job)
         .sorted_by_key(|block| block.block)
         .collect_vec();
     *launched =
         if facts.after_sync { Nanos::max(*launched, *ended) } else { *launched } + facts.delay_ns;
-    *ended = own.iter().map(|block| records.at(block.end)).fold(*ended, Nanos::max);
+    *ended = of_job.iter().map(|block| records.at(block.end)).fold(*ended, Nanos::max);
     let launch = seconds(*launched);
-    let times = own.iter().flat_map(|block| [block.start, block.end]);
-    (own.len() as u64 == count(facts.blocks)).then(|| {
+    let times = of_job.iter().flat_map(|block| [block.start, block.end]);
+    (of_job.len() as u64 == count(facts.blocks)).then(|| {
         json!({
             "kernel_name": facts.label.as_ref().unwrap_or(&records.task.name),
-            "block_count": own.len(),
+            "block_count": of_job.len(),
             "thread_count": count(facts.threads),
             "shared_memory": facts.shared_bytes,
             "cuda_launch_times": [launch, launch, seconds(job.done - records.trial.start)],
             "block_times": times.map(|stamp| seconds(records.at(stamp))).collect_vec(),
-            "block_smids": own.iter().map(|block| block.sm).collect_vec(),
+            "block_smids": of_job.iter().map(|block| block.sm).collect_vec(),
         })
     })
 }
@@ -55,7 +55,7 @@ fn log(
     run: &Run,
     scenario: &str,
     records: &TaskRecords,
-    place: usize,
+    index: usize,
     out: &mut impl Write,
 ) -> Result<()> {
     let (task, start) = (records.task, records.trial.start);
@@ -67,7 +67,7 @@ fn log(
         "max_resident_threads": gpu.map_or(0, |gpu| gpu.sms * gpu.threads_per_sm),
         "release_time": seconds(task.release_ns),
         "PID": task.facts.pid,
-        "TID": place,
+        "TID": index,
     });
     write!(out, r#"{},"times":[{{}}"#, heading.to_string().trim_end_matches('}'))?;
     // Runs from before each kernel had facts of its own have the task's geometry.
@@ -114,11 +114,11 @@ pub fn write(run: &Run, folder: &RunFolder, out: &Path) -> Result<()> {
             if run.trials.len() > 1 { format!("trial {number}") } else { String::new() },
         ];
         let scenario = parts.iter().filter(|part| !part.is_empty()).join("; ");
-        for (place, records) in TaskRecords::all(folder, number, trial)?.iter().enumerate() {
-            let path = out.join(format!("{number}-{place}.json"));
+        for (index, records) in TaskRecords::all(folder, number, trial)?.iter().enumerate() {
+            let path = out.join(format!("{number}-{index}.json"));
             let write = || {
                 let mut file = BufWriter::new(File::create(&path)?);
-                log(run, &scenario, records, place, &mut file).and_then(|()| Ok(file.flush()?))
+                log(run, &scenario, records, index, &mut file).and_then(|()| Ok(file.flush()?))
             };
             write().with_context(|| format!("cannot write {}", path.display()))?;
         }

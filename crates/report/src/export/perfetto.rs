@@ -14,7 +14,7 @@ use model::run::Run;
 use prost::Message;
 use records::RunFolder;
 
-use crate::plots::trial::meaning;
+use crate::plots::trial::bar_meaning;
 
 #[derive(Message)]
 struct Packet {
@@ -72,7 +72,7 @@ const PACKET_FIELD: u32 = 1;
 struct Lanes {
     name: String,
     parent: Option<u64>,
-    /// When each is free, soonest first.
+    /// When each lane is free, soonest first.
     free: BinaryHeap<Reverse<(Nanos, u64)>>,
 }
 
@@ -149,7 +149,7 @@ impl<W: Write> Writer<W> {
             };
             self.slice(jobs, span, name, &[("job", job.job as i64)])?;
         }
-        let (name, mut written) = (meaning(records.evidence()?).0, Ok(()));
+        let (name, mut written) = (bar_meaning(records.evidence()?).0, Ok(()));
         records.activity(|span| {
             if written.is_ok() {
                 written = self.slice(activity, span, name, &[]);
@@ -205,7 +205,7 @@ pub fn write(run: &Run, folder: &RunFolder, out: impl Write) -> Result<()> {
                 .devices
                 .iter()
                 .position(|gpu| Some(gpu.id) == records.task.facts.gpu)
-                .and_then(|place| gpus[place].0);
+                .and_then(|index| gpus[index].0);
             for block in records.rows::<BlockRow>()? {
                 let lanes = sms
                     .entry((gpu, block.sm))
@@ -223,8 +223,8 @@ pub fn write(run: &Run, folder: &RunFolder, out: impl Write) -> Result<()> {
                 )?;
             }
         }
-        for (place, (_, counters)) in gpus.iter().enumerate() {
-            for row in folder.rows::<TelemetryRow>(number, place)? {
+        for (index, (_, counters)) in gpus.iter().enumerate() {
+            for row in folder.rows::<TelemetryRow>(number, index)? {
                 let values = [
                     row.sm_clock_mhz.map(f64::from),
                     row.power_mw.map(|milliwatts| f64::from(milliwatts) / 1e3),

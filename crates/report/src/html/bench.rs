@@ -9,11 +9,11 @@ use model::header::Status;
 use records::RunFolder;
 
 use super::{command, document, figures, list, machine, table};
-use crate::bench::sections::{Section, headline, sections, setting};
+use crate::bench::sections::{Section, conditions, headline, sections};
 use crate::chart::Chart;
 use crate::{findings, plots, tables};
 
-/// Later ones have their tables alone.
+/// The most sections with plots. Later sections have only their tables.
 const MOST_PLOTTED: usize = 24;
 
 pub struct BenchReport<'a> {
@@ -49,23 +49,23 @@ impl<'a> BenchReport<'a> {
         let Self { bench, sections, missing } = self;
         let warnings =
             bench.warnings.iter().chain(missing).map(|warning| format!("Warning: {warning}."));
-        let warnings = findings::of_status(bench.header.status, bench.header.error.as_deref())
+        let warnings = findings::status_note(bench.header.status, bench.header.error.as_deref())
             .into_iter()
             .chain(warnings)
             .collect_vec();
         let finding = headline(bench, sections.iter().map(|(section, _)| section));
         let body = html! {
-            p { (setting(bench)) }
+            p { (conditions(bench)) }
             (list("warnings", &warnings))
             @for (section, charts) in sections { section {
                 h2 { (section.title) }
-                @if let Some(own) = section.finding.as_ref().filter(|own| !own.starts_with(&finding)) { p { (own) } }
+                @if let Some(sentence) = section.finding.as_ref().filter(|sentence| !sentence.starts_with(&finding)) { p { (sentence) } }
                 @if let Some(check) = &section.check { p { (check) } }
                 (figures(charts))
                 @if !section.rows.is_empty() { (table(&section.table())) }
                 (list("findings", &section.notes))
             } }
-            @for mark in tables::legend(sections.iter().map(|(section, _)| section.table())) { p.note { (mark) } }
+            @for mark in tables::footnotes(sections.iter().map(|(section, _)| section.table())) { p.note { (mark) } }
             section {
                 h2 { "To repeat it" }
                 (machine(&bench.header.provenance, bench.devices.iter().map(|gpu| &gpu.facts)))

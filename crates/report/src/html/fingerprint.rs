@@ -5,7 +5,7 @@ use maud::html;
 use model::fingerprint::{Fingerprint, Rule, Standing};
 
 use super::{command, document, list, machine, table};
-use crate::fingerprint::{doubts, headline, rules};
+use crate::fingerprint::{caveats, headline, rules};
 
 pub fn page(fingerprint: &Fingerprint) -> String {
     let failed = fingerprint.rules.iter().filter(|rule| rule.standing == Standing::DoesNotHold);
@@ -13,7 +13,7 @@ pub fn page(fingerprint: &Fingerprint) -> String {
     let experiments = fingerprint.rules.iter().map(|rule| &rule.experiment).unique().collect_vec();
     let body = html! {
         (list("failed", &failed.collect_vec()))
-        (list("warnings", &doubts(fingerprint)))
+        (list("warnings", &caveats(fingerprint)))
         (table(&rules(fingerprint)))
         section {
             h2 { "Each experiment's own report" }

@@ -3,9 +3,9 @@
 pub(crate) mod bench;
 pub(crate) mod fingerprint;
 mod run;
+pub(crate) mod search;
+mod slowest_jobs;
 mod timeline;
-mod worst;
-pub(crate) mod worst_found;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use model::facts::{GpuFacts, Machine};
@@ -15,7 +15,7 @@ use settings::units::show_size;
 use crate::chart::Chart;
 use crate::format::Table;
 
-/// In a table, and in a list of warnings. The folder's JSON has the rest.
+/// The most rows of a table, and items of a list. The folder's JSON has the rest.
 const MOST_ROWS: usize = 1000;
 
 fn document(title: &str, finding: &str, body: &Markup) -> String {
@@ -85,7 +85,7 @@ fn machine<'a>(
         @for gpu in gpus {
             dt { "GPU" }
             dd {
-                (crate::findings::of_gpu(gpu)) "; " (gpu.sms) " SMs; " (show_size(gpu.memory_bytes))
+                (crate::findings::describe_gpu(gpu)) "; " (gpu.sms) " SMs; " (show_size(gpu.memory_bytes))
                 (known(gpu.nvml.max_sm_clock_mhz, "SM clock up to", "MHz"))
                 (known(gpu.nvml.power_limit_mw.map(|limit| limit / 1000), "power limit", "W"))
                 "; " (gpu.id)

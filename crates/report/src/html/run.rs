@@ -2,25 +2,25 @@
 
 use maud::{Markup, html};
 
-use super::{command, document, figures, list, machine, table, timeline, worst};
+use super::{command, document, figures, list, machine, slowest_jobs, table, timeline};
 use crate::headline::headline;
-use crate::run::{Detail, RunReport};
+use crate::run::{PointDetail, RunReport};
 use crate::{findings, tables, verdicts};
 
-fn point(Detail { point, tasks, trace, charts }: &Detail, headline: &str) -> Markup {
+fn point(PointDetail { point, tasks, trace, charts }: &PointDetail, headline: &str) -> Markup {
     let mut findings = findings::of_point(&point.pooled);
     findings.retain(|finding| !headline.contains(finding));
     let trial = tasks.first().map(|records| records.trial);
     html! { section {
         h2 { @if point.params.0.is_empty() { "What happened" } @else { "Where " (point.params) } }
         (list("findings", &findings))
-        @for own in tables::of_point(&point.pooled) { (table(&own)) }
+        @for metrics in tables::of_point(&point.pooled) { (table(&metrics)) }
         @if let Some(trial) = trial.filter(|_| !point.repeats.is_empty()) {
             p.note { "Tables and tails pool " (point.repeats.len()) " repeats. The rest is of the worst, repeat " (trial.repeat) "." }
         }
         (timeline::zoomable(trace, tasks))
         (figures(charts))
-        (worst::explained(trace, tasks))
+        (slowest_jobs::breakdown(trace, tasks))
     } }
 }
 
@@ -35,19 +35,19 @@ fn page(RunReport { run, summary, overall, details }: &RunReport) -> String {
         verdicts::all(run, summary).partition(|(passed, _)| *passed);
     let [passed, failed] = [passed, failed]
         .map(|verdicts| Vec::from_iter(verdicts.into_iter().map(|(_, words)| words)));
-    let status = findings::of_status(summary.status, summary.error.as_deref());
+    let status = findings::status_note(summary.status, summary.error.as_deref());
     let skipped = summary.points.iter().filter(|point| !point.elsewhere).filter_map(|point| {
-        let place = if point.params.0.is_empty() {
+        let location = if point.params.0.is_empty() {
             String::new()
         } else {
             format!(" where {}", point.params)
         };
-        Some(format!("Nothing was measured{place}: {}.", point.skipped.as_ref()?))
+        Some(format!("Nothing was measured{location}: {}.", point.skipped.as_ref()?))
     });
-    let warnings = status.into_iter().chain(findings::of_warnings(summary)).chain(skipped);
+    let warnings = status.into_iter().chain(findings::warnings(summary)).chain(skipped);
     let measured = summary.points.iter().filter(|point| !point.pooled.tasks.is_empty()).count();
     let marks =
-        tables::legend(details.iter().flat_map(|detail| tables::of_point(&detail.point.pooled)));
+        tables::footnotes(details.iter().flat_map(|detail| tables::of_point(&detail.point.pooled)));
     let lock = run.devices.iter().find_map(|gpu| gpu.nvml.clock_lock).map(|lock| lock.option());
     let shard = run.experiment.shard.map(|shard| shard.to_string());
     let overrides = run.experiment.overrides.iter().flat_map(|option| ["--set", option]);

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 
 use crate::chart::colour;
-use crate::plots::trial::{focus, meaning, meanings};
+use crate::plots::trial::{bar_meaning, bar_meanings, focus};
 
 /// Two numbers for each exact span: its start less the one before, and its length. A group has six more.
 fn numbers(groups: &[Group], exact: bool) -> Vec<i64> {
@@ -30,7 +30,7 @@ pub(super) fn zoomable(trace: &Trace, tasks: &[TaskRecords]) -> Markup {
         let task = tasks[lane.task].task;
         json!({
             "name": task.name,
-            "shows": meaning(lane.evidence).0,
+            "shows": bar_meaning(lane.evidence).0,
             "colour": colour(lane.task),
             "deadline": task.deadline_ns.filter(|_| lane.evidence == Evidence::Response),
             "thin": lane.evidence == Evidence::Response,
@@ -50,7 +50,7 @@ pub(super) fn zoomable(trace: &Trace, tasks: &[TaskRecords]) -> Markup {
             }
             canvas tabindex="0" role="img" aria-label="A timeline with a lane for each task" {}
             figcaption {
-                "Scroll or press + and - to zoom; drag or press the arrows to move. " (meanings(trace.lanes.iter()))
+                "Scroll or press + and - to zoom; drag or press the arrows to move. " (bar_meanings(trace.lanes.iter()))
                 @if let Some(focus) = focus(trace, tasks) { " The worst case is " (focus) "." }
                 @if tasks.iter().any(|records| records.task.deadline_ns.is_some()) { " A response is black once past its deadline." }
                 @if !trace.lanes.iter().all(is_exact) {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::MOST_CHARTS;
 use super::sweep::{Curve, Sweep};
-use super::tasks::{by_interest, response, tasks_left_out};
+use super::tasks::{by_importance, omitted_tasks_note, response};
 use crate::chart::Chart;
 use crate::recorded::recorded;
 
@@ -37,7 +37,7 @@ struct SweptTask<'a> {
 impl<'a> SweptTask<'a> {
     fn new(example: &'a TaskSummary, points: &'a [PointSummary]) -> Self {
         let worst_copy = |point: &'a PointSummary| {
-            let mut tasks = by_interest(point.pooled.tasks.iter()).map(|(_, task)| task);
+            let mut tasks = by_importance(point.pooled.tasks.iter()).map(|(_, task)| task);
             tasks.find(|task| task.group == example.group)
         };
         Self { example, at_points: points.iter().map(worst_copy).collect() }
@@ -88,7 +88,7 @@ fn trade_off(sweep: &Sweep, tasks: &[SweptTask]) -> Option<Chart> {
 pub(crate) fn all(points: &[PointSummary]) -> Vec<Chart> {
     let params = points.iter().map(|point| &point.params).collect();
     let Some(sweep) = Sweep::new("sweep".into(), params) else { return Vec::new() };
-    let examples = by_interest(points.iter().flat_map(|point| &point.pooled.tasks))
+    let examples = by_importance(points.iter().flat_map(|point| &point.pooled.tasks))
         .map(|(_, task)| task)
         .collect_vec();
     let tasks =
@@ -103,13 +103,13 @@ pub(crate) fn all(points: &[PointSummary]) -> Vec<Chart> {
             of_tasks.extend(task.boxes(&sweep, MOST_CHARTS + number, "start delay", start_delay));
         }
     }
-    let omitted = tasks_left_out(examples.into_iter());
+    let omitted = omitted_tasks_note(examples.into_iter());
     let switch = SWITCH.at(P50);
     let switches =
         curve(switch.words(), switch, points.iter().map(|point| switch.of_point(&point.pooled)));
     trade_off(&sweep, &tasks)
         .into_iter()
-        .chain(of_tasks.into_iter().map(|chart| chart.captioned(&omitted)))
+        .chain(of_tasks.into_iter().map(|chart| chart.with_caption(&omitted)))
         .chain(sweep.lines_and_heat(MOST_CHARTS, &switches))
         .collect()
 }

@@ -11,17 +11,17 @@ use records::RunFolder;
 
 use super::sweep::{Curve, Sweep};
 use super::tails::tails;
-use super::{MOST_CHARTS, ns, some_of};
+use super::{MOST_CHARTS, ns, omission_note};
 use crate::bench::sections::{self, Section};
-use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
-use crate::format::sides;
+use crate::chart::{Axis, Caveat, Chart, Marks, Quantity, Series};
+use crate::format::dimensions;
 
 const MOST_BLOCKS: usize = 20;
 
-/// By a row's configuration, and whether they were taken beside others.
+/// Distributions of times, by a row's configuration and by whether they were taken beside others.
 pub(crate) type Distributions = HashMap<(usize, bool), Distribution>;
 
-/// Of the samples behind each row's figures. Of a search, only its winner's.
+/// The distribution of the samples behind each row. A search has only its winner's.
 pub(crate) fn distributions(bench: &Bench, folder: &RunFolder) -> Result<Distributions> {
     let (mut all, mut open) = (Distributions::new(), None::<((usize, bool), Samples)>);
     let mut close = |open: Option<((usize, bool), Samples)>| {
@@ -33,16 +33,18 @@ pub(crate) fn distributions(bench: &Bench, folder: &RunFolder) -> Result<Distrib
         .enumerate()
         .rev()
         .filter(|(_, row)| row.headline().is_some())
-        .map(|(place, row)| (row.configuration, place))
+        .map(|(index, row)| (row.configuration, index))
         .collect();
     folder.read_samples(|sample| {
         let row = bench
             .rows
             .get(sample.row as usize)
             .filter(|row| winners.get(&row.configuration) == Some(&(sample.row as usize)));
-        let own = row.and_then(|row| if sample.beside { &row.beside } else { &row.alone }.as_ref());
-        if let Some((row, _)) =
-            row.zip(own).filter(|(_, own)| !sample.warm_up && sample.throttled == own.throttled)
+        let measured =
+            row.and_then(|row| if sample.beside { &row.beside } else { &row.alone }.as_ref());
+        if let Some((row, _)) = row
+            .zip(measured)
+            .filter(|(_, measured)| !sample.warm_up && sample.throttled == measured.throttled)
         {
             let key = (row.configuration, sample.beside);
             close(open.take_if(|(kept, _)| *kept != key));
@@ -57,28 +59,33 @@ fn median(row: &Row) -> Option<f64> {
     Some(ns(row.headline()?.time_ns.p50))
 }
 
-/// The median of each grid and block. Of many blocks, those that did best.
+/// The median of each grid and block. If there are too many, the fastest are drawn.
 fn geometries(id: String, rows: &[&Row]) -> Option<Chart> {
     let measured = rows
         .iter()
         .filter_map(|row| Some((row.candidate?, median(row)?)))
         .sorted_by(|a, b| a.1.total_cmp(&b.1))
         .collect_vec();
-    let size = |sides: &[u32; 3]| (sides.iter().copied().map(u64::from).product::<u64>(), *sides);
-    let all_blocks = measured.iter().map(|(own, _)| own.threads).unique().collect_vec();
+    let size = |shape: &[u32; 3]| (shape.iter().copied().map(u64::from).product::<u64>(), *shape);
+    let all_blocks = measured.iter().map(|(candidate, _)| candidate.threads).unique().collect_vec();
     let blocks = all_blocks.iter().copied().take(MOST_BLOCKS).sorted_by_key(size).collect_vec();
-    let all_grids = measured.iter().map(|(own, _)| own.blocks).unique().collect_vec();
+    let all_grids = measured.iter().map(|(candidate, _)| candidate.blocks).unique().collect_vec();
     let grids = all_grids.iter().copied().take(2 * MOST_BLOCKS).sorted_by_key(size).collect_vec();
-    let place = |own: &model::bench::Candidate| {
+    let cell_of = |candidate: &model::bench::Candidate| {
         Some((
-            grids.iter().position(|&grid| grid == own.blocks)? as f64,
-            blocks.iter().position(|&block| block == own.threads)? as f64,
+            grids.iter().position(|&grid| grid == candidate.blocks)? as f64,
+            blocks.iter().position(|&block| block == candidate.threads)? as f64,
         ))
     };
-    let cells = measured.iter().filter_map(|(own, time)| Some((place(own)?, *time))).collect_vec();
-    let best =
-        measured.iter().filter(|(own, _)| own.rank == Some(1)).filter_map(|(own, _)| place(own));
-    // In the corner, clear of any figure in the cell.
+    let cells = measured
+        .iter()
+        .filter_map(|(candidate, time)| Some((cell_of(candidate)?, *time)))
+        .collect_vec();
+    let best = measured
+        .iter()
+        .filter(|(candidate, _)| candidate.rank == Some(1))
+        .filter_map(|(candidate, _)| cell_of(candidate));
+    // In the corner, clear of any value in the cell.
     let best = Series::new(
         "",
         1,
@@ -87,7 +94,7 @@ fn geometries(id: String, rows: &[&Row]) -> Option<Chart> {
     let series =
         vec![Series::new("", 0, Marks::Cells(Axis::log("median", Quantity::Time), cells)), best];
     let axis =
-        |label, all: &[[u32; 3]]| Axis::names(label, all.iter().copied().map(sides).collect());
+        |label, all: &[[u32; 3]]| Axis::names(label, all.iter().copied().map(dimensions).collect());
     let chart = Chart::new(
         id,
         "Time in each launch geometry",
@@ -95,23 +102,23 @@ fn geometries(id: String, rows: &[&Row]) -> Option<Chart> {
         axis("threads", &blocks),
         series,
     )?;
-    Some(chart.captioned("Squares mark the best and its ties. An empty cell was not ranked, and dropped geometries have few samples.").captioned(some_of(blocks.len(), all_blocks.len(), "blocks are drawn: the best")).captioned(some_of(grids.len(), all_grids.len(), "grids are drawn: the best")))
+    Some(chart.with_caption("Squares mark the best and its ties. An empty cell was not ranked, and dropped geometries have few samples.").with_caption(omission_note(blocks.len(), all_blocks.len(), "blocks are drawn: the best")).with_caption(omission_note(grids.len(), all_grids.len(), "grids are drawn: the best")))
 }
 
 pub(crate) fn of_section(number: usize, section: &Section, samples: &Distributions) -> Vec<Chart> {
     let (id, rows) = (format!("section-{number}"), &section.rows);
     let of = |row: &Row, beside: bool| samples.get(&(row.configuration, beside));
     let contended = rows.iter().any(|row| row.beside.is_some());
-    let tail = |(place, row): (usize, &&Row)| {
-        let sides = [("contended", of(row, true)), ("alone", of(row, false))];
+    let tail = |(index, row): (usize, &&Row)| {
+        let variants = [("contended", of(row, true)), ("alone", of(row, false))];
         let name = Some(sections::name(row))
             .filter(|name| !name.is_empty())
             .unwrap_or(row.benchmark.clone());
         tails(
-            format!("{id}-tail-{place}"),
+            format!("{id}-tail-{index}"),
             format!("Times of {name}"),
             "time",
-            &sides[usize::from(!contended)..],
+            &variants[usize::from(!contended)..],
         )
     };
     if section.is_search() {
@@ -126,7 +133,7 @@ pub(crate) fn of_section(number: usize, section: &Section, samples: &Distributio
         let curve = |label: &str, metric, value: fn(&Row) -> Option<f64>| Curve {
             label: label.into(),
             metric,
-            values: rows.iter().map(|row| Some((value(row)?, Doubt::default()))).collect(),
+            values: rows.iter().map(|row| Some((value(row)?, Caveat::default()))).collect(),
         };
         let time = if contended { "median, contended" } else { "median" };
         let curves = [
@@ -137,13 +144,13 @@ pub(crate) fn of_section(number: usize, section: &Section, samples: &Distributio
         for (index, curve) in curves.iter().enumerate() {
             charts.extend(sweep.lines_and_heat(index, curve));
         }
-        let side = |beside| rows.iter().map(|row| of(row, beside)).collect();
+        let of_rows = |beside| rows.iter().map(|row| of(row, beside)).collect();
         charts.extend(sweep.boxes(
             0,
             "time",
             [
-                ("contended", side(contended)),
-                ("alone", if contended { side(false) } else { vec![None; rows.len()] }),
+                ("contended", of_rows(contended)),
+                ("alone", if contended { of_rows(false) } else { vec![None; rows.len()] }),
             ],
         ));
     }
@@ -156,7 +163,7 @@ pub(crate) fn of_section(number: usize, section: &Section, samples: &Distributio
                 .enumerate()
                 .filter_map(tail)
                 .map(|chart| {
-                    chart.captioned(some_of(
+                    chart.with_caption(omission_note(
                         MOST_CHARTS,
                         rows.len(),
                         "configurations have such a plot: those slowed most",

@@ -3,7 +3,7 @@
 pub(crate) mod across_points;
 pub(crate) mod bench;
 pub(crate) mod blocks;
-pub(crate) mod claims;
+pub(crate) mod expectations;
 mod sweep;
 pub(crate) mod tails;
 mod tasks;
@@ -12,14 +12,14 @@ pub(crate) mod trial;
 
 use model::Nanos;
 
-/// Of one sort, in one report or for one point.
+/// The most charts of one kind, in one report or for one point.
 const MOST_CHARTS: usize = 4;
 
 pub(crate) fn ns(time: Nanos) -> f64 {
     time.0 as f64
 }
 
-/// For a caption, if any are left out.
-fn some_of(shown: usize, all: usize, what: &str) -> String {
+/// A sentence for a caption, which is empty unless something is left out.
+fn omission_note(shown: usize, all: usize, what: &str) -> String {
     if shown < all { format!("{shown} of {all} {what}.") } else { String::new() }
 }

@@ -3,7 +3,7 @@
 use analysis::{Distribution, PointSummary, Statistic, TaskSummary};
 use itertools::Itertools;
 
-use super::tasks::{by_interest, response, tasks_left_out};
+use super::tasks::{by_importance, omitted_tasks_note, response};
 use super::{MOST_CHARTS, ns};
 use crate::chart::{Axis, Chart, Marks, Quantity, Series};
 
@@ -12,10 +12,10 @@ pub(super) fn tails(
     id: String,
     title: String,
     what: &str,
-    sides: &[(&str, Option<&Distribution>)],
+    variants: &[(&str, Option<&Distribution>)],
 ) -> Option<Chart> {
-    let curve = |(style, &(name, of)): (usize, &(&str, Option<&Distribution>))| {
-        let mut points = of?.tail.iter().map(|&(time, share)| (ns(time), share)).collect_vec();
+    let steps = |(style, &(name, times)): (usize, &(&str, Option<&Distribution>))| {
+        let mut points = times?.tail.iter().map(|&(time, share)| (ns(time), share)).collect_vec();
         // As steps, since nothing is known between two samples.
         points = points
             .iter()
@@ -29,39 +29,42 @@ pub(super) fn tails(
             Series::new("", style, Marks::Dots(worst)),
         ])
     };
-    let series = sides.iter().enumerate().filter_map(curve).flatten().collect();
+    let series = variants.iter().enumerate().filter_map(steps).flatten().collect();
     let axes = (Axis::log(what, Quantity::Time), Axis::log_share("share at least this long"));
-    let bounded =
-        sides.iter().filter_map(|(_, of)| *of).any(|of| of.lower_bound.contains(&Statistic::Max));
+    let bounded = variants
+        .iter()
+        .filter_map(|(_, times)| *times)
+        .any(|times| times.lower_bound.contains(&Statistic::Max));
     let caption = format!(
         "The marker is the worst case.{}",
         if bounded { " Some were unfinished, so the tail is a lower bound." } else { "" }
     );
-    Chart::new(id, title, axes.0, axes.1, series).map(|chart| chart.captioned(caption))
+    Chart::new(id, title, axes.0, axes.1, series).map(|chart| chart.with_caption(caption))
 }
 
 pub(crate) fn response_tails(number: usize, point: &PointSummary) -> Vec<Chart> {
     let has_tail = |task: &TaskSummary| {
-        response(task).is_some_and(|of| of.count > 1) && task.interest().matters()
+        response(task).is_some_and(|times| times.count > 1) && task.interest().matters()
     };
     let tasks =
-        by_interest(point.pooled.tasks.iter()).filter(|(_, task)| has_tail(task)).collect_vec();
-    let some = tasks_left_out(tasks.iter().map(|&(_, task)| task));
-    let chart = |(place, (name, task)): (usize, (&String, &TaskSummary))| {
-        let own = if point.pooled.tasks.len() > 1 { "contended" } else { "by itself" };
-        let sides = [(own, response(task)), ("alone", task.alone.as_deref().and_then(response))];
+        by_importance(point.pooled.tasks.iter()).filter(|(_, task)| has_tail(task)).collect_vec();
+    let omitted = omitted_tasks_note(tasks.iter().map(|&(_, task)| task));
+    let chart = |(index, (name, task)): (usize, (&String, &TaskSummary))| {
+        let label = if point.pooled.tasks.len() > 1 { "contended" } else { "by itself" };
+        let variants =
+            [(label, response(task)), ("alone", task.alone.as_deref().and_then(response))];
         let chart = tails(
-            format!("point-{number}-tail-{place}"),
+            format!("point-{number}-tail-{index}"),
             format!("Response times of {name}"),
             "response time",
-            &sides,
+            &variants,
         )?;
         let deadline = task
             .jobs
             .as_ref()?
             .deadline_ns
             .map(|deadline| (ns(deadline), format!("deadline {deadline}")));
-        Some(Chart { rules: deadline.into_iter().collect(), ..chart }.captioned(&some))
+        Some(Chart { rules: deadline.into_iter().collect(), ..chart }.with_caption(&omitted))
     };
     tasks.into_iter().take(MOST_CHARTS).enumerate().filter_map(chart).collect()
 }

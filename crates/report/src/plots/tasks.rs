@@ -3,15 +3,21 @@
 use analysis::{Distribution, Statistic, TaskSummary};
 use itertools::Itertools;
 
-use super::{MOST_CHARTS, some_of};
+use super::{MOST_CHARTS, omission_note};
 
-/// For the captions of the plots that only the first of these tasks have.
-pub(super) fn tasks_left_out<'a>(tasks: impl ExactSizeIterator<Item = &'a TaskSummary>) -> String {
+/// A sentence for the captions of plots that only the first few of these tasks have.
+pub(super) fn omitted_tasks_note<'a>(
+    tasks: impl ExactSizeIterator<Item = &'a TaskSummary>,
+) -> String {
     const MOST_NAMED: usize = 8;
     let all = tasks.len();
     let names = tasks.skip(MOST_CHARTS).take(MOST_NAMED).map(|task| &task.group).join(", ");
     let more = if all > MOST_CHARTS + MOST_NAMED { " and others" } else { "" };
-    some_of(MOST_CHARTS, all, &format!("tasks have such a plot, which leaves out {names}{more}"))
+    omission_note(
+        MOST_CHARTS,
+        all,
+        &format!("tasks have such a plot, which leaves out {names}{more}"),
+    )
 }
 
 pub(super) fn response(task: &TaskSummary) -> Option<&Distribution> {
@@ -19,10 +25,10 @@ pub(super) fn response(task: &TaskSummary) -> Option<&Distribution> {
 }
 
 /// One of each task's copies, those whose latency matters first.
-pub(super) fn by_interest<'a>(
+pub(super) fn by_importance<'a>(
     tasks: impl Iterator<Item = (&'a String, &'a TaskSummary)>,
 ) -> impl Iterator<Item = (&'a String, &'a TaskSummary)> {
-    let worst = |task: &TaskSummary| response(task).and_then(|of| of.get(Statistic::Max));
+    let worst = |task: &TaskSummary| response(task).and_then(|times| times.get(Statistic::Max));
     tasks
         .sorted_by_key(|(_, task)| std::cmp::Reverse((task.interest(), worst(task))))
         .unique_by(|(_, task)| &task.group)

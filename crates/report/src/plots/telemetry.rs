@@ -50,8 +50,8 @@ pub(crate) fn clock_and_power(run: &Run, folder: &RunFolder) -> Result<Vec<Chart
                 Chart::new(id.into(), format!("The GPU's {name} over the run"), x, y, series)?;
             Some(
                 Chart { aspect: 0.33, ..chart }
-                    .captioned("From NVML. Nothing is sampled between trials.")
-                    .captioned(if run.parts.len() > 1 {
+                    .with_caption("From NVML. Nothing is sampled between trials.")
+                    .with_caption(if run.parts.len() > 1 {
                         "The run's parts are laid end to end."
                     } else {
                         ""

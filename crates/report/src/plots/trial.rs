@@ -7,14 +7,14 @@ use model::Nanos;
 use model::rows::JobRow;
 use model::run::Recording;
 
-use super::{ns, some_of};
+use super::{ns, omission_note};
 use crate::chart::{Axis, COLOURS, Chart, Marks, Point, Quantity, Series};
 
 const MOST_LANES: usize = 20;
 const PAGE: f64 = 4096.0;
 
 /// What a lane's bars stand for: in a word or two, and in full.
-pub(crate) fn meaning(evidence: Evidence) -> (&'static str, &'static str) {
+pub(crate) fn bar_meaning(evidence: Evidence) -> (&'static str, &'static str) {
     match evidence {
         Evidence::Running => ("running", "it held the device, without a break"),
         Evidence::Copying => ("copying", "its pages were arriving"),
@@ -28,9 +28,9 @@ pub(crate) fn meaning(evidence: Evidence) -> (&'static str, &'static str) {
     }
 }
 
-pub(crate) fn meanings<'a>(lanes: impl Iterator<Item = &'a Lane>) -> String {
+pub(crate) fn bar_meanings<'a>(lanes: impl Iterator<Item = &'a Lane>) -> String {
     lanes
-        .map(|lane| meaning(lane.evidence))
+        .map(|lane| bar_meaning(lane.evidence))
         .unique()
         .map(|(word, full)| format!("\"{word}\": {full}"))
         .join("; ")
@@ -53,18 +53,18 @@ pub(crate) fn focus(trace: &Trace, tasks: &[TaskRecords]) -> Option<String> {
     Some(format!("the {what} of {}", tasks[focus.task].task.name))
 }
 
-pub(super) fn place(trace: &Trace, tasks: &[TaskRecords]) -> String {
+pub(super) fn window_note(trace: &Trace, tasks: &[TaskRecords]) -> String {
     focus(trace, tasks).map_or("The whole trial.".into(), |focus| {
         format!("Around {focus}, from {:#} into the trial.", trace.close_up.0)
     })
 }
 
 pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Option<Chart> {
-    let lead = trace.focus.map(|focus| focus.task);
+    let in_focus = trace.focus.map(|focus| focus.task);
     let lanes = trace
         .lanes
         .iter()
-        .sorted_by_key(|lane| Some(lane.task) != lead)
+        .sorted_by_key(|lane| Some(lane.task) != in_focus)
         .take(MOST_LANES)
         .sorted_by_key(|lane| lane.task)
         .collect_vec();
@@ -88,8 +88,8 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
     let names = lanes
         .iter()
         .rev()
-        .map(|lane| format!("{} {}", tasks[lane.task].task.name, meaning(lane.evidence).0));
-    let some = some_of(lanes.len(), trace.lanes.len(), "lanes are drawn");
+        .map(|lane| format!("{} {}", tasks[lane.task].task.name, bar_meaning(lane.evidence).0));
+    let omitted = omission_note(lanes.len(), trace.lanes.len(), "lanes are drawn");
     let chart = Chart::new(
         id,
         "Who was at work when",
@@ -99,7 +99,10 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
     )?;
     let chart = Chart { aspect: (0.07 * lanes.len() as f64).min(0.7), ..chart };
     Some(
-        chart.captioned(place(trace, tasks)).captioned(some).captioned(meanings(lanes.into_iter())),
+        chart
+            .with_caption(window_note(trace, tasks))
+            .with_caption(omitted)
+            .with_caption(bar_meanings(lanes.into_iter())),
     )
 }
 
@@ -127,7 +130,7 @@ pub(crate) fn gaps(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Option<C
         )
     });
     let series = series.collect_vec();
-    let some = some_of(series.len(), monitors.count(), "monitors are drawn");
+    let omitted = omission_note(series.len(), monitors.count(), "monitors are drawn");
     let chart = Chart::new(
         id,
         "Gaps over time",
@@ -137,8 +140,8 @@ pub(crate) fn gaps(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Option<C
     )?;
     Some(
         Chart { aspect: 0.4, ..chart }
-            .captioned(format!("Of over {MOST_DOTS}, the longest in each stretch is drawn."))
-            .captioned(some),
+            .with_caption(format!("Of over {MOST_DOTS}, the longest in each stretch is drawn."))
+            .with_caption(omitted),
     )
 }
 
@@ -149,7 +152,7 @@ pub(crate) fn copy_progress(
 ) -> Result<Option<Chart>> {
     let copies = trace.lanes.iter().filter(|lane| lane.evidence == Evidence::Copying);
     let watched = copies.clone().take(COLOURS.len()).collect_vec();
-    let some = some_of(watched.len(), copies.count(), "watched copies are drawn");
+    let omitted = omission_note(watched.len(), copies.count(), "watched copies are drawn");
     let mut jobs = Vec::new();
     for records in watched.iter().map(|lane| &tasks[lane.task]) {
         let start = records.trial.start;
@@ -177,5 +180,5 @@ pub(crate) fn copy_progress(
         "The slowest copy drawn and those that it met, from {:#} into the trial. A level stretch is a pause.",
         window.0
     );
-    Ok(chart.map(|chart| chart.captioned(caption).captioned(some)))
+    Ok(chart.map(|chart| chart.with_caption(caption).with_caption(omitted)))
 }

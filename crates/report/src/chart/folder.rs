@@ -51,7 +51,7 @@ pub fn write_figures(charts: &[Chart], folder: &Path) -> Result<()> {
             .with_context(|| format!("cannot write {}", path.display()))
     };
     clear(folder)?;
-    // First, so that they list every figure even if one cannot be written.
+    // The captions come first, so that they list every figure even if one cannot be written.
     let captions = charts.iter().map(|chart| {
         crate::printable(&format!("{}: {}. {}", chart.id, chart.title, chart.caption)) + "\n"
     });

@@ -17,7 +17,7 @@ pub fn page(search: &Search, experiment: Option<&str>) -> String {
             h2 { "Each shared resource" }
             (figures(&charts(search)))
             (table(&profile_table(search)))
-            @for mark in tables::legend([profile_table(search)]) { p.note { (mark) } }
+            @for mark in tables::footnotes([profile_table(search)]) { p.note { (mark) } }
         }
         section {
             h2 { "To repeat it" }

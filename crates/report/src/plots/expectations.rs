@@ -1,4 +1,4 @@
-//! The figure of each claim at every point that it is about, against its limits.
+//! Plots of each expectation that has a claim: its value at every point, against its limits.
 
 use analysis::metrics::{Metric, Unit, unit_of};
 use analysis::{Reading, Summary, Verdict};
@@ -6,12 +6,12 @@ use itertools::Itertools;
 use model::expect::{Expectation, Relation};
 use model::run::Run;
 
-use crate::chart::{Axis, Chart, Doubt, Marks, Quantity, Series};
+use crate::chart::{Axis, Caveat, Chart, Marks, Quantity, Series};
 use crate::format::plain;
 
 const MOST_ROWS: usize = 24;
 
-/// Short enough for an axis. The caption has the metric in full.
+/// A label short enough for an axis. The caption has the metric in full.
 fn label(expected: &Expectation) -> (String, Quantity) {
     let words = Metric::named(&expected.path).map(Metric::words);
     let name = match &expected.relation {
@@ -36,12 +36,12 @@ fn chart(
     summary: &Summary,
 ) -> Option<Chart> {
     let all = || verdict.readings.iter().chain(&verdict.controls);
-    let points = all().map(|own| own.point).unique().sorted().rev().collect_vec();
+    let points = all().map(|reading| reading.point).unique().sorted().rev().collect_vec();
     let title = verdict.claim.as_ref().filter(|_| points.len() <= MOST_ROWS)?;
-    let dot = |own: &Reading| {
+    let dot = |reading: &Reading| {
         Some((
-            own.value.filter(|value| value.is_finite())?,
-            points.iter().position(|&point| point == own.point)? as f64,
+            reading.value.filter(|value| value.is_finite())?,
+            points.iter().position(|&point| point == reading.point)? as f64,
         ))
     };
     let dots = |readings: &[Reading]| Marks::Dots(readings.iter().filter_map(dot).collect());
@@ -56,22 +56,23 @@ fn chart(
         }
     };
     let (name, quantity) = label(expected);
-    let values = all().filter_map(|own| Some(dot(own)?.0)).chain(rules.iter().map(|rule| rule.0));
+    let values =
+        all().filter_map(|reading| Some(dot(reading)?.0)).chain(rules.iter().map(|rule| rule.0));
     let names =
         points.iter().map(|&point| summary.points[point].params.0.values().map(plain).join(", "));
     let chart = Chart::new(
         id,
         title,
-        Axis::suiting(name, quantity, values),
+        Axis::log_or_linear(name, quantity, values),
         Axis::names("", names.collect()),
         series,
     )?;
-    let doubts = all().filter_map(|own| {
-        Some((dot(own)?, Doubt { lower_bound: own.lower_bound, ..Doubt::default() }))
+    let caveats = all().filter_map(|reading| {
+        Some((dot(reading)?, Caveat { lower_bound: reading.lower_bound, ..Caveat::default() }))
     });
     let outcome = if verdict.passed { "passed" } else { "FAILED" };
     let caption = format!("The check of {} {outcome}.", verdict.metric);
-    Some(Chart { rules, aspect: 0.18, ..chart }.captioned(caption).doubting(doubts))
+    Some(Chart { rules, aspect: 0.18, ..chart }.with_caption(caption).with_caveats(caveats))
 }
 
 pub(crate) fn all(run: &Run, summary: &Summary) -> Vec<Chart> {

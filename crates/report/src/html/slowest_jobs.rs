@@ -7,7 +7,7 @@ use model::Nanos;
 
 use crate::chart::COLOURS;
 use crate::format::{ABSENT, LOWER_BOUND, percent};
-use crate::plots::trial::meaning;
+use crate::plots::trial::bar_meaning;
 
 const PARTS: [&str; 4] = ["late release", "waiting", "running", "being seen"];
 const UNSPLIT: &str = "#bbbbbb";
@@ -23,7 +23,7 @@ fn others(job: &WorstJob, trace: &Trace, tasks: &[TaskRecords]) -> String {
         format!(
             "{} {} {}",
             tasks[task].task.name,
-            lane.map_or("", |lane| meaning(lane.evidence).0),
+            lane.map_or("", |lane| bar_meaning(lane.evidence).0),
             percent(share)
         )
     };
@@ -35,7 +35,7 @@ fn others(job: &WorstJob, trace: &Trace, tasks: &[TaskRecords]) -> String {
 
 fn row(job: &WorstJob, trace: &Trace, tasks: &[TaskRecords]) -> Markup {
     let (response, parts) =
-        (length(job.span), job.parts.map(|own| [own.waiting, own.running, own.being_seen]));
+        (length(job.span), job.parts.map(|parts| [parts.waiting, parts.running, parts.being_seen]));
     let rest = response - job.late_release;
     let bars: Vec<_> = match parts {
         Some(parts) => [job.late_release].into_iter().chain(parts).zip(COLOURS).collect(),
@@ -48,7 +48,7 @@ fn row(job: &WorstJob, trace: &Trace, tasks: &[TaskRecords]) -> Markup {
         td { div.parts { @for (time, colour) in bars { span style={ "flex:" (time.0) ";background:" (colour) } {} } } }
         td { (job.late_release) @if job.row.held_up { " ‡" } }
         @match job.parts {
-            Some(own) => { td { (own.waiting) } td { (own.running) @if !own.running_is_pure { " †" } } td { (own.being_seen) } }
+            Some(parts) => { td { (parts.waiting) } td { (parts.running) @if !parts.running_is_pure { " †" } } td { (parts.being_seen) } }
             None if job.row.issue.is_none() => { td colspan="3" { (ABSENT) } }
             None => { td colspan="3" { (rest) @if job.row.finished { ", not split" } @else { ", unfinished" } } }
         }
@@ -56,7 +56,7 @@ fn row(job: &WorstJob, trace: &Trace, tasks: &[TaskRecords]) -> Markup {
     } }
 }
 
-pub(super) fn explained(trace: &Trace, tasks: &[TaskRecords]) -> Markup {
+pub(super) fn breakdown(trace: &Trace, tasks: &[TaskRecords]) -> Markup {
     let any = |holds: fn(&WorstJob) -> bool| trace.worst.iter().any(holds);
     html! { @if !trace.worst.is_empty() {
         h3 { "The slowest jobs" }
@@ -70,7 +70,7 @@ pub(super) fn explained(trace: &Trace, tasks: &[TaskRecords]) -> Markup {
         } }
         p.note {
             "Late release lasts until the host issued the job, and being seen from its last instruction until the host knew."
-            @if any(|job| job.parts.is_some_and(|own| !own.running_is_pure)) { " † Its kind logs no gaps, so this includes any preemption." }
+            @if any(|job| job.parts.is_some_and(|parts| !parts.running_is_pure)) { " † Its kind logs no gaps, so this includes any preemption." }
             @if any(|job| job.row.held_up) { " ‡ An earlier job of its own had not ended at its release." }
             @if any(|job| job.parts.is_none() && job.row.finished) { " A kind with no stamps on the device cannot be split." }
         }
