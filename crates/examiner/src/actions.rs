@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::keys::{Keys, bytes, nanos, words};
-use crate::plugins::{copy, delay, kernel, sequence};
-use crate::scenario::{Benchmark, Sides, read};
+use crate::scenario::{Benchmark, Dimensions, read};
+use crate::steps::{copy, delay, kernel, sequence};
+use crate::table::{TableBuilder, bytes, nanos, words};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -34,8 +34,8 @@ enum Action {
         duration: f64,
         #[serde(default)]
         shared_memory_size: u32,
-        block_count: Option<Sides>,
-        thread_count: Option<Sides>,
+        block_count: Option<Dimensions>,
+        thread_count: Option<Dimensions>,
     },
     Malloc {
         #[serde(default)]
@@ -76,10 +76,10 @@ enum Direction {
     HostToDevice,
 }
 
-pub(crate) fn work(benchmark: &Benchmark) -> Result<Keys> {
+pub(crate) fn work(benchmark: &Benchmark) -> Result<TableBuilder> {
     let Actions { use_null_stream, actions } = read(&benchmark.additional_info)?;
-    // `held` has each allocation not yet freed: its step, and whether it is the host's.
-    let (mut steps, mut held) = (Vec::new(), Vec::new());
+    // `allocations` has each allocation not yet freed: its step, and whether it is in host memory.
+    let (mut steps, mut allocations) = (Vec::new(), Vec::new());
     for (place, entry) in actions.into_iter().enumerate() {
         let action = json!({ entry.r#type: entry.parameters.unwrap_or(json!({})) });
         let blocking = |asynchronous| (asynchronous == Some(false)).then_some("null");
@@ -89,29 +89,31 @@ pub(crate) fn work(benchmark: &Benchmark) -> Result<Keys> {
             Action::Kernel { r#type, duration, shared_memory_size, block_count, thread_count } => {
                 let blocks = block_count.as_ref().or(benchmark.block_count.as_ref());
                 let threads = thread_count.as_ref().or(benchmark.thread_count.as_ref());
-                let spin =
-                    kernel("spin", blocks, threads).maybe("shared", words(shared_memory_size));
+                let spin = kernel("spin", blocks, threads)
+                    .with_optional("shared", words(shared_memory_size));
                 match r#type {
                     Some(Spin::CounterSpin) => spin.with("iterations", duration as i64),
                     Some(Spin::TimerSpin) | None => spin.with("time", nanos(duration)),
                 }
             }
             Action::Malloc { host, size } => {
-                held.push((steps.len(), host));
-                Keys::of_kind("alloc")
+                allocations.push((steps.len(), host));
+                TableBuilder::of_kind("alloc")
                     .with("size", bytes(size))
-                    .maybe("pinned", host.then_some(true))
+                    .with_optional("pinned", host.then_some(true))
             }
             Action::Free { host } => {
-                let latest =
-                    held.iter().rposition(|&(_, own)| own == host).map(|at| held.remove(at));
-                Keys::of_kind("free")
-                    .maybe("pinned", host.then_some(true))
-                    .maybe("spare", latest.is_none().then_some(true))
+                let latest = allocations
+                    .iter()
+                    .rposition(|&(_, own)| own == host)
+                    .map(|at| allocations.remove(at));
+                TableBuilder::of_kind("free")
+                    .with_optional("pinned", host.then_some(true))
+                    .with_optional("spare", latest.is_none().then_some(true))
             }
-            Action::Memset { r#async, size } => {
-                Keys::of_kind("memset").with("size", bytes(size)).maybe("stream", blocking(r#async))
-            }
+            Action::Memset { r#async, size } => TableBuilder::of_kind("memset")
+                .with("size", bytes(size))
+                .with_optional("stream", blocking(r#async)),
             Action::Memcpy { r#async, size, direction } => {
                 let direction = match direction {
                     Direction::DeviceToDevice => "local",
@@ -120,17 +122,17 @@ pub(crate) fn work(benchmark: &Benchmark) -> Result<Keys> {
                 };
                 // Within the device, even a blocking copy does not make the host wait.
                 wait = blocking(r#async).filter(|_| direction != "local");
-                copy(bytes(size), direction).maybe("stream", blocking(r#async))
+                copy(bytes(size), direction).with_optional("stream", blocking(r#async))
             }
             Action::Synchronize { device } => {
-                Keys::of_kind("sync").maybe("scope", device.then_some("device"))
+                TableBuilder::of_kind("sync").with_optional("scope", device.then_some("device"))
             }
         };
-        steps.push(step.maybe("label", entry.label));
-        steps.extend(wait.map(|stream| Keys::of_kind("sync").with("stream", stream)));
+        steps.push(step.with_optional("label", entry.label));
+        steps.extend(wait.map(|stream| TableBuilder::of_kind("sync").with("stream", stream)));
     }
-    for (step, _) in held {
+    for (step, _) in allocations {
         steps[step].0.insert("keep".into(), true.into());
     }
-    Ok(sequence(steps).maybe("stream", use_null_stream.then_some("null")))
+    Ok(sequence(steps).with_optional("stream", use_null_stream.then_some("null")))
 }

@@ -1,10 +1,11 @@
 //! From a scenario of cuda_scheduling_examiner to the text of an experiment file.
 
 mod actions;
-mod doubled;
-mod keys;
 mod plugins;
 mod scenario;
+mod steps;
+mod table;
+mod unique_keys;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -12,20 +13,20 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use keys::{Keys, seconds};
 use scenario::{Benchmark, Scenario};
+use table::{TableBuilder, seconds};
 
 struct Task {
     label: String,
-    keys: Keys,
+    keys: TableBuilder,
     on_gpu: bool,
     device: u32,
-    host: Host,
+    inherited: InheritedSettings,
 }
 
-/// What a benchmark has from the hosts around it.
+/// The settings that a benchmark inherits from the `task_host` plugins that it is nested in.
 #[derive(Clone, Copy, Default)]
-struct Host {
+struct InheritedSettings {
     process: usize,
     release: f64,
     mps_percentage: Option<f64>,
@@ -39,7 +40,7 @@ struct Tasks {
 }
 
 impl Tasks {
-    fn add_scenario(&mut self, scenario: &Scenario, host: Host) -> Result<()> {
+    fn add_scenario(&mut self, scenario: &Scenario, inherited: InheritedSettings) -> Result<()> {
         ensure!(!scenario.benchmarks.is_empty(), "there are no benchmarks");
         ensure!(
             !(scenario.sync_every_iteration && self.has_lockstep),
@@ -47,16 +48,21 @@ impl Tasks {
         );
         self.has_lockstep |= scenario.sync_every_iteration;
         scenario.benchmarks.iter().enumerate().try_for_each(|(place, benchmark)| {
-            self.add(scenario, benchmark, host).with_context(|| format!("benchmarks[{place}]"))
+            self.add(scenario, benchmark, inherited).with_context(|| format!("benchmarks[{place}]"))
         })
     }
 
-    fn add(&mut self, scenario: &Scenario, benchmark: &Benchmark, mut host: Host) -> Result<()> {
-        host.release += benchmark.release_time;
+    fn add(
+        &mut self,
+        scenario: &Scenario,
+        benchmark: &Benchmark,
+        mut inherited: InheritedSettings,
+    ) -> Result<()> {
+        inherited.release += benchmark.release_time;
         if scenario.use_processes {
             self.processes += 1;
-            host.process = self.processes;
-            host.mps_percentage = benchmark.mps_thread_percentage.or(host.mps_percentage);
+            inherited.process = self.processes;
+            inherited.mps_percentage = benchmark.mps_thread_percentage.or(inherited.mps_percentage);
         }
         let plugin =
             Path::new(&benchmark.filename).file_stem().unwrap_or_default().to_string_lossy();
@@ -64,7 +70,7 @@ impl Tasks {
         if plugin == "task_host" {
             ensure!(jobs == 1, "a nested host runs once: set `max_iterations` within it");
             return scenario::read(&benchmark.additional_info)
-                .and_then(|nested| self.add_scenario(&nested, host))
+                .and_then(|nested| self.add_scenario(&nested, inherited))
                 .context("additional_info");
         }
 
@@ -76,21 +82,21 @@ impl Tasks {
         let max_time = benchmark.max_time.unwrap_or(scenario.max_time);
         let core = benchmark.cpu_core.map(toml::Value::from);
         let keys = work
-            .maybe("priority", priority)
-            .maybe("stream", priority.map(|_| "independent"))
-            .maybe("release", seconds(host.release))
-            .maybe("jobs", (jobs > 0).then_some(jobs))
-            .maybe("until", seconds(max_time).and(seconds(host.release + max_time)))
-            .maybe("queue_ahead", (jobs != 1 && on_gpu).then_some(false))
-            .maybe("lockstep", scenario.sync_every_iteration.then_some(true))
-            .maybe("cpu", scenario.pin_cpus.then(|| "auto".into()).or(core));
+            .with_optional("priority", priority)
+            .with_optional("stream", priority.map(|_| "independent"))
+            .with_optional("release", seconds(inherited.release))
+            .with_optional("jobs", (jobs > 0).then_some(jobs))
+            .with_optional("until", seconds(max_time).and(seconds(inherited.release + max_time)))
+            .with_optional("queue_ahead", (jobs != 1 && on_gpu).then_some(false))
+            .with_optional("lockstep", scenario.sync_every_iteration.then_some(true))
+            .with_optional("cpu", scenario.pin_cpus.then(|| "auto".into()).or(core));
         let label = benchmark.label.as_deref().map(str::trim).filter(|label| !label.is_empty());
         self.all.push(Task {
             label: label.unwrap_or(&plugin).into(),
             keys,
             on_gpu,
             device: scenario.cuda_device,
-            host,
+            inherited,
         });
         Ok(())
     }
@@ -99,37 +105,38 @@ impl Tasks {
 /// Translates the text of a scenario. Whether the result can run is for a plan to say.
 pub fn import(text: &str) -> Result<String> {
     let (scenario, mut tasks) = (scenario::parse(text)?, Tasks::default());
-    tasks.add_scenario(&scenario, Host::default())?;
+    tasks.add_scenario(&scenario, InheritedSettings::default())?;
     let tasks = tasks.all;
 
     let on_gpu = || tasks.iter().filter(|task| task.on_gpu);
-    let in_process = on_gpu().map(|task| task.host.process).counts();
+    let in_process = on_gpu().map(|task| task.inherited.process).counts();
     let sharing = match in_process.len() {
         0 => None,
-        _ if on_gpu().any(|task| task.host.mps_percentage.is_some()) => Some("mps"),
+        _ if on_gpu().any(|task| task.inherited.mps_percentage.is_some()) => Some("mps"),
         1 => Some("streams"),
         _ => Some("timeslice"),
     };
-    let mut file = Keys::default()
+    let mut file = TableBuilder::default()
         .with("description", scenario.name)
-        .maybe("device", sharing.map(|_| scenario.cuda_device))
-        .maybe("sharing", sharing)
+        .with_optional("device", sharing.map(|_| scenario.cuda_device))
+        .with_optional("sharing", sharing)
         .lines();
 
     let (mut names, mut numbers) = (HashSet::new(), HashMap::new());
-    for Task { label, keys, on_gpu, device, host, .. } in tasks {
+    for Task { label, keys, on_gpu, device, inherited, .. } in tasks {
         let mut candidates = [label.clone()]
             .into_iter()
             .chain(numbers.entry(label.clone()).or_insert(2..).map(|n| format!("{label} ({n})")));
-        let has_company = on_gpu && sharing != Some("streams") && in_process[&host.process] > 1;
-        let cap = host.mps_percentage.filter(|&percentage| percentage < 100.0 && on_gpu);
-        let task = Keys::default()
-            .maybe("name", candidates.find(|name| names.insert(name.clone())))
-            .and(keys)
-            .maybe("device", (device != scenario.cuda_device).then_some(device))
-            .maybe("device", (!on_gpu).then_some("cpu"))
-            .maybe("process", has_company.then(|| format!("host {}", host.process)))
-            .maybe("sms", cap.map(|percentage| format!("{percentage}%")));
+        let shares_process =
+            on_gpu && sharing != Some("streams") && in_process[&inherited.process] > 1;
+        let cap = inherited.mps_percentage.filter(|&percentage| percentage < 100.0 && on_gpu);
+        let task = TableBuilder::default()
+            .with_optional("name", candidates.find(|name| names.insert(name.clone())))
+            .with_all(keys)
+            .with_optional("device", (device != scenario.cuda_device).then_some(device))
+            .with_optional("device", (!on_gpu).then_some("cpu"))
+            .with_optional("process", shares_process.then(|| format!("host {}", inherited.process)))
+            .with_optional("sms", cap.map(|percentage| format!("{percentage}%")));
         file += &format!("\n[[task]]\n{}", task.lines());
     }
     Ok(file)

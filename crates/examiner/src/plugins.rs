@@ -3,29 +3,9 @@
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
-use crate::keys::{Keys, bytes, nanos, seconds, words};
-use crate::scenario::{Benchmark, Sides, read};
-
-/// A kernel that records its blocks. A count of 0 stands for one that the plugin does not use.
-pub(crate) fn kernel(kind: &str, blocks: Option<&Sides>, threads: Option<&Sides>) -> Keys {
-    let given = |sides: Option<&Sides>| sides.filter(|sides| sides.count() > 0).cloned();
-    Keys::of_kind(kind)
-        .maybe("blocks", given(blocks))
-        .maybe("threads", given(threads))
-        .with("record_blocks", true)
-}
-
-pub(crate) fn copy(size: String, direction: &str) -> Keys {
-    Keys::of_kind("copy").with("size", size).with("direction", direction)
-}
-
-pub(crate) fn delay(time: f64) -> Option<Keys> {
-    seconds(time).map(|time| Keys::of_kind("delay").with("time", time))
-}
-
-pub(crate) fn sequence(steps: impl IntoIterator<Item = Keys>) -> Keys {
-    Keys::of_kind("sequence").with("steps", Vec::from_iter(steps))
-}
+use crate::scenario::{Benchmark, Dimensions, read};
+use crate::steps::{copy, delay, kernel, sequence};
+use crate::table::{TableBuilder, bytes, nanos, words};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,13 +22,14 @@ struct Matrices {
     skip_copy: bool,
 }
 
+/// One kernel of the plugin `multikernel`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct OneOfSeveral {
+struct MultikernelEntry {
     kernel_label: Option<String>,
     duration: f64,
-    block_count: Sides,
-    thread_count: Sides,
+    block_count: Dimensions,
+    thread_count: Dimensions,
     #[serde(default)]
     delay: f64,
     #[serde(default)]
@@ -59,15 +40,15 @@ struct OneOfSeveral {
     copy_out_count: u32,
 }
 
-impl OneOfSeveral {
-    /// Its delay counts from the end of what came before it.
-    fn steps(self) -> impl Iterator<Item = Keys> {
+impl MultikernelEntry {
+    /// The kernel and its copies. Its delay counts from the end of the kernel before it.
+    fn steps(self) -> impl Iterator<Item = TableBuilder> {
         let spin = kernel("spin", Some(&self.block_count), Some(&self.thread_count))
             .with("time", nanos(self.duration))
-            .maybe("shared", words(self.shared_memory_size))
-            .maybe("label", self.kernel_label);
+            .with_optional("shared", words(self.shared_memory_size))
+            .with_optional("label", self.kernel_label);
         let steps = [
-            delay(self.delay).map(|_| Keys::of_kind("sync")),
+            delay(self.delay).map(|_| TableBuilder::of_kind("sync")),
             delay(self.delay),
             words(self.copy_in_count).map(|size| copy(size, "to")),
             Some(spin),
@@ -82,7 +63,7 @@ pub(crate) fn is_on_cpu(plugin: &str) -> bool {
 }
 
 /// The `kind` that does the work of `plugin`, with its keys.
-pub(crate) fn work(plugin: &str, benchmark: &Benchmark) -> Result<Keys> {
+pub(crate) fn work(plugin: &str, benchmark: &Benchmark) -> Result<TableBuilder> {
     let Benchmark { additional_info: info, data_size, .. } = benchmark;
     let (blocks, threads) = (benchmark.block_count.as_ref(), benchmark.thread_count.as_ref());
     let number = |default: f64| {
@@ -90,7 +71,7 @@ pub(crate) fn work(plugin: &str, benchmark: &Benchmark) -> Result<Keys> {
     };
     let spin = kernel("spin", blocks, threads);
     let pattern = if plugin.contains("random") { "chase" } else { "sequential" };
-    let walk = |keys: Keys, accesses: f64| {
+    let walk = |keys: TableBuilder, accesses: f64| {
         let keys = keys.with("pattern", pattern).with("size", bytes(*data_size));
         keys.with("item", 8).with("accesses", accesses as i64)
     };
@@ -103,11 +84,11 @@ pub(crate) fn work(plugin: &str, benchmark: &Benchmark) -> Result<Keys> {
         "sharedmem_timer_spin" => {
             let SharedSpin { duration, shared_memory_size } =
                 read(info).context("additional_info")?;
-            spin.with("time", nanos(duration)).maybe("shared", words(shared_memory_size))
+            spin.with("time", nanos(duration)).with_optional("shared", words(shared_memory_size))
         }
         "multikernel" => {
-            let kernels: Vec<OneOfSeveral> = read(info).context("additional_info")?;
-            sequence(kernels.into_iter().flat_map(OneOfSeveral::steps))
+            let kernels: Vec<MultikernelEntry> = read(info).context("additional_info")?;
+            sequence(kernels.into_iter().flat_map(MultikernelEntry::steps))
         }
         "stream_action" => crate::actions::work(benchmark).context("additional_info")?,
         "mandelbrot" => kernel("mandelbrot", None, threads)
@@ -124,11 +105,12 @@ pub(crate) fn work(plugin: &str, benchmark: &Benchmark) -> Result<Keys> {
             }
         }
         "random_walk" | "inorder_walk" => {
-            let walkers = [blocks, threads].map(|sides| sides.map_or(1, Sides::count) as f64);
+            let walkers =
+                [blocks, threads].map(|dimensions| dimensions.map_or(1, Dimensions::count) as f64);
             walk(kernel("memory", blocks, threads), number(1e3)? * walkers[0] * walkers[1])
                 .with("tile", 1)
         }
-        "cpu_random_walk" | "cpu_inorder_walk" => walk(Keys::of_kind("memory"), 1e6),
+        "cpu_random_walk" | "cpu_inorder_walk" => walk(TableBuilder::of_kind("memory"), 1e6),
         _ => bail!(
             "{} is not one of the examiner's own plugins, and Jostle loads none. Run its kernel as \
              a task of kind `kernel`, or a whole program as one of kind `command`",

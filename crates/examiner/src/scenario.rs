@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use crate::doubled::NoneDoubled;
+use crate::unique_keys::UniqueKeys;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +21,7 @@ pub(crate) struct Scenario {
     #[serde(default)]
     pub sync_every_iteration: bool,
     pub benchmarks: Vec<Benchmark>,
-    /// Every task is warmed up.
+    /// Ignored, since Jostle warms up every task.
     #[serde(rename = "do_warmup")]
     _do_warmup: Option<bool>,
     #[serde(rename = "base_result_directory")]
@@ -33,8 +33,8 @@ pub(crate) struct Scenario {
 pub(crate) struct Benchmark {
     pub filename: String,
     pub label: Option<String>,
-    pub thread_count: Option<Sides>,
-    pub block_count: Option<Sides>,
+    pub thread_count: Option<Dimensions>,
+    pub block_count: Option<Dimensions>,
     #[serde(default)]
     pub data_size: u64,
     #[serde(default)]
@@ -50,25 +50,26 @@ pub(crate) struct Benchmark {
     _log: Option<IgnoredAny>,
 }
 
+/// The size of a grid or of a block.
 #[derive(Clone, Deserialize)]
 #[serde(untagged, expecting = "a count, or a list of up to three")]
-pub(crate) enum Sides {
+pub(crate) enum Dimensions {
     One(u32),
     Several(Vec<u32>),
 }
 
-impl Sides {
+impl Dimensions {
     pub(crate) fn count(&self) -> u64 {
         match self {
             Self::One(count) => (*count).into(),
-            Self::Several(sides) => {
-                sides.iter().map(|&side| side.into()).fold(1, u64::saturating_mul)
+            Self::Several(dimensions) => {
+                dimensions.iter().map(|&side| side.into()).fold(1, u64::saturating_mul)
             }
         }
     }
 }
 
-/// Reads `value`, and says where in it any fault lies.
+/// Reads `value`, and says where in it any error is.
 pub(crate) fn read<T: DeserializeOwned>(value: &Value) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| match error.path().iter().len() {
         0 => anyhow!("{}", error.inner()),
@@ -76,8 +77,8 @@ pub(crate) fn read<T: DeserializeOwned>(value: &Value) -> Result<T> {
     })
 }
 
-/// Drops the comments, which may stand in any object, and refuses a mask wherever it is.
-fn tidy(value: &mut Value) -> Result<()> {
+/// Drops the comments, which may stand in any object, and refuses an `sm_mask` wherever it is.
+fn strip_comments(value: &mut Value) -> Result<()> {
     match value {
         Value::Object(fields) if fields.contains_key("sm_mask") => bail!(
             "`sm_mask` needs libsmctrl, which Jostle does not use. Remove it, import \
@@ -85,17 +86,17 @@ fn tidy(value: &mut Value) -> Result<()> {
         ),
         Value::Object(fields) => {
             fields.shift_remove("comment");
-            fields.values_mut().try_for_each(tidy)
+            fields.values_mut().try_for_each(strip_comments)
         }
-        Value::Array(items) => items.iter_mut().try_for_each(tidy),
+        Value::Array(items) => items.iter_mut().try_for_each(strip_comments),
         _ => Ok(()),
     }
 }
 
 pub(crate) fn parse(text: &str) -> Result<Scenario> {
     let text = text.trim_start_matches('\u{feff}');
-    let NoneDoubled = serde_json::from_str(text)?;
+    let UniqueKeys = serde_json::from_str(text)?;
     let mut file = serde_json::from_str(text)?;
-    tidy(&mut file)?;
+    strip_comments(&mut file)?;
     read(&file)
 }

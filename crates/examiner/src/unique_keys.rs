@@ -6,9 +6,9 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 /// Any JSON in which no object repeats a key other than `comment`.
-pub(crate) struct NoneDoubled;
+pub(crate) struct UniqueKeys;
 
-impl<'de> Deserialize<'de> for NoneDoubled {
+impl<'de> Deserialize<'de> for UniqueKeys {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self)
     }
@@ -22,7 +22,7 @@ macro_rules! accept {
     };
 }
 
-impl<'de> Visitor<'de> for NoneDoubled {
+impl<'de> Visitor<'de> for UniqueKeys {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -1,13 +1,13 @@
-//! Building the keys of a task or a step.
+//! Building the TOML table of a task or a step, and the values in it.
 
 use toml::{Table, Value};
 
-use crate::scenario::Sides;
+use crate::scenario::Dimensions;
 
 #[derive(Clone, Default)]
-pub(crate) struct Keys(pub Table);
+pub(crate) struct TableBuilder(pub Table);
 
-impl Keys {
+impl TableBuilder {
     pub(crate) fn of_kind(kind: &str) -> Self {
         Self::default().with("kind", kind)
     }
@@ -17,16 +17,16 @@ impl Keys {
         self
     }
 
-    pub(crate) fn maybe(self, key: &str, value: Option<impl Into<Value>>) -> Self {
+    pub(crate) fn with_optional(self, key: &str, value: Option<impl Into<Value>>) -> Self {
         value.into_iter().fold(self, |keys, value| keys.with(key, value))
     }
 
-    pub(crate) fn and(mut self, more: Self) -> Self {
+    pub(crate) fn with_all(mut self, more: Self) -> Self {
         self.0.extend(more.0);
         self
     }
 
-    /// As the lines of a file, with a line for each step.
+    /// The table as the lines of a file, with a line for each step.
     pub(crate) fn lines(&self) -> String {
         let line = |(key, value): (&String, &Value)| match value {
             Value::Array(steps) if key == "steps" => {
@@ -39,22 +39,22 @@ impl Keys {
     }
 }
 
-impl From<Keys> for Value {
-    fn from(keys: Keys) -> Self {
+impl From<TableBuilder> for Value {
+    fn from(keys: TableBuilder) -> Self {
         keys.0.into()
     }
 }
 
-impl From<Sides> for Value {
-    fn from(sides: Sides) -> Self {
-        match sides {
-            Sides::One(count) => count.into(),
-            Sides::Several(sides) => sides.into(),
+impl From<Dimensions> for Value {
+    fn from(dimensions: Dimensions) -> Self {
+        match dimensions {
+            Dimensions::One(count) => count.into(),
+            Dimensions::Several(dimensions) => dimensions.into(),
         }
     }
 }
 
-/// In the largest unit that leaves a whole number.
+/// Formats `amount` in the largest unit that leaves a whole number.
 fn in_units(mut amount: i128, step: i128, units: &[&str]) -> String {
     let mut unit = 0;
     while amount != 0 && amount % step == 0 && unit + 1 < units.len() {
@@ -67,7 +67,7 @@ pub(crate) fn nanos(nanos: f64) -> String {
     in_units(nanos.round() as i128, 1000, &["ns", "us", "ms", "s"])
 }
 
-/// `None` for 0, which the examiner takes for none.
+/// Formats a duration. `None` for 0, which to the examiner means that it is not set.
 pub(crate) fn seconds(seconds: f64) -> Option<String> {
     (seconds != 0.0).then(|| nanos(seconds * 1e9))
 }
@@ -76,7 +76,7 @@ pub(crate) fn bytes(bytes: impl Into<i128>) -> String {
     in_units(bytes.into(), 1024, &["B", "KiB", "MiB", "GiB"])
 }
 
-/// So many 32-bit words, or `None` for 0.
+/// Formats the size of so many 32-bit words. `None` for 0.
 pub(crate) fn words(words: u32) -> Option<String> {
     (words > 0).then(|| bytes(4 * u64::from(words)))
 }
