@@ -63,10 +63,10 @@ pub struct Row {
     pub alone: Option<Measurement>,
     pub beside: Option<Measurement>,
     pub slowdown: Option<Slowdown>,
-    /// Percentages from CUPTI, measured alone.
+    /// CUPTI's counters as percentages, measured alone.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub counters: IndexMap<String, f64>,
-    /// The user's own.
+    /// The values that the benchmark itself reported.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub summaries: IndexMap<String, f64>,
 }
@@ -101,7 +101,7 @@ impl Row {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Load {
     pub elements: Option<u64>,
-    /// Of the device's memory.
+    /// Bytes read from the device's memory.
     pub bytes_read: Option<u64>,
     pub bytes_written: Option<u64>,
     /// Bytes that the device's memory bandwidth does not bound, such as those that cross the bus.
@@ -114,11 +114,11 @@ pub struct Load {
 pub enum Method {
     /// The L2 is flushed, and the events are queued behind a blocking kernel.
     Cold,
-    /// The same with no blocking kernel, so the host's time to launch counts.
+    /// As `Cold` with no blocking kernel, so the host's time to launch counts.
     Unblocked,
     /// One launch, with no warm-up and no kernel around it.
     Once,
-    /// By the host's clock.
+    /// The work is timed by the host's clock.
     Cpu,
 }
 
@@ -130,9 +130,9 @@ pub struct Measurement {
     pub criterion: String,
     pub converged: bool,
     pub warmed_up: bool,
-    /// Those behind the figures.
+    /// How many samples the statistics are of.
     pub samples: usize,
-    /// Left out, unless there are no others. Then `throttled` is true.
+    /// Throttled samples are left out, unless there are no others. Then `throttled` is true.
     pub throttled_samples: usize,
     pub throttled: bool,
     pub time_ns: Times,
@@ -140,7 +140,7 @@ pub struct Measurement {
     pub net_ns: Option<Nanos>,
     /// The median from when the work was free to start until the host saw it end.
     pub host_ns: Option<Nanos>,
-    /// For each of many launches in a row, with warm caches.
+    /// The time for each of many launches in a row, with warm caches.
     pub batched_ns: Option<Nanos>,
     pub batched_throttled: Option<bool>,
     pub sm_clock_mhz: Option<u32>,
@@ -150,7 +150,7 @@ pub struct Measurement {
     pub cycles: Option<u64>,
     pub elements_per_s: Option<f64>,
     pub bytes_per_s: Option<f64>,
-    /// Of the device's peak memory bandwidth.
+    /// The share of the device's peak memory bandwidth that it used.
     pub peak_share: Option<f64>,
 }
 
@@ -169,14 +169,14 @@ pub struct Times {
     pub max: Nanos,
 }
 
-/// Beside the others, over alone.
+/// Ratios of the times beside the background tasks to the times alone.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Slowdown {
     pub p50: f64,
     pub p99: f64,
     pub max: f64,
-    /// Of `host_ns`, which includes the wait for a turn on the GPU.
+    /// The ratio of `host_ns`, which includes the wait for a turn on the GPU.
     pub host: Option<f64>,
 }
 
@@ -189,7 +189,7 @@ pub struct Candidate {
     /// Its output is the one that the others are held to.
     pub reference: bool,
     pub standing: Option<Standing>,
-    /// From 1. Geometries that cannot be told apart share a rank.
+    /// Ranks count from 1. Geometries that cannot be told apart share a rank.
     pub rank: Option<usize>,
 }
 
@@ -197,7 +197,7 @@ pub struct Candidate {
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     Ranked,
-    /// It lost the race before it was measured in full.
+    /// It was clearly slower than the best, and so was not measured in full.
     Dropped,
     ChangesOutput,
 }

@@ -6,9 +6,9 @@ use crate::{GpuTime, HostTime, Nanos};
 
 /// How fast the two clocks are taken to part, at most, before that has been measured.
 const MAX_DRIFT: f64 = 100e-6;
-/// How far the offset may stray from a straight line over [`STRAIGHT_FOR`].
-const WANDER: f64 = 64.0;
-/// Past this length the allowance for wander grows with the square of the time, as it would under
+/// How many nanoseconds the offset may stray from a straight line over [`STRAIGHT_FOR`].
+const MAX_CURVATURE: f64 = 64.0;
+/// Past this length the allowance for curvature grows with the square of the time, as it would under
 /// a steady change of temperature.
 const STRAIGHT_FOR: Nanos = Nanos::secs(64);
 
@@ -55,7 +55,7 @@ impl Anchor {
 
 /// The straight line through two anchors.
 ///
-/// Between the anchors the error is at most the larger of theirs, plus an allowance for wander.
+/// Between the anchors the error is at most the larger of theirs, plus an allowance for curvature.
 /// Past the last one it grows with time.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClockMap {
@@ -96,8 +96,8 @@ impl ClockMap {
         let span = (self.last.host - self.first.host).0 as f64;
         let beyond = (time - self.last.host).unsigned() as f64;
         let drift_error = ((first + last) / span).min(MAX_DRIFT + self.drift().abs());
-        let wander = WANDER * ((span + beyond) / STRAIGHT_FOR.0 as f64).powi(2).max(1.0);
-        Nanos((first.max(last + beyond * drift_error) + wander).ceil() as i64)
+        let curvature = MAX_CURVATURE * ((span + beyond) / STRAIGHT_FOR.0 as f64).powi(2).max(1.0);
+        Nanos((first.max(last + beyond * drift_error) + curvature).ceil() as i64)
     }
 }
 

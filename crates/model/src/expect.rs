@@ -8,7 +8,7 @@ use serde_with::skip_serializing_none;
 #[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Expectation {
-    /// As written: `control.response_ns.p99`.
+    /// The metric as the file names it: `control.response_ns.p99`.
     pub metric: String,
     /// The task it names, or a task's copy; `None` for a metric of the whole point.
     pub task: Option<String>,
@@ -20,12 +20,12 @@ pub struct Expectation {
     pub points: Vec<usize>,
     /// What it tests, in words.
     pub claim: Option<String>,
-    /// What is measured, if it is no figure of the summary.
+    /// What is measured, if that is not a metric of the summary.
     pub relation: Option<Relation>,
     /// The points at which it must fail.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub controls: Vec<usize>,
-    /// For each point, the one by whose figure its own is divided.
+    /// For each point, the baseline point by whose value its own is divided.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub baselines: IndexMap<usize, usize>,
 }
@@ -45,7 +45,7 @@ pub struct Moment {
     pub edge: Edge,
 }
 
-/// Over all of a task's blocks.
+/// Which start or end is meant, among those of all of a task's blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Edge {

@@ -15,7 +15,7 @@ use crate::Nanos;
 #[serde(into = "String", try_from = "String")]
 pub enum DeviceId {
     Cpu,
-    /// In CUDA's numbering, which `CUDA_VISIBLE_DEVICES` changes and `nvidia-smi` does not share.
+    /// A GPU in CUDA's numbering, which `CUDA_VISIBLE_DEVICES` changes and `nvidia-smi` does not share.
     Ordinal(u16),
     Gpu(Uuid),
     Mig(Uuid),
@@ -115,7 +115,7 @@ pub struct GpuFacts {
 }
 
 impl GpuFacts {
-    /// What must be the same for two GPUs' figures to stand side by side.
+    /// Describes what must be the same for two GPUs' measurements to be comparable.
     pub fn setting(&self) -> String {
         let driver = self.nvml.driver.iter().map(|driver| format!(", driver {driver}"));
         let lock = self.nvml.clock_lock.map(|lock| format!(", clock locked to {}", lock.option()));
@@ -140,12 +140,12 @@ pub struct Limits {
     pub registers_per_sm: u32,
     pub registers_per_block: u32,
     pub shared_bytes_per_sm: u32,
-    /// Without opting in to more.
+    /// The shared memory that a block can have without opting in to more.
     pub shared_bytes_per_block: u32,
     pub free_memory_bytes: u64,
     pub memory_clock_mhz: u32,
     pub memory_bus_bits: u32,
-    /// Of the whole chip's memory.
+    /// The peak bandwidth of the whole chip's memory.
     pub peak_bytes_per_s: u64,
     pub ecc: bool,
 }
@@ -169,7 +169,7 @@ pub enum ClockLock {
 }
 
 impl ClockLock {
-    /// As `--lock-clocks` takes it.
+    /// The lock as `--lock-clocks` takes it.
     pub fn option(self) -> String {
         match self {
             Self::Base => "base".into(),
@@ -245,7 +245,7 @@ pub struct TaskFacts {
     pub sms: Option<u32>,
     pub sms_asked: Option<u32>,
     pub sms_are: Option<SmGrant>,
-    /// Those on which a probe's blocks ran, in a green context.
+    /// In a green context, the SMs on which a probe's blocks ran.
     pub sm_ids: Option<Vec<u32>>,
     /// The driver confirmed that its process was an MPS client.
     #[serde(default)]
@@ -257,7 +257,7 @@ pub struct TaskFacts {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kernels: Vec<KernelFacts>,
     pub iterations: Option<u64>,
-    /// Present if the task logs its gaps.
+    /// The shortest gap that the task logs, if it logs gaps.
     pub threshold_ns: Option<Nanos>,
     pub bytes_per_job: Option<u64>,
     /// Where its pinned memory is.
@@ -279,7 +279,7 @@ pub struct KernelFacts {
     /// The host waited for the kernels before it.
     #[serde(default)]
     pub after_sync: bool,
-    /// The sequence's delays since then, or else since the kernel before.
+    /// The sequence's delays since the host waited, or else since the kernel before.
     pub delay_ns: Nanos,
 }
 

@@ -13,7 +13,7 @@ pub struct Fingerprint {
     #[serde(flatten)]
     pub header: Header,
     pub gpu: Option<GpuFacts>,
-    /// Whatever casts doubt on the machine, each with its experiment's name.
+    /// The warnings about the machine, each with its experiment's name.
     pub warnings: Vec<String>,
     pub rules: Vec<Rule>,
 }
@@ -38,7 +38,7 @@ pub enum Standing {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rule {
-    /// The name of its run folder too.
+    /// The experiment's name, which is also that of its run folder.
     pub experiment: String,
     pub standing: Standing,
     /// Why it is not testable.
@@ -47,7 +47,7 @@ pub struct Rule {
     pub lower_bound: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub upper_bound: bool,
-    /// The figure of its control.
+    /// The value at its first control point.
     pub control: Option<f64>,
     pub expected: Expectation,
 }

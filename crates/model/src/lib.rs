@@ -6,6 +6,7 @@ pub mod expect;
 pub mod facts;
 pub mod fingerprint;
 pub mod header;
+mod result_types;
 pub mod rows;
 pub mod run;
 mod time;

@@ -22,7 +22,7 @@ pub struct Run {
     pub header: Header,
     pub experiment: Experiment,
     pub devices: Vec<GpuFacts>,
-    /// In the order in which they ran.
+    /// The trials, in the order in which they ran.
     pub trials: Vec<Trial>,
     /// If it was resumed or merged, each stretch of trials that one command ran.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -48,7 +48,9 @@ impl ResultFile for Run {
                 _ => continue,
             };
         }
-        self.holds_together().then_some(()).ok_or("it refers to a point or a task that it lacks")
+        self.has_valid_references()
+            .then_some(())
+            .ok_or("it refers to a point or a task that it lacks")
     }
 }
 
@@ -79,7 +81,7 @@ impl Run {
     }
 
     /// Whether every point and task that it refers to is there.
-    fn holds_together(&self) -> bool {
+    fn has_valid_references(&self) -> bool {
         let of_expectations = self.experiment.expectations.iter().flat_map(|expected| {
             let baselines =
                 expected.baselines.iter().flat_map(|(point, baseline)| [point, baseline]);
@@ -203,7 +205,7 @@ pub type ProgramFiles = IndexMap<String, Option<u32>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InputFile {
-    /// Without its folder, which may differ from host to host.
+    /// The file's name without its folder, which may differ from host to host.
     pub name: String,
     /// The CRC-32 of its contents.
     pub crc: u32,
@@ -225,12 +227,13 @@ impl fmt::Display for Params {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Point {
     pub params: Params,
-    /// Every key that the file and the options give at this point, as `KEY` or `TASK.KEY`, with its value.
+    /// Every key that the file and the options give at this point, with its value. A key is `KEY`,
+    /// `TASK.KEY` or `TASK.env.VARIABLE`.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub settings: IndexMap<String, Value>,
     /// Keys that have no effect at this point.
     pub inactive: Vec<String>,
-    /// How many were planned, solo runs included.
+    /// How many trials were planned, solo runs included.
     pub trials: Option<usize>,
     /// Why it was not measured.
     pub skipped: Option<String>,
@@ -298,15 +301,15 @@ pub struct TaskRun {
     pub victim: bool,
     /// Tasks with the same number shared a process.
     pub process: usize,
-    /// One job that runs to the end, so that it has no job metrics.
+    /// The task is one job that runs to the end, so it has no job metrics.
     pub endless: bool,
-    /// A program that may well run to the end, as a contender.
+    /// The task is a contending program, which may well run to the end.
     #[serde(default)]
     pub open_ended: bool,
     pub gated: bool,
     pub release_ns: Nanos,
     pub deadline_ns: Option<Nanos>,
-    /// How many it was to run, if the experiment says.
+    /// How many jobs it was to run, if the experiment says.
     pub planned_jobs: Option<u64>,
     pub facts: TaskFacts,
     /// Absent if its process was lost.

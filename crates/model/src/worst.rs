@@ -19,13 +19,13 @@ pub struct Search {
     pub gpu: Option<GpuFacts>,
     pub name: String,
     pub victim: String,
-    /// The SMs that it had, alone too, if they were not the whole GPU.
+    /// The victim's SMs, in its solo run too, if they were not the whole GPU.
     pub victim_sms: Option<(u32, SmGrant)>,
     pub sharing: String,
     pub metric: SearchStatistic,
     pub budget_ns: Nanos,
     pub seed: u64,
-    /// In the order in which they were tried.
+    /// The attempts, in the order in which they were tried.
     pub attempts: Vec<Attempt>,
     /// The resources for which the budget left no time.
     pub untried: Vec<String>,
@@ -33,9 +33,9 @@ pub struct Search {
     pub winner: Option<usize>,
     /// The winner, as measured afresh.
     pub confirmed: Option<Harm>,
-    /// Each repeat of that by itself, if there were several.
+    /// Each repeat of `confirmed` by itself, if there were several.
     pub repeats: Vec<Harm>,
-    /// Whatever casts doubt on that measurement.
+    /// The warnings about `confirmed`.
     pub warnings: Vec<String>,
 }
 
@@ -48,7 +48,7 @@ impl ResultFile for Search {
     }
 }
 
-/// Of the victim's response times.
+/// The statistic of the victim's response times that a search makes as high as it can.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SearchStatistic {
@@ -63,7 +63,7 @@ pub enum Stage {
     /// One contender for each shared resource.
     Profile,
     Refine,
-    /// One of the strongest, measured again.
+    /// One of the strongest sets of contenders, measured again.
     Playoff,
 }
 
@@ -71,26 +71,27 @@ pub enum Stage {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attempt {
     pub stage: Stage,
-    /// What the contenders press on.
+    /// The shared resource that the contenders load.
     pub resource: String,
     pub contenders: Vec<TaskTable>,
-    /// Since the search began.
+    /// When the attempt ended, as a time since the search began.
     pub ended_ns: Nanos,
     pub harm: Option<Harm>,
-    /// Why it has no figure.
+    /// Why it has no `harm`.
     pub failed: Option<String>,
 }
 
+/// How much some contenders slowed the victim.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Harm {
     pub slowdown: f64,
     pub response_ns: Nanos,
     pub alone_ns: Nanos,
-    /// The victim stalled, so the true figure is higher.
+    /// The victim stalled, so the true slowdown is higher.
     pub lower_bound: bool,
     pub too_few: bool,
-    /// It could not keep up with its releases, so the figure grows with the trial's length.
+    /// The victim could not keep up with its releases, so the slowdown grows with the trial's length.
     pub overloaded: bool,
     /// The slowdown cannot be told from 1.
     #[serde(default)]
