@@ -12,7 +12,7 @@ use model::{GpuTime, HostTime, Nanos};
 
 /// A row that has a file of its own for each task, or for each GPU.
 pub trait Row: Copy {
-    /// In the file's name.
+    /// The table's name, which is part of its file's name.
     const TABLE: &str;
 
     fn to_batch(rows: &[Self]) -> Result<RecordBatch>;

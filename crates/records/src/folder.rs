@@ -1,32 +1,23 @@
-//! Where things stand in a run folder.
+//! The layout of a result folder, and loading and saving its files.
 
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 use model::bench::{Bench, SampleRow};
-use model::fingerprint::Fingerprint;
 use model::header::{FORMAT, ResultFile};
-use model::run::Run;
-use model::worst::Search;
+use model::map_result_types;
 use serde::{Deserialize, Serialize};
 
-use crate::{Row, stream};
+use crate::{Row, draft, reader};
 
 const RECORDS: &str = "records";
 const WORST: &str = "worst.toml";
 const SUMMARY: &str = "summary.json";
 const REPORT: &str = "report.html";
-const DRAFT: &str = ".draft-";
-/// No process takes this long over a draft.
-const ABANDONED_AFTER: Duration = Duration::from_secs(600);
-
-fn is_draft(entry: &fs::DirEntry) -> bool {
-    entry.file_name().as_encoded_bytes().starts_with(DRAFT.as_bytes())
-}
 
 #[derive(Clone, Debug)]
 pub struct RunFolder(PathBuf);
@@ -40,7 +31,7 @@ impl std::fmt::Display for RunFolder {
 impl RunFolder {
     /// Starts a run in `path`, which must be new or empty.
     pub fn create(path: &Path) -> Result<Self> {
-        match Self::claim(path).with_context(|| format!("cannot create {}", path.display()))? {
+        match Self::try_create(path).with_context(|| format!("cannot create {}", path.display()))? {
             Some(folder) => Ok(folder),
             None => bail!(
                 "{} is not empty, and a run never overwrites: name another folder",
@@ -62,8 +53,8 @@ impl RunFolder {
         );
         let (mut path, mut attempt) = (parent.join(&stem), 1);
         loop {
-            if let Some(folder) =
-                Self::claim(&path).with_context(|| format!("cannot create {}", path.display()))?
+            if let Some(folder) = Self::try_create(&path)
+                .with_context(|| format!("cannot create {}", path.display()))?
             {
                 return Ok(folder);
             }
@@ -72,8 +63,8 @@ impl RunFolder {
         }
     }
 
-    /// Of two runs that race for one folder, only one can make its `records`.
-    fn claim(path: &Path) -> std::io::Result<Option<Self>> {
+    /// `None` if the folder is in use. Of two runs that race for it, only one can make its `records`.
+    fn try_create(path: &Path) -> std::io::Result<Option<Self>> {
         fs::create_dir_all(path)?;
         if fs::read_dir(path)?.next().is_some() {
             return Ok(None);
@@ -92,12 +83,12 @@ impl RunFolder {
             .with_context(|| format!("cannot empty {}", self.0.display()))
     }
 
-    /// A run that exists already.
+    /// The folder of a result that exists already.
     pub fn at(path: &Path) -> Self {
         Self(path.into())
     }
 
-    /// Keeps any other run out of the folder until the result is dropped.
+    /// Locks other runs out of the folder until the returned file is dropped.
     pub fn hold(&self) -> Result<fs::File> {
         let records = fs::File::open(self.0.join(RECORDS))
             .with_context(|| format!("cannot open the records of {self}"))?;
@@ -119,20 +110,23 @@ impl RunFolder {
 
     /// Whether `file` is there, and is part of any stored result.
     pub fn is_stored(file: &Path) -> bool {
-        const HEADS: [&str; 4] = [Run::FILE, Bench::FILE, Search::FILE, Fingerprint::FILE];
+        let result_files = map_result_types!(T => T::FILE);
         let Ok(file) = file.canonicalize() else { return false };
-        let is_result = |folder: &Path| HEADS.iter().any(|head| folder.join(head).exists());
+        let is_result = |folder: &Path| result_files.iter().any(|name| folder.join(name).exists());
         let mut own =
             file.ancestors().skip(1).filter(|folder| is_result(folder)).flat_map(|folder| {
-                HEADS.iter().chain(&[RECORDS, SUMMARY, REPORT, WORST]).map(|name| folder.join(name))
+                result_files
+                    .iter()
+                    .chain(&[RECORDS, SUMMARY, REPORT, WORST])
+                    .map(|name| folder.join(name))
             });
         file.is_file() && own.any(|part| file.starts_with(part))
     }
 
-    /// Whether a run claimed it, and was killed before it wrote anything.
+    /// Whether a run created the folder, and was killed before it wrote anything.
     pub fn is_bare(&self) -> bool {
         let entries = |path: &Path| {
-            Some(fs::read_dir(path).ok()?.flatten().filter(|entry| !is_draft(entry)).count())
+            Some(fs::read_dir(path).ok()?.flatten().filter(|entry| !draft::is_draft(entry)).count())
         };
         (entries(&self.0), entries(&self.0.join(RECORDS))) == (Some(1), Some(0))
     }
@@ -171,14 +165,14 @@ impl RunFolder {
         self.records_path().join(trial.to_string())
     }
 
-    /// Files go by number, so that no name of the user's becomes a path.
+    /// Files are named by number, so that no name of the user's becomes a path.
     pub fn table_path<R: Row>(&self, trial: usize, task: usize) -> PathBuf {
         self.trial_path(trial).join(format!("{task}.{}.arrows", R::TABLE))
     }
 
     /// Hands `take` each row of a task's table that can be read, and returns how many there were.
     pub fn read<R: Row>(&self, trial: usize, task: usize, take: impl FnMut(R)) -> Result<u64> {
-        stream::read(&self.table_path::<R>(trial, task), take)
+        reader::read(&self.table_path::<R>(trial, task), take)
     }
 
     /// The rows of a task's table, up to any that cannot be read.
@@ -187,7 +181,7 @@ impl RunFolder {
         trial: usize,
         task: usize,
     ) -> Result<impl Iterator<Item = R> + use<R>> {
-        Ok(stream::batches(self.table_path::<R>(trial, task))?.map_while(Result::ok).flatten())
+        Ok(reader::batches(self.table_path::<R>(trial, task))?.map_while(Result::ok).flatten())
     }
 
     /// The names of a trial's files of rows, in order.
@@ -200,7 +194,7 @@ impl RunFolder {
     /// The tables of a trial that end early, by their paths within the folder.
     pub fn cut_tables(&self, trial: usize) -> Vec<String> {
         let paths = self.tables(trial).into_iter().map(|name| format!("{RECORDS}/{trial}/{name}"));
-        paths.filter(|path| !stream::is_whole(&self.0.join(path))).collect()
+        paths.filter(|path| !reader::is_whole(&self.0.join(path))).collect()
     }
 
     /// Hands `take` the harness's samples. Each process that measured wrote a table of its own.
@@ -250,13 +244,7 @@ impl RunFolder {
         self.save_json(SUMMARY, summary)
     }
 
-    /// Also removes any draft that was left when a process and its keeper died together.
     pub fn save_report(&self, html: &str) -> Result<()> {
-        let age = |entry: &fs::DirEntry| entry.metadata().ok()?.modified().ok()?.elapsed().ok();
-        let drafts = fs::read_dir(&self.0).into_iter().flatten().flatten().filter(is_draft);
-        drafts
-            .filter(|draft| age(draft) > Some(ABANDONED_AFTER))
-            .for_each(|draft| drop(fs::remove_file(draft.path())));
         self.save_text(REPORT, html)
     }
 
@@ -265,32 +253,29 @@ impl RunFolder {
         [SUMMARY, REPORT].iter().for_each(|name| drop(fs::remove_file(self.0.join(name))));
     }
 
-    /// Each process has its own, since a report may be rebuilt while the run goes on.
-    fn draft(&self, process: u32) -> PathBuf {
-        self.0.join(format!("{DRAFT}{process}"))
+    /// Removes the files that killed processes were writing. Every save does this too.
+    pub fn remove_abandoned_drafts(&self) {
+        draft::remove_abandoned(&self.0);
     }
 
-    /// Removes the file that a process was writing when it died, if it was writing one.
-    pub fn discard_draft(&self, process: u32) {
-        let _ = fs::remove_file(self.draft(process));
+    pub fn discard_draft(&self, _process: u32) {
+        self.remove_abandoned_drafts();
     }
 
     fn save_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
         self.save_text(name, &(serde_json::to_string_pretty(value)? + "\n"))
     }
 
-    /// Replaces the file in one step, so that a kill leaves the old or the new.
     fn save_text(&self, name: &str, text: &str) -> Result<()> {
-        let (path, draft) = (self.0.join(name), self.draft(std::process::id()));
-        fs::write(&draft, text)
-            .and_then(|()| fs::rename(&draft, &path))
-            .inspect_err(|_| drop(fs::remove_file(&draft)))
-            .with_context(|| format!("cannot write {}", path.display()))
+        draft::replace(&self.0, name, text)
+            .with_context(|| format!("cannot write {}", self.0.join(name).display()))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use model::run::Run;
+
     use super::*;
 
     #[test]

@@ -1,13 +1,15 @@
 //! The run folder: its writer and its reader. `docs/run-folder.md` gives the format.
 
+mod checksum;
 mod columns;
+mod draft;
 mod folder;
 mod merge;
 mod missing;
-mod seal;
-mod stream;
+mod reader;
+mod writer;
 
 pub use columns::Row;
 pub use folder::RunFolder;
 pub use merge::Shards;
-pub use stream::{TableWriter, TaskWriter};
+pub use writer::{TableWriter, TaskWriter};

@@ -13,7 +13,7 @@ use model::run::{Experiment, Part, Point, Run, Trial};
 
 use crate::{Row, RunFolder};
 
-const MOST_NAMED: usize = 20;
+const MAX_PROBLEMS_SHOWN: usize = 20;
 
 /// Shards that between them hold each point once.
 pub struct Shards {
@@ -36,11 +36,18 @@ impl Shards {
         }
         check_devices(&all)?;
 
-        let (points, faults): (Vec<_>, Vec<_>) =
-            (0..first.experiment.points.len()).map(|index| point(&all, index)).partition_result();
-        let more =
-            faults.len().checked_sub(MOST_NAMED + 1).map(|more| format!("and {} more", more + 1));
-        ensure!(faults.is_empty(), "{}", faults.iter().take(MOST_NAMED).chain(&more).join("; "));
+        let (points, problems): (Vec<_>, Vec<_>) = (0..first.experiment.points.len())
+            .map(|index| merged_point(&all, index))
+            .partition_result();
+        let more = problems
+            .len()
+            .checked_sub(MAX_PROBLEMS_SHOWN + 1)
+            .map(|more| format!("and {} more", more + 1));
+        ensure!(
+            problems.is_empty(),
+            "{}",
+            problems.iter().take(MAX_PROBLEMS_SHOWN).chain(&more).join("; ")
+        );
         for (folder, run) in &all {
             if let Some(missing) = folder.missing_records(run) {
                 bail!("cannot merge {folder}: {missing}");
@@ -119,7 +126,7 @@ fn check_devices(all: &[(RunFolder, Run)]) -> Result<()> {
 }
 
 /// A point as the one shard that measured it has it, or else what is wrong.
-fn point(all: &[(RunFolder, Run)], index: usize) -> Result<Point, String> {
+fn merged_point(all: &[(RunFolder, Run)], index: usize) -> Result<Point, String> {
     let any = &all[0].1.experiment.points[index];
     let name = if any.params.0.is_empty() {
         "the only point".into()

@@ -25,12 +25,12 @@ impl RunFolder {
         counted.flatten().chain(listed).collect()
     }
 
-    fn absent(&self, path: &Path) -> Option<String> {
+    fn describe_if_absent(&self, path: &Path) -> Option<String> {
         let name = path.strip_prefix(self.path()).unwrap_or(path).display();
         (!path.exists()).then(|| format!("{name} is missing"))
     }
 
-    fn first_cut(&self, trial: usize) -> Option<String> {
+    fn first_truncated(&self, trial: usize) -> Option<String> {
         self.cut_tables(trial).first().map(|name| format!("{name} is cut short or damaged"))
     }
 
@@ -38,15 +38,17 @@ impl RunFolder {
     /// is expected to have tables that end early.
     pub fn missing_records(&self, run: &Run) -> Option<String> {
         let of_trial = |(number, trial): (usize, &Trial)| {
-            let absent =
-                self.tables_written(number, trial).iter().find_map(|path| self.absent(path));
-            absent.or_else(|| trial.complete.then(|| self.first_cut(number))?)
+            let absent = self
+                .tables_written(number, trial)
+                .iter()
+                .find_map(|path| self.describe_if_absent(path));
+            absent.or_else(|| trial.complete.then(|| self.first_truncated(number))?)
         };
-        let all = self.absent(&self.records_path()).filter(|_| !run.trials.is_empty());
+        let all = self.describe_if_absent(&self.records_path()).filter(|_| !run.trials.is_empty());
         all.or_else(|| run.trials.iter().enumerate().find_map(of_trial))
     }
 
-    /// The same for the harness's samples.
+    /// The first of the harness's tables of samples that is missing or damaged, in words.
     pub fn missing_samples(&self, bench: &Bench) -> Option<String> {
         let mut tables = (0..self.trials()).map(|part| self.table_path::<SampleRow>(part, 0));
         let was_measured = bench.rows.iter().any(|row| row.headline().is_some());
@@ -54,6 +56,6 @@ impl RunFolder {
             return Some("its samples are missing".into());
         }
         let ended = if bench.header.status == Status::Running { 0 } else { self.trials() };
-        (0..ended).find_map(|part| self.first_cut(part))
+        (0..ended).find_map(|part| self.first_truncated(part))
     }
 }

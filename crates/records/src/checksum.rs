@@ -9,8 +9,8 @@ use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
 
 const COLUMN: &str = "crc";
 
-/// Of its first `count` columns, and their names.
-fn checksum(batch: &RecordBatch, count: usize) -> u32 {
+/// The CRC-32 of the first `count` columns and their names.
+fn crc(batch: &RecordBatch, count: usize) -> u32 {
     let mut sum = crc32fast::Hasher::new();
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()).take(count) {
         let column = column.to_data();
@@ -22,18 +22,18 @@ fn checksum(batch: &RecordBatch, count: usize) -> u32 {
 }
 
 /// Adds a last column, in which every row has the checksum of the others.
-pub(crate) fn seal(batch: &RecordBatch) -> Result<RecordBatch> {
+pub(crate) fn append(batch: &RecordBatch) -> Result<RecordBatch> {
     let sums: ArrayRef =
-        Arc::new(UInt32Array::from_value(checksum(batch, batch.num_columns()), batch.num_rows()));
+        Arc::new(UInt32Array::from_value(crc(batch, batch.num_columns()), batch.num_rows()));
     let fields = batch.schema_ref().fields().iter().zip(batch.columns());
     let columns =
         fields.map(|(field, column)| (field.name().as_str(), column.clone(), field.is_nullable()));
     Ok(RecordBatch::try_from_iter_with_nullable(columns.chain([(COLUMN, sums, false)]))?)
 }
 
-/// A table with no such column is taken as it is.
-pub(crate) fn is_intact(batch: &RecordBatch) -> bool {
+/// Whether a batch has the checksum that it was written with. One that was written with none passes.
+pub(crate) fn matches(batch: &RecordBatch) -> bool {
     let Ok(place) = batch.schema_ref().index_of(COLUMN) else { return true };
     let sums = batch.column(place).as_primitive_opt::<UInt32Type>();
-    sums.is_some_and(|sums| sums.values().first() == Some(&checksum(batch, place)))
+    sums.is_some_and(|sums| sums.values().first() == Some(&crc(batch, place)))
 }

@@ -1,23 +1,20 @@
-//! Rows to and from Arrow IPC streams, which stay readable up to wherever a killed run left them.
+//! Writing rows to Arrow IPC streams, which stay readable up to wherever a killed run left them.
 //!
 //! An interval gets its row when it ends, which for a lone monitor is at the end of the trial. Until
 //! then, checkpoints of it go to a second stream beside the table. A reader takes the last one as the
 //! table's last row if that interval never ended, so it sees one interval and no pieces.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, ErrorKind};
+use std::io::BufWriter;
 use std::marker::PhantomData;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use arrow_array::RecordBatch;
-use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use model::rows::{BlockRow, IntervalRow, JobRow, PageRow, Rows};
 
-use crate::seal::{is_intact, seal};
-use crate::{Row, RunFolder};
+use crate::reader::checkpoints_of;
+use crate::{Row, RunFolder, checksum};
 
 /// One table's file, made when its first rows come.
 pub struct TableWriter<R> {
@@ -43,7 +40,7 @@ impl<R: Row> TableWriter<R> {
         if rows.is_empty() {
             return Ok(());
         }
-        let batch = seal(&R::to_batch(rows)?)?;
+        let batch = checksum::append(&R::to_batch(rows)?)?;
         let mut write = || -> Result<()> {
             let writer = match &mut self.writer {
                 Some(writer) => writer,
@@ -134,75 +131,12 @@ impl TaskWriter {
     }
 }
 
-fn checkpoints_of(table: &Path) -> PathBuf {
-    table.with_extension("open")
-}
-
-fn intact_batches(file: File) -> impl Iterator<Item = RecordBatch> {
-    let batches = StreamReader::try_new_buffered(file, None).into_iter().flatten();
-    batches.map_while(Result::ok).take_while(is_intact)
-}
-
-/// The rows up to the first damage, a batch at a time, and then any row that was left open.
-pub(crate) fn batches<R: Row>(path: PathBuf) -> Result<impl Iterator<Item = Result<Vec<R>>>> {
-    let checkpoints = stored_batches::<R>(checkpoints_of(&path))?;
-    let mut open = checkpoints.map_while(Result::ok).flatten().last();
-    let (mut stored, mut last) = (stored_batches::<R>(path)?.fuse(), None);
-    Ok(std::iter::from_fn(move || match stored.next() {
-        Some(batch) => Some(batch.inspect(|rows| last = rows.last().copied().or(last))),
-        None => open.take().filter(|open| open.continues(last.as_ref())).map(|open| Ok(vec![open])),
-    }))
-}
-
-fn stored_batches<R: Row>(path: PathBuf) -> Result<impl Iterator<Item = Result<Vec<R>>>> {
-    let file = match File::open(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        file => Some(file.with_context(|| format!("cannot read {}", path.display()))?),
-    };
-    let rows = move |batch| {
-        R::from_batch(&batch).with_context(|| format!("cannot read {}", path.display()))
-    };
-    Ok(file.into_iter().flat_map(intact_batches).map(rows))
-}
-
-/// Hands `take` each of them, and returns how many there were.
-pub(crate) fn read<R: Row>(path: &Path, mut take: impl FnMut(R)) -> Result<u64> {
-    batches(path.into())?.try_fold(0, |count, rows| {
-        let rows = rows?;
-        let count = count + rows.len() as u64;
-        rows.into_iter().for_each(&mut take);
-        Ok(count)
-    })
-}
-
-/// Whether its messages lead to the mark that ends a stream, at the end of the file, and all are intact.
-pub(crate) fn is_whole(path: &Path) -> bool {
-    let walk = |file: File| {
-        let mut at = 0;
-        // The first message is the schema.
-        for messages in 0.. {
-            let mut prefix = [0; 8];
-            file.read_exact_at(&mut prefix, at).ok()?;
-            let mut header = vec![0; u16::try_from(u64::from_le_bytes(prefix) >> 32).ok()?.into()];
-            if header.is_empty() {
-                let is_last = file.metadata().ok()?.len() == at + 8;
-                return (is_last && intact_batches(file).count() + 1 == messages).then_some(());
-            }
-            file.read_exact_at(&mut header, at + 8).ok()?;
-            let body =
-                u64::try_from(arrow_ipc::root_as_message(&header).ok()?.bodyLength()).ok()?;
-            at = (at + 8 + header.len() as u64).checked_add(body)?;
-        }
-        None
-    };
-    File::open(path).ok().and_then(walk).is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use model::{GpuTime, HostTime};
 
     use super::*;
+    use crate::reader::{is_whole, read};
 
     /// Stamps an hour apart and beyond 2^53, which no float or 32-bit column could hold.
     fn job(job: u64) -> JobRow {
