@@ -3,7 +3,7 @@
 
 use model::Nanos;
 
-use crate::noise::Variance;
+use crate::variance::Variance;
 
 /// How many times longer than any finished one an unfinished wait must be, to be a stall.
 const STALL_FACTOR: u64 = 2;
@@ -21,10 +21,10 @@ pub(crate) fn is_stall(wait: Nanos, longest_finished: Option<Nanos>) -> bool {
 pub(crate) struct JobsAtEnd {
     pub(crate) released: u64,
     pub(crate) unfinished: u64,
-    /// Released by the clock while an earlier job still ran.
+    /// Jobs that the clock released while an earlier job still ran.
     pub(crate) held_up: u64,
     pub(crate) longest_response: Option<Nanos>,
-    /// Of the unfinished jobs.
+    /// The longest that an unfinished job had waited.
     pub(crate) longest_wait: Option<Nanos>,
 }
 
@@ -49,11 +49,11 @@ impl JobsAtEnd {
 pub enum Bound {
     #[default]
     Exact,
-    /// It may be higher.
+    /// The true value may be higher.
     Lower,
-    /// It may be lower.
+    /// The true value may be lower.
     Upper,
-    /// It may be either, as when records are missing.
+    /// The true value may be higher or lower, as when records are missing.
     Unknown,
 }
 

@@ -81,13 +81,13 @@ pub fn too_few(count: u64, quantile: f64) -> bool {
 }
 
 /// A histogram takes a megabyte or more, however few its samples.
-const FEW: usize = 8192;
+const MAX_UNBINNED: usize = 8192;
 
 /// The histograms round to within 0.01%, so the extremes and the sum are kept beside them.
 #[derive(Clone, Default)]
 pub struct Samples {
     /// Each sample and how often it came, until there are so many that histograms are cheaper.
-    few: Vec<(Nanos, u64)>,
+    unbinned: Vec<(Nanos, u64)>,
     /// The sizes of the negative samples, then the rest. Each is made when first needed.
     halves: [Option<Histogram<u64>>; 2],
     range: Option<(Nanos, Nanos)>,
@@ -113,9 +113,9 @@ impl Samples {
         if self.halves.iter().any(Option::is_some) {
             return self.bin(sample, times);
         }
-        self.few.push((sample, times));
-        if self.few.len() > FEW {
-            self.bin_the_few();
+        self.unbinned.push((sample, times));
+        if self.unbinned.len() > MAX_UNBINNED {
+            self.bin_all();
         }
     }
 
@@ -126,8 +126,8 @@ impl Samples {
             .expect("the histogram grows to fit");
     }
 
-    fn bin_the_few(&mut self) {
-        std::mem::take(&mut self.few)
+    fn bin_all(&mut self) {
+        std::mem::take(&mut self.unbinned)
             .into_iter()
             .for_each(|(sample, times)| self.bin(sample, times));
     }
@@ -144,9 +144,9 @@ impl Samples {
                 .for_each(|theirs| histogram(own).add(theirs).expect("the histogram grows to fit"));
         }
         if other.halves.iter().any(Option::is_some) {
-            self.bin_the_few();
+            self.bin_all();
         }
-        other.few.iter().for_each(|&(sample, times)| self.keep(sample, times));
+        other.unbinned.iter().for_each(|&(sample, times)| self.keep(sample, times));
         other.range.inspect(|&(low, high)| self.widen(low, high));
         self.sum += other.sum;
     }
@@ -170,7 +170,7 @@ impl Samples {
             })
         };
         let (negatives, mut count) = (values(0, -1).collect::<Vec<_>>(), 0);
-        let few = self.few.iter().copied().sorted_unstable();
+        let few = self.unbinned.iter().copied().sorted_unstable();
         let few = few.coalesce(|a, b| if a.0 == b.0 { Ok((a.0, a.1 + b.1)) } else { Err((a, b)) });
         let counted =
             negatives.into_iter().rev().chain(values(1, 1)).chain(few).map(|(value, times)| {

@@ -39,6 +39,21 @@ pub(crate) struct JobTally {
 
 impl JobTally {
     pub(crate) fn add(&mut self, row: &JobRow, task: &TaskRun, clock: &ClockMap) {
+        self.count(row, task);
+        if row.finished {
+            self.responses.add(row.done - row.release);
+        }
+        if let Some(issue) = row.issue.filter(|_| row.scheduled && !task.gated && !row.held_up) {
+            self.release_error.add(issue - row.release);
+        }
+        if let Some(start) = row.device_start {
+            self.start_delay.add(clock.to_host(start) - row.release);
+        }
+    }
+
+    /// The part of [`add`](Self::add) that depends on the rows before this one. The rest, which is
+    /// most of the cost, can be taken from other tallies with [`merge_times`](Self::merge_times).
+    pub(crate) fn count(&mut self, row: &JobRow, task: &TaskRun) {
         // In a long backlog, a row also stands for the jobs since the row before it.
         let jobs = self.last_unfinished.map_or(1, |before| row.job.saturating_sub(before).max(1));
         let response = row.done - row.release;
@@ -53,7 +68,6 @@ impl JobTally {
             self.longest_pause = Some((idle, row.release));
         }
         if row.finished {
-            self.responses.add(response);
             self.last_completion = self.last_completion.max(Some(row.done));
         } else {
             self.unfinished_from.get_or_insert(row.release);
@@ -67,13 +81,12 @@ impl JobTally {
         self.misses += jobs * u64::from(missed);
         self.miss_run = if missed { self.miss_run + jobs } else { 0 };
         self.longest_miss_run = self.longest_miss_run.max(self.miss_run);
+    }
 
-        if let Some(issue) = row.issue.filter(|_| row.scheduled && !task.gated && !row.held_up) {
-            self.release_error.add(issue - row.release);
-        }
-        if let Some(start) = row.device_start {
-            self.start_delay.add(clock.to_host(start) - row.release);
-        }
+    pub(crate) fn merge_times(&mut self, other: &Self) {
+        self.release_error.merge(&other.release_error);
+        self.start_delay.merge(&other.start_delay);
+        self.responses.merge(&other.responses);
     }
 
     pub(crate) fn at_end(&self) -> JobsAtEnd {
@@ -132,9 +145,7 @@ impl JobTally {
         self.decided += other.decided;
         self.misses += other.misses;
         self.longest_miss_run = self.longest_miss_run.max(other.longest_miss_run);
-        self.release_error.merge(&other.release_error);
-        self.start_delay.merge(&other.start_delay);
-        self.responses.merge(&other.responses);
+        self.merge_times(other);
         self.waits.merge(&other.waits);
         self.back_to_back |= other.back_to_back;
         self.starved |= other.starved;

@@ -18,6 +18,7 @@ mod task;
 mod telemetry;
 pub mod trace;
 mod turns;
+mod variance;
 mod warnings;
 
 use anyhow::Result;
@@ -29,15 +30,14 @@ use records::RunFolder;
 pub use bounds::{Bound, Estimate};
 pub use distribution::{Distribution, Samples, Statistic, too_few};
 pub use noise::{Judgement, differ};
-pub use slowdown::{Ratio, Slowdown};
 pub use summary::{
-    Interest, JobSummary, Measured, PointSummary, Reading, Summary, TaskSummary, TurnSummary,
-    Verdict, Warning,
+    Interest, JobSummary, Measured, PointSummary, Ratio, Reading, Slowdown, Summary, TaskSummary,
+    TurnSummary, Verdict, Warning,
 };
 pub use telemetry::{Spread, Telemetry};
 pub use warnings::{cut_tables, disturbance, foreign_settings};
 
-/// Of one point alone.
+/// Summarises only the point `index`.
 pub fn summarise_point(run: &Run, folder: &RunFolder, index: usize) -> Result<PointSummary> {
     let trials = run.trials.iter().enumerate().filter(|(_, trial)| trial.point == index);
     point::summarise(folder, run, &run.experiment.points[index], &trials.collect_vec())

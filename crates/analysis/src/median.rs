@@ -8,7 +8,7 @@ use model::bench::Times;
 /// for stopping as soon as it looks tight.
 const BATCHES: usize = 8;
 
-/// By nearest rank.
+/// The median, by nearest rank.
 pub fn of<T: Ord + Copy>(values: impl IntoIterator<Item = T>) -> Option<T> {
     let mut values: Vec<T> = values.into_iter().collect();
     let middle = values.len().checked_sub(1)? / 2;
@@ -28,7 +28,7 @@ pub fn interval(times: &[Nanos]) -> Option<(Nanos, Nanos)> {
     Some((low, high))
 }
 
-/// In nanoseconds. One sample has no deviation.
+/// The mean and the standard deviation, in nanoseconds. One sample has no deviation.
 pub fn mean_and_deviation(times: &[Nanos]) -> (f64, Option<f64>) {
     let (values, count) = (|| times.iter().map(|time| time.0 as f64), times.len() as f64);
     let mean = values().sum::<f64>() / count;
@@ -36,7 +36,7 @@ pub fn mean_and_deviation(times: &[Nanos]) -> (f64, Option<f64>) {
     (mean, (count > 1.0).then(|| (squares / (count - 1.0)).sqrt()))
 }
 
-/// There must be a sample.
+/// The statistics of `times`, which must not be empty.
 pub fn summarise(times: &[Nanos]) -> Times {
     let mut sorted = times.to_vec();
     sorted.sort_unstable();

@@ -7,9 +7,8 @@ use model::Nanos;
 use model::expect::Expectation;
 use serde::Serialize;
 
-use crate::noise::Variance;
-use crate::slowdown::Ratio;
-use crate::{Bound, Distribution, Estimate, Measured, Statistic, TaskSummary};
+use crate::variance::{MetricId, Variance};
+use crate::{Bound, Distribution, Estimate, Measured, Ratio, Statistic, TaskSummary};
 use Direction::{HigherIsBetter, LowerIsBetter, Neither};
 use Source::{Count, Level, OfPoint, PointTimes, Slowdown, Times};
 
@@ -140,7 +139,7 @@ table! {
 
 impl PartialEq for Metric {
     fn eq(&self, other: &Self) -> bool {
-        (self.name, self.statistic, self.alone) == (other.name, other.statistic, other.alone)
+        (self.id(), self.alone) == (other.id(), other.alone)
     }
 }
 
@@ -173,12 +172,16 @@ impl Metric {
         Self::all().filter(|own| path.contains(own.name)).find(|own| own.to_string() == path)
     }
 
+    pub(crate) fn id(self) -> MetricId {
+        (self.name, self.statistic)
+    }
+
     /// One statistic of a distribution.
     pub const fn at(self, statistic: Statistic) -> Self {
         Self { statistic: Some(statistic), ..self }
     }
 
-    /// The same, in a victim's solo run.
+    /// The same metric, read from a victim's solo run.
     pub const fn alone(self) -> Self {
         Self { alone: true, ..self }
     }
@@ -192,7 +195,7 @@ impl Metric {
         matches!(self.source, Times(_) | PointTimes(_))
     }
 
-    /// Such as `response p99`.
+    /// Its name in sentences and on axes, such as `response p99`.
     pub fn words(self) -> String {
         let alone = if self.alone { " alone" } else { "" };
         match self.statistic {
@@ -209,7 +212,7 @@ impl Metric {
     }
 
     /// Whether a few samples can make it many times as great by chance.
-    pub(crate) fn is_erratic(self) -> bool {
+    pub(crate) fn is_sensitive_to_outliers(self) -> bool {
         self.is_distribution()
             && (self.name, self.statistic) != (RESPONSE.name, Some(Statistic::P50))
     }
@@ -224,7 +227,7 @@ impl Metric {
             Slowdown(ratio) => return own.slowdown.as_ref()?.get(ratio),
             OfPoint(_) | PointTimes(_) => return None,
         };
-        Some(Self { alone: false, ..self }.qualify(estimate, own.has_all_records, &own.variances))
+        Some(self.qualify(estimate, own.has_all_records, &own.variances))
     }
 
     /// As [`of_task`](Self::of_task), except that a task which ran with no gap has gaps of no length.
@@ -263,7 +266,7 @@ impl Metric {
         self,
         estimate: Estimate,
         has_all_records: bool,
-        variances: &[(Self, Variance)],
+        variances: &[(MetricId, Variance)],
     ) -> Estimate {
         let only_grows = matches!(self.source, Count(_))
             || (self.is_distribution() && matches!(self.statistic, None | Some(Statistic::Max)));
@@ -272,7 +275,7 @@ impl Metric {
             (false, true) => Bound::Lower,
             (false, false) => Bound::Unknown,
         };
-        let variance = variances.iter().find(|(own, _)| *own == self).map(|&(_, own)| own);
+        let variance = variances.iter().find(|(own, _)| *own == self.id()).map(|&(_, own)| own);
         Estimate { bound, variance, ..estimate }
     }
 }

@@ -9,12 +9,12 @@ use records::RunFolder;
 
 use crate::distribution::Samples;
 use crate::metrics::SWITCH;
-use crate::noise::{SECTIONS, Variance};
-use crate::task::Tally;
+use crate::task::TaskTally;
 use crate::trace::TaskRecords;
+use crate::variance::{SECTIONS, Variance};
 use crate::{Measured, PointSummary, Slowdown, Statistic, TaskSummary, telemetry, turns};
 
-/// The longest that NVML averages over. In a shorter trial its figure could be of the set-up.
+/// The longest that NVML averages over. In a shorter trial its sample could be of the set-up.
 const UTILIZATION_PERIOD: Nanos = Nanos::secs(1);
 
 /// `trials` are the point's own, with their numbers in the run.
@@ -62,18 +62,18 @@ pub(crate) fn summarise(
         repeats.iter().filter_map(|own| Some(metric.of_point(own)?.value)).collect_vec();
     let median = metric.of_point(&pooled);
     let variance = median.and_then(|own| Variance::of(own.value, &switch_medians, &of_repeats));
-    pooled.variances.extend(variance.map(|variance| (metric, variance)));
+    pooled.variances.extend(variance.map(|variance| (metric.id(), variance)));
 
     // Task by task, so that memory does not grow with their number.
     for (index, task) in shared.first().iter().flat_map(|(_, trial)| trial.tasks.iter().enumerate())
     {
-        let add = |all: &mut Tally, (number, trial), index| {
-            let tally = Tally::read(&TaskRecords::new(folder, number, trial, index)?)?;
+        let add = |all: &mut TaskTally, (number, trial), index| {
+            let tally = TaskTally::read(&TaskRecords::new(folder, number, trial, index)?)?;
             let summary = tally.summary(task);
             all.merge(&tally, &summary);
             anyhow::Ok(summary)
         };
-        let (mut beside, mut alone) = (Tally::default(), None);
+        let (mut beside, mut alone) = (TaskTally::default(), None);
         for (&(number, trial), repeat) in shared.iter().zip(&mut repeats) {
             let own = add(&mut beside, (number, trial), index)?;
             let solo = solos

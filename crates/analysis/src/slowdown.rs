@@ -1,20 +1,7 @@
 //! How a victim fared beside the other tasks, against how it fared alone.
 
-use serde::Serialize;
-use serde_with::skip_serializing_none;
-
 use crate::metrics::{Metric, RESPONSE, throughput_of};
-use crate::{Bound, Estimate, Statistic, TaskSummary, noise};
-
-/// What a slowdown is the ratio of: a statistic of the response times, or the throughput.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Ratio {
-    P50,
-    P99,
-    Max,
-    Throughput,
-}
+use crate::{Bound, Estimate, Ratio, Slowdown, Statistic, TaskSummary, noise};
 
 impl Ratio {
     /// The metric of `task` that it is a ratio of.
@@ -26,26 +13,6 @@ impl Ratio {
             Self::Throughput => throughput_of(task),
         }
     }
-}
-
-/// Above 1 is worse.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Slowdown {
-    p50: Option<f64>,
-    p99: Option<f64>,
-    max: Option<f64>,
-    throughput: Option<f64>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    too_few: Vec<Ratio>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    lower_bound: Vec<Ratio>,
-    /// The ratios that cannot be told from 1.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub within_noise: Vec<Ratio>,
-    /// Every ratio, whatever its bound. The fields above leave out one that may be too high.
-    #[serde(skip)]
-    estimates: Vec<(Ratio, Estimate)>,
 }
 
 impl Slowdown {

@@ -1,18 +1,17 @@
-//! The contents of `summary.json`. `docs/run-folder.md` defines each figure.
+//! The contents of `summary.json`. `docs/run-folder.md` defines each metric.
 
 use indexmap::IndexMap;
 use model::Nanos;
 use model::facts::{DeviceId, SmGrant};
 use model::header::Status;
-use model::run::Params;
+use model::run::{Params, Recording};
 use model::worst::Misses;
 use serde::Serialize;
 use serde_with::skip_serializing_none;
 
-use crate::metrics::Metric;
-use crate::noise::Variance;
 use crate::presence::Presence;
-use crate::{Distribution, Estimate, Slowdown, Telemetry};
+use crate::variance::{MetricId, Variance};
+use crate::{Distribution, Estimate, Telemetry};
 
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
@@ -39,7 +38,7 @@ pub struct Verdict {
     pub claim: Option<String>,
     #[serialize_always]
     pub value: Option<f64>,
-    /// It holds, and any control fails.
+    /// The metric is within the limits, and each control point is outside them.
     pub passed: bool,
     pub holds: bool,
     pub control_failed: Option<bool>,
@@ -57,7 +56,7 @@ pub struct Verdict {
     /// Every point at which it does not hold.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed_points: Vec<usize>,
-    /// Every figure that was judged, and those of the controls.
+    /// Every value that was judged.
     #[serde(skip)]
     pub readings: Vec<Reading>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -100,7 +99,7 @@ pub struct PointSummary {
     pub skipped: Option<String>,
     /// Where it was measured, if the run was merged from shards.
     pub host: Option<String>,
-    /// It is another shard's.
+    /// The point belongs to another shard.
     #[serde(skip)]
     pub elsewhere: bool,
     /// Every trial that was planned for it ran to its end.
@@ -109,7 +108,7 @@ pub struct PointSummary {
     /// All the repeats together.
     #[serde(flatten)]
     pub pooled: Measured,
-    /// By GPU, over all its trials.
+    /// What NVML reported for each GPU, over all the point's trials.
     #[serde(skip_serializing_if = "IndexMap::is_empty")]
     pub telemetry: IndexMap<DeviceId, Telemetry>,
     /// Each repeat by itself, if there is more than one.
@@ -122,11 +121,11 @@ pub struct PointSummary {
 pub struct Measured {
     pub clock_error_ns: Option<Nanos>,
     pub switch_ns: Option<Distribution>,
-    /// In percent, as last sampled in a trial: the least over the repeats, on the first GPU.
+    /// The first GPU's utilization in percent, as last sampled in a trial: the least over the repeats.
     pub nvml_utilization: Option<u32>,
     pub tasks: IndexMap<String, TaskSummary>,
     #[serde(skip)]
-    pub(crate) variances: Vec<(Metric, Variance)>,
+    pub(crate) variances: Vec<(MetricId, Variance)>,
 }
 
 impl Measured {
@@ -143,6 +142,8 @@ pub struct TaskSummary {
     #[serde(skip)]
     pub group: String,
     pub kind: String,
+    #[serde(skip)]
+    pub records: Recording,
     #[serde(skip)]
     pub on_gpu: bool,
     #[serde(skip)]
@@ -171,10 +172,40 @@ pub struct TaskSummary {
     #[serde(skip)]
     pub(crate) least_throughput: Option<f64>,
     #[serde(skip)]
-    pub(crate) variances: Vec<(Metric, Variance)>,
+    pub(crate) variances: Vec<(MetricId, Variance)>,
     /// Its part in each trial, where that is known.
     #[serde(skip)]
     pub(crate) presences: Vec<Option<Presence>>,
+}
+
+/// What a slowdown is the ratio of: a statistic of the response times, or the throughput.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Ratio {
+    P50,
+    P99,
+    Max,
+    Throughput,
+}
+
+/// A victim's metrics beside the other tasks, as ratios to its baseline. Above 1 is worse.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Slowdown {
+    pub(crate) p50: Option<f64>,
+    pub(crate) p99: Option<f64>,
+    pub(crate) max: Option<f64>,
+    pub(crate) throughput: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) too_few: Vec<Ratio>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) lower_bound: Vec<Ratio>,
+    /// The ratios that cannot be told from 1.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub within_noise: Vec<Ratio>,
+    /// Every ratio, whatever its bound. The fields above leave out one that may be too high.
+    #[serde(skip)]
+    pub(crate) estimates: Vec<(Ratio, Estimate)>,
 }
 
 /// How much a task's latency matters: a victim's most, and then that of one which the clock releases.
@@ -204,7 +235,7 @@ impl TaskSummary {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Serialize)]
 pub struct JobSummary {
-    /// Released, whether finished or not.
+    /// How many jobs were released, whether they finished or not.
     pub jobs: u64,
     pub unfinished_jobs: Option<u64>,
     pub held_up_jobs: u64,
@@ -241,7 +272,7 @@ impl JobSummary {
         })
     }
 
-    /// Only of jobs that the clock releases: one that is queued ahead has no delay worth the name.
+    /// The start delay, if the clock releases the jobs. For a job that is queued ahead it means nothing.
     pub fn scheduled_start_delay(&self) -> Option<&Distribution> {
         self.start_delay_ns.as_ref().filter(|_| self.scheduled)
     }

@@ -12,10 +12,10 @@ use crate::jobs::JobTally;
 use crate::metrics::{
     BYTES_PER_S, GAP, JOBS_PER_S, MISS_RATIO, Metric, RESPONSE, RUNNING_SHARE, START_DELAY,
 };
-use crate::noise::{SECTIONS, Variance};
 use crate::presence::Presence;
 use crate::trace::TaskRecords;
 use crate::turns::{PageIntervals, TurnTally};
+use crate::variance::{MetricId, SECTIONS, Variance};
 
 /// The metrics whose noise is measured.
 const WITH_VARIANCE: [Metric; 9] = [
@@ -34,23 +34,23 @@ const WITH_VARIANCE: [Metric; 9] = [
 type Values = [Option<f64>; WITH_VARIANCE.len()];
 
 #[derive(Clone, Default)]
-pub(crate) struct Tally {
+pub(crate) struct TaskTally {
     jobs: JobTally,
     turns: TurnTally,
-    /// From its first release to its end.
+    /// The time from the task's first release to its end.
     window: Nanos,
-    /// The part of that over which the throughput of its jobs is taken.
+    /// The part of `window` over which the throughput of its jobs is taken.
     job_window: Nanos,
     dropped: u64,
     lost: bool,
-    /// The most in one trial.
+    /// The most SMs that its blocks used in one trial.
     sms_used: usize,
     sections: Vec<Values>,
     repeats: Vec<Values>,
     presences: Vec<Option<Presence>>,
 }
 
-impl Tally {
+impl TaskTally {
     /// Adds each row to this tally, and to the one of `sections` that it belongs in, where `cuts` are
     /// the times between them. Returns how many rows there were, and the time of the last.
     fn fill(
@@ -62,12 +62,13 @@ impl Tally {
         let (TaskRecords { task, clock, .. }, end) = (*records, end_of(records));
         let mut last_seen = HostTime(0);
         let job_rows = records.read(|row: JobRow| {
-            self.jobs.add(&row, task, clock);
+            self.jobs.count(&row, task);
             // Every unfinished job is done at the same moment, the end.
             let time = if row.finished { row.done } else { row.release };
             sections[cuts.partition_point(|&cut| cut <= time)].jobs.add(&row, task, clock);
             last_seen = last_seen.max(row.done);
         })?;
+        sections.iter().for_each(|section| self.jobs.merge_times(&section.jobs));
         let at_end = self.jobs.at_end();
         self.jobs.close(at_end);
         sections.iter_mut().for_each(|section| section.jobs.close(at_end));
@@ -150,7 +151,7 @@ impl Tally {
         self.presences.extend(&other.presences);
     }
 
-    /// With nothing of a solo run.
+    /// The summary, with no baseline and no slowdown yet.
     pub(crate) fn summary(&self, task: &TaskRun) -> TaskSummary {
         // A program that ran to the end had no job, any more than an endless kernel has.
         let has_jobs = !task.endless && (!task.open_ended || self.jobs.has_finished_any());
@@ -161,6 +162,7 @@ impl Tally {
         let mut summary = TaskSummary {
             group: task.group.clone(),
             kind: task.kind.clone(),
+            records: task.records,
             open_ended: task.open_ended,
             victim: task.victim,
             on_gpu: task.facts.gpu.is_some(),
@@ -189,11 +191,11 @@ impl Tally {
         summary
     }
 
-    fn variances(&self, whole: Values) -> Vec<(Metric, Variance)> {
+    fn variances(&self, whole: Values) -> Vec<(MetricId, Variance)> {
         let variance = |(place, metric): (usize, Metric)| {
             let [sections, repeats] = [&self.sections, &self.repeats]
                 .map(|parts| parts.iter().filter_map(|values| values[place]).collect_vec());
-            Some((metric, Variance::of(whole[place]?, &sections, &repeats)?))
+            Some((metric.id(), Variance::of(whole[place]?, &sections, &repeats)?))
         };
         WITH_VARIANCE.into_iter().enumerate().filter_map(variance).collect()
     }

@@ -57,7 +57,8 @@ impl Telemetry {
     }
 }
 
-/// Solo runs count too: a slowdown means little if the clock differed between the two.
+/// Each GPU's telemetry over `trials`. Solo runs count too, since a slowdown means little if the
+/// clock differed from the baseline's.
 pub(crate) fn summarise(
     folder: &RunFolder,
     run: &Run,

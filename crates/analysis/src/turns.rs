@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use model::clock::ClockMap;
 use model::rows::{IntervalRow, PageRow};
-use model::run::{TaskRun, Trial};
+use model::run::{Recording, TaskRun, Trial};
 use model::{GpuTime, Nanos};
 
 use crate::bounds::is_stall;
@@ -37,7 +37,7 @@ impl TurnTally {
         }
     }
 
-    /// Apart from [`add`](Self::add), since one interval may reach over several tallies.
+    /// Adds running time. It is separate from [`add`](Self::add), since one interval may reach over several tallies.
     pub(crate) fn add_running(&mut self, from: GpuTime, to: GpuTime, end: GpuTime) {
         self.running += to.min(end) - from.min(end);
     }
@@ -126,24 +126,24 @@ impl PageIntervals {
 /// The monitors whose hand-overs are context switches and nothing else, by their number in the trial.
 ///
 /// They are all the compute tasks on their GPU, each in a context of its own; or all the tasks that
-/// may run on their core. If two devices have such monitors, neither's figure is the point's.
+/// may run on their core. If two devices have such monitors, the point has no switch time.
 pub(crate) fn switching_monitors(trial: &Trial) -> Option<Vec<usize>> {
     let place =
         |task: &TaskRun| (task.facts.gpu, task.facts.core.filter(|_| task.facts.gpu.is_none()));
-    let roaming = trial.tasks.iter().any(|task| place(task) == (None, None));
+    let has_unpinned_task = trial.tasks.iter().any(|task| place(task) == (None, None));
     let computing = trial
         .tasks
         .iter()
         .enumerate()
-        .filter(|(_, task)| task.kind != "copy" || task.facts.sms.is_some());
+        .filter(|(_, task)| task.records != Recording::Copies || task.facts.sms.is_some());
     let places = computing.into_group_map_by(|(_, task)| place(task));
     let fit = places.into_iter().filter(|((gpu, _), tasks)| {
         let apart = if gpu.is_some() {
             tasks.iter().map(|(_, task)| task.process).all_unique() && !tasks[0].1.facts.mps
         } else {
-            !roaming
+            !has_unpinned_task
         };
-        tasks.len() > 1 && apart && tasks.iter().all(|(_, task)| task.kind == "monitor")
+        tasks.len() > 1 && apart && tasks.iter().all(|(_, task)| task.records == Recording::Turns)
     });
     Some(fit.exactly_one().ok()?.1.into_iter().map(|(index, _)| index).collect())
 }

@@ -1,11 +1,11 @@
-//! What a reader should know before trusting a run's figures.
+//! What a reader should know before trusting a run's metrics.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 use model::Nanos;
 use model::facts::GpuFacts;
-use model::run::{Run, Tenancy, Trial};
+use model::run::{Recording, Run, Tenancy, Trial};
 
 use records::RunFolder;
 
@@ -14,9 +14,10 @@ use crate::{PointSummary, Statistic, TaskSummary, Telemetry, Warning};
 /// A lone kernel that waits longer than this has lost the GPU to someone.
 const TENANT_GAP: Nanos = Nanos::micros(20);
 
-type Found = (&'static str, String);
+/// A warning's code and message.
+type Finding = (&'static str, String);
 /// A finding, with the task that it is about if there is one.
-type About<'a> = (Option<&'a str>, Found);
+type TaskFinding<'a> = (Option<&'a str>, Finding);
 
 pub(crate) fn find(run: &Run, folder: &RunFolder, points: &[PointSummary]) -> Vec<Warning> {
     let mut warnings = Vec::new();
@@ -31,7 +32,7 @@ pub(crate) fn find(run: &Run, folder: &RunFolder, points: &[PointSummary]) -> Ve
     // Once for a point and a task, however many of its trials show it.
     let of_trials =
         run.trials.iter().flat_map(|trial| of_trial(trial).map(|found| (trial.point, found)));
-    let found = of_trials.chain(uncovered(run, points)).chain(unequal_work(run));
+    let found = of_trials.chain(absent_contenders(run, points)).chain(unequal_work(run));
     for (point, (_, (code, message))) in
         found.unique_by(|&(point, (task, (code, _)))| (point, task, code))
     {
@@ -73,7 +74,7 @@ fn several_machines(run: &Run) -> Option<Warning> {
     })
 }
 
-/// What to say if any table of these trials ends early.
+/// The warning for when any table of these trials ends early.
 pub fn cut_tables(folder: &RunFolder, trials: impl Iterator<Item = usize>) -> Option<String> {
     let cut = trials.flat_map(|trial| folder.cut_tables(trial)).collect_vec();
     let more = if cut.len() > 3 { format!(" and {} more", cut.len() - 3) } else { String::new() };
@@ -82,7 +83,7 @@ pub fn cut_tables(folder: &RunFolder, trials: impl Iterator<Item = usize>) -> Op
     })
 }
 
-/// What to say if another run had changed a GPU's settings.
+/// The warning for when another run had changed a GPU's settings.
 pub fn foreign_settings(gpu: &GpuFacts) -> Option<String> {
     gpu.nvml.changed_by_another_run.then(|| {
         format!(
@@ -92,7 +93,7 @@ pub fn foreign_settings(gpu: &GpuFacts) -> Option<String> {
     })
 }
 
-/// What to say if there were signs of another tenant.
+/// The warning for when there were signs of another tenant.
 pub fn disturbance(tenancy: &Tenancy) -> Option<String> {
     match (tenancy.longest_gap_ns, tenancy.other_processes) {
         (gap, _) if gap > TENANT_GAP => Some(format!(
@@ -105,7 +106,7 @@ pub fn disturbance(tenancy: &Tenancy) -> Option<String> {
     }
 }
 
-fn of_trial(trial: &Trial) -> impl Iterator<Item = About<'_>> {
+fn of_trial(trial: &Trial) -> impl Iterator<Item = TaskFinding<'_>> {
     let cut_short = (!trial.complete).then(|| {
         "the measurement was cut short, so its figures cover only the part that was recorded".into()
     });
@@ -115,7 +116,7 @@ fn of_trial(trial: &Trial) -> impl Iterator<Item = About<'_>> {
 }
 
 /// Each contender that was absent for more than 1% of a victim's window.
-fn uncovered<'a>(run: &Run, points: &'a [PointSummary]) -> Vec<(usize, About<'a>)> {
+fn absent_contenders<'a>(run: &Run, points: &'a [PointSummary]) -> Vec<(usize, TaskFinding<'a>)> {
     let (mut found, mut seen) = (Vec::new(), vec![0; points.len()]);
     for trial in run.trials.iter().filter(|trial| !trial.solo) {
         let repeat = seen[trial.point];
@@ -142,11 +143,11 @@ fn uncovered<'a>(run: &Run, points: &'a [PointSummary]) -> Vec<(usize, About<'a>
 }
 
 /// The points at which `work`, or blocks counted in SMs, made a task's job another size than at its first.
-fn unequal_work(run: &Run) -> impl Iterator<Item = (usize, About<'_>)> {
+fn unequal_work(run: &Run) -> impl Iterator<Item = (usize, TaskFinding<'_>)> {
     let tasks = run.tasks().map(|(trial, task)| (trial.point, task));
     let mut firsts = HashMap::new();
-    // The other kinds' jobs are set by their data, whatever the geometry.
-    tasks.filter(|(_, task)| ["spin", "compute"].contains(&task.kind.as_str())).filter_map(
+    // Other tasks' jobs are set by their data, whatever the geometry.
+    tasks.filter(|(_, task)| task.records == Recording::Iterations).filter_map(
         move |(point, task)| {
             let (first, own) = (*firsts.entry(&task.name).or_insert(&task.facts), &task.facts);
             let (sms, first_sms) = own.sms.zip(first.sms).filter(|(own, first)| own != first)?;
@@ -162,7 +163,7 @@ fn unequal_work(run: &Run) -> impl Iterator<Item = (usize, About<'_>)> {
     )
 }
 
-fn of_telemetry(telemetry: &Telemetry) -> impl Iterator<Item = Found> {
+fn of_telemetry(telemetry: &Telemetry) -> impl Iterator<Item = Finding> {
     let clocks = [("SM", telemetry.sm_clock_mhz), ("memory", telemetry.memory_clock_mhz)];
     let moved = clocks.into_iter().filter_map(|(name, clock)| {
         let clock = clock.filter(|clock| clock.min < 0.99 * clock.max)?;
@@ -183,7 +184,7 @@ fn of_telemetry(telemetry: &Telemetry) -> impl Iterator<Item = Found> {
     moved.chain(throttled)
 }
 
-fn of_task(who: &str, task: &TaskSummary) -> impl Iterator<Item = Found> {
+fn of_task(who: &str, task: &TaskSummary) -> impl Iterator<Item = Finding> {
     let dropped = (task.dropped_records > 0).then(|| {
         let count = task.dropped_records;
         ("dropped_records", format!("{count} records of {who} were dropped or cannot be read, so its counts and rates are low"))

@@ -32,7 +32,7 @@ pub struct Change {
     pub low: Option<f64>,
     pub high: Option<f64>,
     pub verdict: Judgement,
-    /// Why it cannot be judged in full.
+    /// A caveat: why the change cannot be judged in full.
     pub doubt: Option<&'static str>,
     /// B lacks the task or point, some of their records, or jobs that A finished.
     pub lacking: bool,
@@ -51,7 +51,7 @@ impl Change {
         let contrast = a.zip(b).map(|(a, b)| contrast(a, b));
         let (low, high) = contrast.and_then(|contrast| contrast.interval).unzip();
         let bounds = sides.map(|side| side.unwrap_or_default().bound);
-        let doubt = match (a, b) {
+        let caveat = match (a, b) {
             (None, _) => Some("only in B"),
             (_, None) => Some("only in A"),
             _ if bounds.contains(&Bound::Unknown) => Some("records are missing"),
@@ -70,7 +70,7 @@ impl Change {
             low,
             high,
             verdict: contrast.map_or(Judgement::Unclear, |contrast| contrast.judge(tolerance)),
-            doubt,
+            doubt: caveat,
             lacking: false,
             bounds,
         }

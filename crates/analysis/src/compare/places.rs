@@ -14,14 +14,14 @@ pub(super) struct Place<'a, T> {
 }
 
 impl<T> Place<'_, T> {
-    fn words(&self, values: String) -> String {
+    fn name_with(&self, values: String) -> String {
         let values = (!values.is_empty()).then_some(&values);
         self.prefix.iter().chain(values).chain(&self.suffixes).join(", ")
     }
 
     fn identity(&self) -> String {
         let values = self.params.0.iter().sorted_by_key(|(key, _)| *key);
-        self.words(
+        self.name_with(
             values.map(|(key, value)| format!("{key}={}", settings::meaning(key, value))).join(" "),
         )
     }
@@ -33,11 +33,13 @@ pub(super) fn pair<T>(sides: [Vec<Place<T>>; 2]) -> Vec<(String, [Option<T>; 2])
     for (side, places) in sides.into_iter().enumerate() {
         let mut seen = IndexMap::new();
         for place in places {
-            // One side may have measured the same values twice. Those go by their order.
-            let again = *seen.entry(place.identity()).and_modify(|count| *count += 1).or_insert(1);
-            let name = place.words(place.params.to_string());
-            let name = if again > 1 { format!("{name} ({again})") } else { name };
-            let (_, both) = pairs.entry((place.identity(), again)).or_insert((name, [None, None]));
+            // One side may have measured the same values twice. Those are matched by their order.
+            let occurrence =
+                *seen.entry(place.identity()).and_modify(|count| *count += 1).or_insert(1);
+            let name = place.name_with(place.params.to_string());
+            let name = if occurrence > 1 { format!("{name} ({occurrence})") } else { name };
+            let (_, both) =
+                pairs.entry((place.identity(), occurrence)).or_insert((name, [None, None]));
             both[side] = Some(place.measured);
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use model::clock::ClockMap;
 use model::rows::{IntervalRow, JobRow, PageRow};
-use model::run::{TaskRun, Trial};
+use model::run::{Recording, TaskRun, Trial};
 use model::{GpuTime, HostTime, Nanos};
 use records::{Row, RunFolder};
 
@@ -13,13 +13,13 @@ use crate::turns::PageIntervals;
 /// What a span stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evidence {
-    /// It ran without a break.
+    /// The task ran without a break.
     Running,
-    /// Its pages were arriving.
+    /// The task's pages were arriving.
     Copying,
-    /// From its first instruction to its last, preemption included.
+    /// From a job's first instruction to its last, preemption included.
     OnDevice,
-    /// From its issue until the host saw it end, waiting included.
+    /// From a job's issue until the host saw it end, waiting included.
     InFlight,
     /// From a job's release until the host saw it end.
     Response,
@@ -59,12 +59,12 @@ impl<'a> TaskRecords<'a> {
         self.folder.read(self.number, self.index, take)
     }
 
-    /// The same, one at a time.
+    /// The rows of [`read`](Self::read), as an iterator.
     pub fn rows<R: Row>(&self) -> Result<impl Iterator<Item = R> + use<R>> {
         self.folder.rows(self.number, self.index)
     }
 
-    /// Since the trial's start.
+    /// The time from the trial's start to a device stamp.
     pub fn at(&self, stamp: GpuTime) -> Nanos {
         self.clock.to_host(stamp) - self.trial.start
     }
@@ -75,7 +75,7 @@ impl<'a> TaskRecords<'a> {
 
     pub fn evidence(&self) -> Result<Evidence> {
         Ok(match self.task.facts.threshold_ns {
-            Some(_) if self.task.kind == "copy" => Evidence::Copying,
+            Some(_) if self.task.records == Recording::Copies => Evidence::Copying,
             Some(_) => Evidence::Running,
             None => match self
                 .rows::<JobRow>()?

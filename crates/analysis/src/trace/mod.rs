@@ -1,7 +1,7 @@
 //! What one trial looked like over time, small enough to draw however long it was.
 
 mod activity;
-mod thin;
+mod downsample;
 mod worst;
 
 use std::cmp::Reverse;
@@ -13,8 +13,8 @@ use model::Nanos;
 use model::rows::{BlockRow, JobRow, PageRow};
 
 pub use activity::{Evidence, TaskRecords};
-use thin::Thinned;
-pub use thin::{Group, Span, length};
+use downsample::Downsampler;
+pub use downsample::{Group, Span, length};
 use worst::Overlaps;
 pub use worst::{Parts, WorstJob};
 
@@ -24,7 +24,7 @@ use crate::Interest;
 const WORST_JOBS: usize = 5;
 const WORST_TASKS: usize = 8;
 /// A trial with no more spans than this is drawn whole.
-const LEGIBLE: usize = 200;
+const MAX_SPANS_DRAWN_WHOLE: usize = 200;
 /// Steps across a close-up of blocks or pages.
 const BINS: usize = 512;
 
@@ -32,7 +32,7 @@ pub struct Lane {
     pub task: usize,
     pub evidence: Evidence,
     pub whole: Vec<Group>,
-    /// Those that reach into the close-up.
+    /// The groups that reach into the close-up.
     pub close: Vec<Group>,
 }
 
@@ -46,11 +46,11 @@ pub struct Focus {
 
 pub struct Trace {
     pub lanes: Vec<Lane>,
-    /// Each task's slowest first.
+    /// The slowest jobs, task by task, with each task's slowest first.
     pub worst: Vec<WorstJob>,
     pub whole: Span,
     pub focus: Option<Focus>,
-    /// Around the focus, unless the whole trial can be read as it is.
+    /// The window around the focus, or the whole trial if that can be read as it is.
     pub close_up: Span,
 }
 
@@ -62,7 +62,7 @@ impl Trace {
             tasks.iter().enumerate().filter(|(_, records)| !records.task.endless)
         {
             let (mut lane, mut slowest, start) =
-                (Thinned::new(limit), Vec::new(), records.trial.start);
+                (Downsampler::new(limit), Vec::new(), records.trial.start);
             let mut scheduled = !records.task.open_ended;
             records.read(|job: JobRow| {
                 worst::keep_if_slow(&mut slowest, job, WORST_JOBS);
@@ -92,7 +92,8 @@ impl Trace {
         worst.sort_by_key(|job| job.span.0);
         let mut lanes = Vec::new();
         for (task, records) in tasks.iter().enumerate() {
-            let (mut lane, mut overlaps) = (Thinned::new(limit), Overlaps::new(&mut worst, task));
+            let (mut lane, mut overlaps) =
+                (Downsampler::new(limit), Overlaps::new(&mut worst, task));
             records.activity(|span| {
                 lane.add(span);
                 overlaps.add(span);
@@ -126,9 +127,9 @@ impl Trace {
         let focus = gaps
             .chain(worst.first().map(|job| Focus { task: job.task, span: job.span, is_job: true }))
             .max_by_key(|own| (tasks[own.task].task.victim, own.is_job, length(own.span)));
-        let close_up = match focus
-            .filter(|_| totals.iter().map(|all| all.count).sum::<u64>() > LEGIBLE as u64)
-        {
+        let close_up = match focus.filter(|_| {
+            totals.iter().map(|all| all.count).sum::<u64>() > MAX_SPANS_DRAWN_WHOLE as u64
+        }) {
             Some(Focus { span, .. }) => {
                 let margin = (length(span) * 2).max(Nanos::micros(1));
                 ((span.0 - margin).max(whole.0), (span.1 + margin).min(whole.1))
@@ -143,7 +144,7 @@ impl Trace {
 }
 
 fn close_up_of(lane: &Lane, records: &TaskRecords, (from, to): Span) -> Result<Vec<Group>> {
-    let mut close = Thinned::new(LEGIBLE * 2);
+    let mut close = Downsampler::new(MAX_SPANS_DRAWN_WHOLE * 2);
     let mut add = |span: Span| {
         if span.1 >= from && span.0 <= to {
             close.add(span);
@@ -182,7 +183,7 @@ pub struct Occupancy {
 }
 
 /// Empties the last step of a job that the next one follows at once, if it has steps to spare.
-fn part_jobs(jobs: &mut [Option<u64>; BINS]) {
+fn separate_jobs(jobs: &mut [Option<u64>; BINS]) {
     const SHORTEST: usize = 4;
     for next in SHORTEST..BINS {
         let job = jobs[next - 1];
@@ -208,7 +209,7 @@ impl Occupancy {
                 }
             }
         })?;
-        held.values_mut().for_each(part_jobs);
+        held.values_mut().for_each(separate_jobs);
         // Stretches closer than `bridge` steps become one.
         let stretches = |bridge: usize| {
             let of_sm = |(&sm, bins): (&u32, &[Option<u64>; BINS])| {

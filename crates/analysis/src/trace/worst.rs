@@ -5,7 +5,7 @@ use model::rows::JobRow;
 
 use super::{Evidence, Span, TaskRecords, length};
 
-/// Its parts add up to its response time.
+/// One of a task's slowest jobs, with its response time broken down.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WorstJob {
     /// Its task's place in the trial.
@@ -13,9 +13,9 @@ pub struct WorstJob {
     pub row: JobRow,
     /// From its release to its end.
     pub span: Span,
-    /// Until the host issued it.
+    /// The time from its release until the host issued it.
     pub late_release: Nanos,
-    /// The rest, if its kind is stamped and it finished.
+    /// The rest of its response time, if it has device stamps and it finished.
     pub parts: Option<Parts>,
     /// Each other task that was at work meanwhile, and for how long.
     pub others: Vec<(usize, Nanos)>,
@@ -27,7 +27,7 @@ pub struct Parts {
     pub running: Nanos,
     /// False if `running` may include time for which it was preempted.
     pub running_is_pure: bool,
-    /// From its last instruction until the host saw that.
+    /// The time from the job's last instruction until the host saw it end.
     pub being_seen: Nanos,
     /// From its first instruction to its last.
     on_device: Span,

@@ -5,8 +5,7 @@ use std::path::Path;
 use model::expect::Expectation;
 use model::facts::{DeviceId, SmGrant};
 use model::rows::{BlockRow, IntervalRow, JobRow, Rows};
-use model::run::Run;
-use model::run::{Params, Point, TaskOutcome, TaskRun, Trial};
+use model::run::{Params, Point, Recording, Run, TaskOutcome, TaskRun, Trial};
 use model::{GpuTime, HostTime, Nanos};
 use records::{RunFolder, TaskWriter};
 use serde_json::{Value, json};
@@ -14,6 +13,8 @@ use serde_json::{Value, json};
 use crate::support::Lab;
 
 const LENGTH: i64 = 1_000_000;
+const SPIN: (&str, Recording) = ("spin", Recording::Iterations);
+const MONITOR: (&str, Recording) = ("monitor", Recording::Turns);
 
 #[derive(Clone, Default)]
 pub(crate) struct Made {
@@ -55,8 +56,14 @@ fn gpu(micros: i64) -> GpuTime {
     GpuTime(micros as u64 * 1_000)
 }
 
-fn named(name: &str, kind: &str) -> TaskRun {
-    TaskRun { name: name.into(), group: name.into(), kind: kind.into(), ..TaskRun::default() }
+fn named(name: &str, (kind, records): (&str, Recording)) -> TaskRun {
+    TaskRun {
+        records,
+        name: name.into(),
+        group: name.into(),
+        kind: kind.into(),
+        ..TaskRun::default()
+    }
 }
 
 fn job(job: i64, release: i64, took: i64) -> JobRow {
@@ -72,7 +79,7 @@ fn job(job: i64, release: i64, took: i64) -> JobRow {
 /// `count` evenly spaced jobs with a deadline of 4 ms, each of which takes what `took` gives for it.
 pub(crate) fn periodic(name: &str, count: i64, took: impl Fn(i64) -> i64) -> Made {
     let jobs = (0..count).map(|place| job(place, place * LENGTH / count, took(place))).collect();
-    let task = TaskRun { deadline_ns: Some(Nanos::millis(4)), ..named(name, "spin") };
+    let task = TaskRun { deadline_ns: Some(Nanos::millis(4)), ..named(name, SPIN) };
     Made { task, jobs, ..Made::default() }
 }
 
@@ -80,7 +87,7 @@ pub(crate) fn back_to_back(name: &str, took: i64) -> Made {
     let releases = (0..).zip((0..LENGTH).step_by(took as usize));
     let jobs =
         releases.map(|(place, release)| JobRow { scheduled: false, ..job(place, release, took) });
-    Made { task: named(name, "spin"), jobs: jobs.collect(), ..Made::default() }
+    Made { task: named(name, SPIN), jobs: jobs.collect(), ..Made::default() }
 }
 
 /// Jobs that are served in turn until `end`, each for what `took` gives. They are released with this
@@ -101,7 +108,7 @@ pub(crate) fn queued(name: &str, period: Option<i64>, took: impl Fn(i64) -> i64,
             ..JobRow::released(place as u64, host(release))
         })
     });
-    let task = TaskRun { deadline_ns: period.map(Nanos::micros), ..named(name, "spin") };
+    let task = TaskRun { deadline_ns: period.map(Nanos::micros), ..named(name, SPIN) };
     Made { task, jobs: jobs.collect(), end: Some(end), ..Made::default() }
 }
 
@@ -141,7 +148,7 @@ pub(crate) fn monitor(name: &str, turns: impl IntoIterator<Item = (i64, i64)>) -
         first: index == 0,
         last: false,
     };
-    let mut task = TaskRun { endless: true, ..named(name, "monitor") };
+    let mut task = TaskRun { endless: true, ..named(name, MONITOR) };
     (task.facts.threshold_ns, task.facts.core) = (Some(Nanos::micros(1)), Some(0));
     Made { task, intervals: turns.into_iter().zip(0..).map(row).collect(), ..Made::default() }
 }

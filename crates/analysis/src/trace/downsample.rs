@@ -2,7 +2,7 @@
 
 use model::Nanos;
 
-/// From and to, since the trial's start.
+/// A start and an end, as times since the trial's start.
 pub type Span = (Nanos, Nanos);
 
 pub fn length((from, to): Span) -> Nanos {
@@ -14,10 +14,10 @@ pub fn length((from, to): Span) -> Nanos {
 pub struct Group {
     pub span: Span,
     pub count: u64,
-    /// The sum of their lengths.
+    /// The sum of the spans' lengths.
     pub busy: Nanos,
     pub longest: Span,
-    /// The longest between two of them.
+    /// The longest gap between two of the spans.
     pub gap: Span,
 }
 
@@ -33,7 +33,7 @@ impl Group {
         };
     }
 
-    /// All of them as one.
+    /// Joins `groups` into one.
     pub fn of_all(groups: &[Self]) -> Option<Self> {
         let (&(mut all), rest) = groups.split_first()?;
         rest.iter().for_each(|next| all.join(next));
@@ -41,14 +41,14 @@ impl Group {
     }
 }
 
-pub(super) struct Thinned {
+pub(super) struct Downsampler {
     pub(super) groups: Vec<Group>,
-    /// Spans to a group.
+    /// How many spans each group holds.
     stride: u64,
     limit: usize,
 }
 
-impl Thinned {
+impl Downsampler {
     /// It keeps `limit` spans exactly, or a quarter as many groups, which take more room.
     pub(super) fn new(limit: usize) -> Self {
         Self { groups: Vec::new(), stride: 1, limit: limit.max(16) }
@@ -77,7 +77,7 @@ mod tests {
     #[test]
     fn a_short_trace_is_exact_and_a_long_one_keeps_its_worst_span_and_gap() {
         for (count, most) in [(100, 100), (1_000_000, 25)] {
-            let (mut thinned, mut time, mut worst) = (Thinned::new(100), 0, Vec::new());
+            let (mut thinned, mut time, mut worst) = (Downsampler::new(100), 0, Vec::new());
             for index in 0..count {
                 let (wait, run) =
                     (if index == 77 { 900 } else { 5 }, if index == 78 { 700 } else { 10 });
