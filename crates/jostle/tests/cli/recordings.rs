@@ -1,6 +1,7 @@
-//! Run folders of format 1, recorded on an H100 and an H200. Every later Jostle must open them.
+//! Result folders of format 1, recorded on an H100 and an H200. Every later Jostle must open them.
 //!
-//! The figures here were worked out from the same files with pyarrow and exact arithmetic.
+//! The fingerprint and the search were made by the first release, and their runs keep the summaries
+//! that it gave. The other values here were worked out from the files with pyarrow and exact arithmetic.
 
 use std::fs;
 use std::path::Path;
@@ -8,6 +9,7 @@ use std::process::Command;
 
 use model::rows::JobRow;
 use records::RunFolder;
+use serde_json::Value;
 
 use crate::no_gpu;
 use crate::support::{Ended, Lab};
@@ -126,6 +128,104 @@ fn a_stored_result_of_the_harness_opens_and_its_figures_are_those_of_its_samples
             [0, (times.len() - 1) / 2, times.len() - 1].map(|rank| times[rank])
         );
     }
+}
+
+/// A stored run's summary as it was recorded, and as `jostle report` now rebuilds it.
+fn summaries(recording: &str) -> [Value; 2] {
+    let lab = lab_with(recording);
+    let recorded = fs::read_to_string(lab.path("run/summary.json")).unwrap();
+    fs::remove_file(lab.path("run/summary.json")).unwrap();
+    [serde_json::from_str(&recorded).unwrap(), report(&lab).summary()]
+}
+
+/// Every value in `recorded` is the same in `rebuilt`, which may have more keys.
+fn assert_kept(path: &str, recorded: &Value, rebuilt: &Value) {
+    match (recorded, rebuilt) {
+        (Value::Object(fields), _) => {
+            for (key, value) in fields {
+                assert_kept(&format!("{path}/{key}"), value, &rebuilt[key]);
+            }
+        }
+        (Value::Array(recorded), Value::Array(rebuilt)) if recorded.len() == rebuilt.len() => {
+            for (index, (recorded, rebuilt)) in recorded.iter().zip(rebuilt).enumerate() {
+                assert_kept(&format!("{path}/{index}"), recorded, rebuilt);
+            }
+        }
+        _ => assert_eq!(recorded, rebuilt, "{path}"),
+    }
+}
+
+/// Each of `lines` is in `text`, however its words are spaced.
+#[track_caller]
+fn assert_shows(text: &str, lines: &[&str]) {
+    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for line in lines {
+        assert!(words.contains(line), "no `{line}` in\n{text}");
+    }
+}
+
+#[test]
+fn a_released_fingerprint_and_its_runs_open_with_the_same_values() {
+    let lab = lab_with("fingerprint");
+    assert_shows(
+        &report(&lab).stdout,
+        &[
+            "first in, first out holds 2.34 us >= 0 ns -8.02 ms",
+            "earlier kernels of other streams holds 3.94 us >= 0 ns -8.01 ms",
+            "later kernels of other streams holds 3.20 us >= 0 ns -8.00 ms",
+            "Of 3 rules on NVIDIA H200: 3 held, 0 did not, and 0 could not be tested.",
+        ],
+    );
+    assert!(lab.path("run/report.html").exists());
+    lab.call("jostle compare run run --threshold 5%").expect(0);
+    drop(lab);
+    for run in ["fingerprint/fifo", "fingerprint/null-stream"] {
+        let [recorded, rebuilt] = summaries(run);
+        assert_kept(run, &recorded, &rebuilt);
+    }
+}
+
+#[test]
+fn a_released_search_and_its_runs_open_with_the_same_values_but_for_a_job_in_flight() {
+    let lab = lab_with("search");
+    assert_shows(
+        &report(&lab).stdout,
+        &[
+            "the file's own memory 1.85 ms 5.58x",
+            "take 5.63 times as long: a response p50 of 1.82 ms against 323 us alone on its 32 SMs",
+            "In the search it gave 5.58x.",
+        ],
+    );
+    assert!(lab.path("run/report.html").exists());
+    drop(lab);
+    for (run, point) in [("search/search", 2), ("search/winner", 0)] {
+        let [mut recorded, rebuilt] = summaries(run);
+        // The end caught one of the contender's jobs, which the first release counted in these.
+        let then = recorded["points"][point]["tasks"]["batch"].as_object_mut().unwrap();
+        let now = &rebuilt["points"][point]["tasks"]["batch"];
+        let response = then.remove("response_ns").unwrap();
+        assert_eq!(now["response_ns"]["count"], response["count"].as_u64().unwrap() - 1);
+        for statistic in ["p99", "max"] {
+            assert_eq!(now["response_ns"][statistic], response[statistic]);
+        }
+        for rate in ["jobs_per_s", "bytes_per_s"] {
+            let ratio = now[rate].as_f64().unwrap() / then.remove(rate).unwrap().as_f64().unwrap();
+            assert!((1.0..1.003).contains(&ratio), "{rate} is {ratio} times what it was");
+        }
+        assert_kept(run, &recorded, &rebuilt);
+    }
+}
+
+#[test]
+fn a_report_removes_an_abandoned_draft_even_if_it_writes_nothing_and_leaves_one_in_use() {
+    let lab = lab_with("deadline");
+    report(&lab);
+    fs::remove_dir_all(lab.path("run/records")).unwrap();
+    let drafts = ["run/.draft-1", "run/.draft-2"].map(|name| lab.path(name));
+    let [_, in_use] = drafts.each_ref().map(|path| fs::File::create(path).unwrap());
+    in_use.lock().unwrap();
+    assert!(report(&lab).stderr.contains("The report that was there is kept"));
+    assert_eq!(drafts.map(|path| path.exists()), [false, true]);
 }
 
 #[test]
