@@ -5,18 +5,17 @@ use model::expect::Expectation;
 use model::fingerprint::{Fingerprint, Rule, Standing};
 use model::run::Run;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::compare::{Difference, differences};
 use crate::{Summary, Verdict};
 
-/// One for each expectation.
+/// One rule for each of the run's expectations.
 pub fn rules(run: &Run, summary: &Summary) -> Vec<Rule> {
     let rule = |(verdict, expected): (&Verdict, &Expectation)| {
         let needed =
             expected.points.iter().chain(expected.baselines.values()).chain(&expected.controls);
         let skipped = needed.filter_map(|&point| summary.points[point].skipped.clone()).next();
-        let doubt = match verdict {
+        let caveat = match verdict {
             Verdict { value: None, .. } => Some("its figure was not measured"),
             Verdict { holds: true, passed: false, .. } => Some("its control did not fail"),
             Verdict { estimate: Some(estimate), .. }
@@ -33,12 +32,13 @@ pub fn rules(run: &Run, summary: &Summary) -> Vec<Rule> {
         };
         Rule {
             experiment: run.experiment.name.clone(),
-            standing: match (doubt, verdict.holds) {
+            standing: match (caveat, verdict.holds) {
                 (Some(_), _) => Standing::NotTestable,
                 (None, true) => Standing::Holds,
                 (None, false) => Standing::DoesNotHold,
             },
-            reason: doubt.map(|doubt| skipped.or(run.header.error.clone()).unwrap_or(doubt.into())),
+            reason: caveat
+                .map(|caveat| skipped.or(run.header.error.clone()).unwrap_or(caveat.into())),
             value: verdict.value,
             lower_bound: verdict.lower_bound,
             upper_bound: verdict.upper_bound,
@@ -51,7 +51,7 @@ pub fn rules(run: &Run, summary: &Summary) -> Vec<Rule> {
 
 #[derive(Serialize)]
 pub struct Comparison<'a> {
-    /// Of the machine.
+    /// How the machines differ.
     pub differences: Vec<Difference>,
     pub rules: Vec<Pair<'a>>,
 }
@@ -74,9 +74,7 @@ pub fn compare(sides: [&Fingerprint; 2]) -> Comparison<'_> {
     };
     let claims = sides.iter().flat_map(|side| &side.rules).map(Rule::claim).unique();
     Comparison {
-        differences: differences::between(sides.map(|side| {
-            json!({ "status": side.header.status, "jostle": side.header.provenance.jostle, "machine": side.header.provenance.machine, "gpu": side.gpu })
-        })),
+        differences: differences::of_machines(sides.map(|side| (&side.header, &side.gpu))),
         rules: claims.map(pair).collect(),
     }
 }

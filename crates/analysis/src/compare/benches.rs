@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 use model::bench::{Bench, Measurement, Row};
-use model::header::{Header, Provenance};
 use serde_json::json;
 
 use super::change::{Change, Comparison, MISSING};
@@ -12,7 +11,7 @@ use crate::Estimate;
 use crate::metrics::{Direction, Unit};
 use crate::noise::Contrast;
 
-/// Each configuration, and each search by its best geometry. Devices go by their order.
+/// Each configuration, and each search by its best geometry. Devices are matched by their order.
 fn places(bench: &Bench) -> Vec<Place<'_, &Row>> {
     let rows = bench.rows.iter().filter(|row| row.candidate.is_none_or(|own| own.rank == Some(1)));
     let places = rows.unique_by(|row| row.configuration).map(|row| {
@@ -74,10 +73,10 @@ pub fn benches(sides: [&Bench; 2], tolerance: f64) -> Comparison {
             !is_output(word.split('=').next().unwrap_or_default())
                 && (place == 0 || !is_output(&bench.arguments[place - 1]))
         });
-        let Bench { header: Header { status, provenance, .. }, devices, beside, .. } = bench;
-        let Provenance { jostle, machine, .. } = provenance;
         let arguments = words.map(|(_, word)| word).join(" ");
-        json!({ "status": status, "jostle": jostle, "machine": machine, "gpu": devices, "beside": beside, "arguments": arguments })
+        json!({ "beside": bench.beside, "arguments": arguments })
     };
-    Comparison { differences: differences::between(sides.map(settings)), changes }
+    let mut differences = differences::of_machines(sides.map(|side| (&side.header, &side.devices)));
+    differences.extend(differences::between(sides.map(settings)));
+    Comparison { differences, changes }
 }

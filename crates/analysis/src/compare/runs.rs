@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use model::run::Run;
+use model::run::{Point, Run};
 use records::RunFolder;
-use serde_json::{Value, json};
 
 use super::change::{Change, Comparison, MISSING};
 use super::differences;
@@ -17,7 +16,7 @@ use crate::noise::{Contrast, RISK};
 use crate::{Estimate, PointSummary, Summary, TaskSummary};
 
 /// One metric of a task or point, as each side has it.
-struct Pair {
+struct MetricPair {
     name: String,
     metric: Metric,
     sides: [Option<Estimate>; 2],
@@ -41,7 +40,7 @@ fn task_pairs(
     subject: &str,
     sides @ [a, b]: [Option<&TaskSummary>; 2],
     cut: Option<&'static str>,
-) -> Vec<Pair> {
+) -> Vec<MetricPair> {
     let either_is_starved = sides.into_iter().flatten().any(TaskSummary::is_starved);
     let mut metrics = Vec::new();
     for metric in sides.into_iter().flatten().flat_map(|task| metrics_of(task, either_is_starved)) {
@@ -61,12 +60,12 @@ fn task_pairs(
     let pair = |metric: Metric| {
         let name = if metric == MISS_RATIO { "missed".into() } else { metric.to_string() };
         let sides = sides.map(|task| metric.of_task(task?));
-        Pair { name: format!("{subject}{name}"), metric, sides, lack }
+        MetricPair { name: format!("{subject}{name}"), metric, sides, lack }
     };
     metrics.into_iter().map(pair).collect()
 }
 
-fn point_pairs(sides: [Option<&PointSummary>; 2]) -> Vec<Pair> {
+fn point_pairs(sides: [Option<&PointSummary>; 2]) -> Vec<MetricPair> {
     let cut = match sides[1].filter(|b| !b.pooled.tasks.is_empty()) {
         Some(b) => (!b.complete).then_some("B was cut short"),
         None => Some(MISSING),
@@ -80,62 +79,43 @@ fn point_pairs(sides: [Option<&PointSummary>; 2]) -> Vec<Pair> {
     }
     let metric = SWITCH.at(P50);
     let switches = sides.map(|point| metric.of_point(&point?.pooled));
-    pairs.push(Pair { name: metric.to_string(), metric, sides: switches, lack: cut });
+    pairs.push(MetricPair { name: metric.to_string(), metric, sides: switches, lack: cut });
     pairs.retain(|pair| pair.sides.iter().any(Option::is_some));
     pairs
 }
 
-fn places(summary: &Summary) -> Vec<Place<'_, &PointSummary>> {
-    let points = summary.points.iter();
+fn places<'a>(run: &'a Run, summary: &'a Summary) -> Vec<Place<'a, (&'a Point, &'a PointSummary)>> {
+    let points = run.experiment.points.iter().zip(&summary.points);
     points
-        .map(|point| Place {
+        .map(|measured @ (point, _)| Place {
             prefix: None,
             params: &point.params,
             suffixes: vec![],
-            measured: point,
+            measured,
         })
         .collect()
-}
-
-fn settings(run: &Run) -> Value {
-    let file = settings::Node::parse(&run.experiment.source)
-        .map_or(json!({}), |file| file.value.to_json());
-    let mut all = json!({ "status": run.header.status, "jostle": run.header.provenance.jostle, "machine": run.header.provenance.machine, "gpu": run.devices });
-    let overrides = run.experiment.overrides.iter().filter_map(|option| option.split_once('='));
-    let read = |text: &str| {
-        let node = settings::Node::from_option(text.trim(), &settings::Origin::File(0));
-        node.map_or(text.into(), |node| node.value.to_json())
-    };
-    // An option comes after the file, and so replaces its value under the same dotted key.
-    let overrides = overrides.map(|(key, value)| (key.trim().to_owned(), read(value)));
-    let fields = all.as_object_mut().expect("it was just made");
-    for (key, value) in file
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .chain(overrides)
-    {
-        fields.insert(key, value);
-    }
-    all
 }
 
 pub fn runs(sides: [(&Run, &RunFolder); 2], tolerance: f64) -> Result<Comparison> {
     let [a, b] = sides.map(|(run, folder)| crate::summarise(run, folder));
     let (a, b) = (a?, b?);
-    let points = places::pair([&a, &b].map(places));
-    let points = points.into_iter().map(|(place, sides)| (place, point_pairs(sides))).collect_vec();
+    let runs = sides.map(|(run, _)| run);
+    let points = places::pair([places(runs[0], &a), places(runs[1], &b)]);
+    let matches = points.iter().filter_map(|&(_, [a, b])| Some([a?.0, b?.0]));
+    let mut differences = differences::of_machines(runs.map(|run| (&run.header, &run.devices)));
+    differences.extend(differences::of_settings(matches));
+
+    let points = points
+        .into_iter()
+        .map(|(place, sides)| (place, point_pairs(sides.map(|side| Some(side?.1)))))
+        .collect_vec();
     // So that all the intervals hold together 19 times in 20.
     let risk = RISK / points.iter().map(|(_, pairs)| pairs.len()).sum::<usize>() as f64;
     let changes = points.iter().flat_map(|(place, pairs)| {
-        pairs.iter().map(|&Pair { ref name, metric, sides, lack }| {
+        pairs.iter().map(|&MetricPair { ref name, metric, sides, lack }| {
             let contrast = |a, b| Contrast::new(metric, a, b, risk);
             Change::new((place, name, metric.unit), sides, contrast, tolerance).lacking(lack)
         })
     });
-    Ok(Comparison {
-        differences: differences::between(sides.map(|(run, _)| settings(run))),
-        changes: changes.collect(),
-    })
+    Ok(Comparison { differences, changes: changes.collect() })
 }

@@ -142,3 +142,28 @@ fn a_lone_gap_that_is_longer_in_b_fails_no_threshold() {
     }
     assert_eq!(change(&lab, "a b --threshold 5", 0, "m.gap_ns.p50")["verdict"], "unclear");
 }
+
+#[test]
+fn each_setting_that_differs_in_meaning_at_matched_points_is_listed_once() {
+    let lab = no_gpu();
+    let point =
+        |count: u32, period, work| json!({ "w.count": count, "w.period": period, "w.work": work });
+    let a = [point(1, "2ms", "1ms"), point(2, "2ms", "1ms"), point(3, "2ms", "1ms")];
+    let b = [point(2, "2000us", "5ms"), point(1, "2000us", "5000us"), point(4, "9ms", "9ms")];
+    for (name, settings) in [("a", a), ("b", b)] {
+        let points = settings.iter().map(|own| {
+            (json!({ "w.count": own["w.count"] }), vec![vec![periodic("w", 10, |_| 100)]])
+        });
+        let folder = record_sweep(&lab, name, points.collect());
+        let mut run = folder.load::<Run>().unwrap();
+        for (point, settings) in run.experiment.points.iter_mut().zip(settings) {
+            point.settings = serde_json::from_value(settings).unwrap();
+        }
+        folder.save(&run).unwrap();
+    }
+    let text = lab.call("jostle compare a b --json").expect(0).stdout;
+    assert_eq!(
+        serde_json::from_str::<Value>(&text).unwrap()["differences"],
+        json!([{ "key": "w.work", "a": "1ms", "b": "5000us" }])
+    );
+}
