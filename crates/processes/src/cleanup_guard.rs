@@ -16,18 +16,18 @@ pub type Answer<T> = Result<T, String>;
 /// process closes its input.
 pub fn start<T: DeserializeOwned>(command: &mut Command) -> io::Result<(Child, Option<Answer<T>>)> {
     let mut guard = session::lead(command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let mut said =
+    let mut lines =
         BufReader::new(guard.stdout.take().expect("it is piped")).lines().map_while(Result::ok);
-    let answer = said.find_map(|line| serde_json::from_str(&line).ok());
+    let answer = lines.find_map(|line| serde_json::from_str(&line).ok());
     Ok((guard, answer))
 }
 
-/// In the guard: gives its answer. If the run has ended already, its input says so.
+/// Prints the guard's answer. A failed write means that the run has ended, which [`await_end`] sees.
 pub fn answer(answer: &Answer<impl Serialize>) {
     let _ = serde_json::to_string(answer).map(|line| writeln!(io::stdout(), "{line}"));
 }
 
-/// In the guard: returns once the run has ended.
+/// Blocks the guard until the run has ended.
 pub fn await_end() {
     let _ = io::stdin().read_to_end(&mut Vec::new());
 }

@@ -11,14 +11,15 @@ use wait_timeout::ChildExt;
 
 pub const PROGRAM: &str = "nvidia-cuda-mps-control";
 pub const PIPE_VARIABLE: &str = "CUDA_MPS_PIPE_DIRECTORY";
-/// Caps a client, or all of a daemon's. Only `sms` may do that, so it is never inherited.
+/// The variable that caps a client, or all of a daemon's. Only `sms` may do that, so it is never inherited.
 pub const CAP_VARIABLE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
 /// A pipe folder in which no daemon can be. It keeps a process away from the machine's own.
 pub const NO_DAEMON: &str = "/dev/null";
-/// Set in the processes for which Jostle started the daemon. No other daemon is ever spoken to.
+/// Holds the pipe folder of the daemon that Jostle started. Jostle sends requests to no other.
 pub const OWNED_VARIABLE: &str = "JOSTLE_MPS_PIPE";
 
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long the daemon may take to answer.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Whether this process is an MPS client on `device`. A driver too old to say leaves it to the daemon.
 pub fn is_client(device: Device) -> bool {
@@ -51,7 +52,7 @@ impl Control {
             .stderr(Stdio::null());
         let mut child = command.spawn().ok()?;
         let _ = child.stdin.take().map(|mut stdin| writeln!(stdin, "{request}"));
-        let Ok(Some(status)) = child.wait_timeout(PATIENCE) else {
+        let Ok(Some(status)) = child.wait_timeout(ANSWER_TIMEOUT) else {
             let _ = child.kill().and_then(|()| child.wait());
             return None;
         };
@@ -85,10 +86,10 @@ impl Control {
         self.clients().iter().any(|(client, _)| processes.contains(client))
     }
 
-    /// Ends the GPU work of the clients that `picks` picks. A client that is killed with work still
+    /// Ends the GPU work of the clients that match `filter`. A client that is killed with work still
     /// running can wedge the server and the other clients.
-    pub fn terminate(&self, picks: impl Fn(Pid) -> bool) {
-        for (client, server) in self.clients().into_iter().filter(|&(client, _)| picks(client)) {
+    pub fn terminate(&self, filter: impl Fn(Pid) -> bool) {
+        for (client, server) in self.clients().into_iter().filter(|&(client, _)| filter(client)) {
             self.ask(&format!("terminate_client {server} {client}"));
         }
     }

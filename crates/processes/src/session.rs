@@ -8,9 +8,9 @@ use std::time::Duration;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgid, getsid, setsid};
+use testbench::time::wait_for;
 
 use crate::mps::Control;
-use testbench::time::wait_for;
 
 /// Has `command` lead a new session, which the terminal's Ctrl-C does not reach. If its parent dies
 /// while it is suspended, it is woken to notice.
@@ -31,7 +31,7 @@ fn is_alive(pid: Pid) -> bool {
     })
 }
 
-/// Whether it is on its way out already, whatever signal it is sent now.
+/// Whether the process is exiting already, whatever signal it is sent now.
 pub fn is_exiting(pid: Pid) -> bool {
     // `PF_EXITING`, `PF_DUMPCORE` and `PF_SIGNALED`, from Linux's `sched.h`.
     const ENDING: u32 = 0x4 | 0x200 | 0x400;
@@ -50,14 +50,14 @@ pub fn members(leader: Pid) -> Vec<Pid> {
 }
 
 /// The members of this process's session that are outside its process group, each with its own group.
-fn started() -> impl Iterator<Item = (Pid, Pid)> {
+fn started_processes() -> impl Iterator<Item = (Pid, Pid)> {
     let grouped = |pid| Some((pid, getpgid(Some(pid)).ok().filter(|&group| group != Pid::this())?));
     members(Pid::this()).into_iter().filter_map(grouped)
 }
 
 /// The process groups of the programs that this process has started, and of all that they started.
 pub(crate) fn started_groups() -> impl Iterator<Item = Pid> {
-    started().map(|(_, group)| group)
+    started_processes().map(|(_, group)| group)
 }
 
 /// What a program left running when it exited. It can be ended while the next program runs.
@@ -67,25 +67,25 @@ pub struct Leftovers {
 }
 
 impl Leftovers {
-    /// Call it while no program is running.
+    /// Finds the leftovers, if there are any. Call it while no program is running.
     pub fn find() -> Option<Self> {
-        let groups: Vec<_> = started().flat_map(|(pid, group)| [pid, group]).collect();
+        let groups: Vec<_> = started_processes().flat_map(|(pid, group)| [pid, group]).collect();
         (!groups.is_empty()).then_some(Self { groups })
     }
 
     /// Sends them SIGTERM, and SIGKILL after `grace`.
     pub fn end(&self, mps: Option<&Control>, grace: Duration) {
         let find = || {
-            let own = started().filter(|(_, group)| self.groups.contains(group));
+            let own = started_processes().filter(|(_, group)| self.groups.contains(group));
             own.map(|(pid, _)| pid).collect()
         };
-        ask_to_end(find, mps, grace);
+        terminate_found(find, mps, grace);
         kill_found(find, mps);
     }
 }
 
 /// Sends SIGTERM to the processes that `find` finds, and waits up to `grace` for them to go.
-fn ask_to_end(find: impl Fn() -> Vec<Pid>, mps: Option<&Control>, grace: Duration) {
+fn terminate_found(find: impl Fn() -> Vec<Pid>, mps: Option<&Control>, grace: Duration) {
     let members = find();
     if let Some(mps) = mps.filter(|_| !members.is_empty()) {
         // One that does not catch the signal would die with its kernels running.
@@ -121,7 +121,7 @@ pub fn kill_all(leader: Pid, mps: Option<&Control>) {
 
 /// Sends SIGTERM to what this process has started, if it leads a session, and SIGKILL after `grace`.
 pub fn end_own(mps: Option<&Control>, grace: Duration) {
-    ask_to_end(|| members(Pid::this()), mps, grace);
+    terminate_found(|| members(Pid::this()), mps, grace);
     kill_own();
 }
 

@@ -10,7 +10,7 @@ use memmap2::MmapRaw;
 pub struct SharedCount(MmapRaw);
 
 impl SharedCount {
-    /// It is 0 if the file is new.
+    /// The count is 0 if the file is new.
     pub fn open(path: &Path) -> io::Result<Self> {
         let file =
             File::options().read(true).write(true).create(true).truncate(false).open(path)?;
