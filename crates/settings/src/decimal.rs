@@ -38,14 +38,14 @@ impl Decimal {
         Some((Self { digits, exponent: exponent.try_into().ok()? }, rest))
     }
 
-    /// It times `factor`, less any fraction. The result saturates.
+    /// Multiplies by `factor` and drops any fraction. The result saturates.
     pub(crate) fn times_rounded_down(self, factor: u64) -> u128 {
         let product = u128::from(self.digits) * u128::from(factor);
         let scale = 10u128.saturating_pow(self.exponent.unsigned_abs());
         if self.exponent < 0 { product / scale } else { product.saturating_mul(scale) }
     }
 
-    /// It times `factor`, to the nearest whole number.
+    /// Multiplies by `factor` and rounds to the nearest whole number.
     pub(crate) fn times(self, factor: u64) -> u128 {
         self.times_rounded_down(2 * factor).div_ceil(2)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::text::shorten;
 
-/// In bytes. Only the user's own text, quoted, makes a message or an option longer.
+/// The most bytes of a message and of an option that are shown. Only quoting the user exceeds them.
 const LONGEST_MESSAGE: usize = 600;
 const LONGEST_OPTION: usize = 200;
 

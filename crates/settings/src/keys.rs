@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Error, Node, Origin, Result, Setting, Table, suggest};
+use crate::{Error, KeyOf, Node, Origin, Result, Setting, Table, suggest, table_of};
 
 /// A key that was given, and changes nothing.
 #[derive(Clone, Debug)]
@@ -18,6 +18,23 @@ impl Inactive {
     }
 }
 
+impl Node {
+    /// The keys of a table, which `key` names.
+    pub fn keys(&self, key: &str) -> Result<Keys> {
+        Ok(Keys::new(self.lowered(key)?, self.at.clone()))
+    }
+
+    /// A table whose keys are Jostle's words and not the user's, with those in lower case.
+    pub fn lowered(&self, key: &str) -> Result<Table> {
+        table_of(
+            self.read::<Table>(key)?
+                .into_iter()
+                .map(|(key, node)| (key.to_ascii_lowercase(), node)),
+        )
+    }
+}
+
+/// A table that is being read.
 pub struct Keys {
     table: Table,
     at: Origin,
@@ -41,34 +58,38 @@ impl Keys {
         }
     }
 
-    pub fn node(&mut self, key: &str) -> Option<&Node> {
-        self.asked.insert(key.into(), None);
-        self.table.get(key)
+    pub fn node(&mut self, key: impl AsRef<str>) -> Option<&Node> {
+        self.asked.insert(key.as_ref().into(), None);
+        self.table.get(key.as_ref())
     }
 
-    pub fn get<T: Setting>(&mut self, key: &str) -> Result<Option<T>> {
-        self.node(key).map(|node| node.read(key)).transpose()
+    pub fn get<T: Setting>(&mut self, key: impl KeyOf<T>) -> Result<Option<T>> {
+        self.node(&key).map(|node| node.read(key.as_ref())).transpose()
     }
 
-    pub fn require<T: Setting>(&mut self, key: &str) -> Result<T> {
-        self.get(key)?.ok_or_else(|| self.at.error(format!("`{key}` is missing")))
+    pub fn require<T: Setting>(&mut self, key: impl KeyOf<T>) -> Result<T> {
+        self.get(&key)?.ok_or_else(|| self.at.error(format!("`{}` is missing", key.as_ref())))
     }
 
     /// Like [`get`](Self::get), unless there is a reason why the key can have no effect. Then its
     /// value is checked but not returned.
-    pub fn get_unless<T: Setting>(&mut self, key: &str, reason: Option<&str>) -> Result<Option<T>> {
-        let value = self.get(key)?;
-        self.asked.insert(key.into(), reason.map(String::from));
+    pub fn get_unless<T: Setting>(
+        &mut self,
+        key: impl KeyOf<T>,
+        reason: Option<&str>,
+    ) -> Result<Option<T>> {
+        let value = self.get(&key)?;
+        self.asked.insert(key.as_ref().into(), reason.map(String::from));
         Ok(value.filter(|_| reason.is_none()))
     }
 
     /// An error that points at `key`'s value, or at the table if it has none.
-    pub fn error(&self, key: &str, message: impl Into<String>) -> Error {
-        self.table.get(key).map_or(&self.at, |node| &node.at).error(message)
+    pub fn error(&self, key: impl AsRef<str>, message: impl Into<String>) -> Error {
+        self.table.get(key.as_ref()).map_or(&self.at, |node| &node.at).error(message)
     }
 
     /// Like [`error`](Self::error), for a value that is valid but not with the others.
-    pub fn clash(&self, key: &str, message: impl Into<String>) -> Error {
+    pub fn clash(&self, key: impl AsRef<str>, message: impl Into<String>) -> Error {
         self.error(key, message).clash()
     }
 

@@ -2,6 +2,7 @@
 
 mod decimal;
 mod error;
+mod key;
 mod keys;
 mod meaning;
 mod node;
@@ -12,10 +13,11 @@ mod text;
 pub mod units;
 
 pub use error::{Error, Origin, Result, suggest};
+pub use key::{Key, KeyOf, TypedKey};
 pub use keys::{Inactive, Keys};
 pub use meaning::meaning;
 pub use node::{Node, Table, Value, table_of};
 pub use period::Period;
-pub use schema::{Json, Key, json};
+pub use schema::{Json, json};
 pub use setting::{Bytes, Positive, Setting, Within, choose};
 pub use text::{excerpt, read_text};

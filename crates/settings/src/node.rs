@@ -5,11 +5,11 @@ use model::Nanos;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Keys, Origin, Result, Setting, excerpt};
+use crate::{Origin, Result, excerpt};
 
-/// Lists and tables within each other.
+/// How deep lists and tables may be nested.
 const DEEPEST: usize = 16;
-/// Bytes in a key, with those of the tables around it.
+/// The most bytes in a key, counting the keys of the tables around it.
 const LONGEST_PATH: usize = 400;
 
 pub type Table = IndexMap<String, Node>;
@@ -48,7 +48,7 @@ pub enum Value {
 }
 
 impl Node {
-    /// A whole file.
+    /// Parses a whole file.
     pub fn parse(source: &str) -> Result<Self> {
         let root = DeTable::parse(source).map_err(|error| {
             let cause = match error.message().trim() {
@@ -152,20 +152,6 @@ impl Node {
         Ok(Self { spelling, ..Self::new(value, at) })
     }
 
-    /// The keys of a table, which `key` names.
-    pub fn keys(&self, key: &str) -> Result<Keys> {
-        Ok(Keys::new(self.lowered(key)?, self.at.clone()))
-    }
-
-    /// A table whose keys are Jostle's words and not the user's, with those in lower case.
-    pub fn lowered(&self, key: &str) -> Result<Table> {
-        table_of(
-            self.read::<Table>(key)?
-                .into_iter()
-                .map(|(key, node)| (key.to_ascii_lowercase(), node)),
-        )
-    }
-
     /// What it costs to copy: a unit for each value, and for every 64 bytes of text.
     pub fn weight(&self) -> usize {
         1 + match &self.value {
@@ -176,11 +162,6 @@ impl Node {
             }
             _ => 0,
         }
-    }
-
-    /// The value as a `T`. `key` names it if it is not one.
-    pub fn read<T: Setting>(&self, key: &str) -> Result<T> {
-        T::read(&self.value).map_err(|cause| self.at.error(format!("`{key}`: {cause}")))
     }
 }
 
@@ -201,7 +182,7 @@ impl Value {
         }
     }
 
-    /// The usual complaint: what was wanted, and what was found.
+    /// The error for a value of the wrong type: what was expected, and what was found.
     pub fn mismatch<T>(&self, expected: &str) -> Result<T, String> {
         Err(format!("expected {expected}, found {}", excerpt(&self.to_json().to_string())))
     }

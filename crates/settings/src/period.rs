@@ -18,7 +18,7 @@ impl From<Nanos> for Period {
 }
 
 impl Period {
-    /// Of `count` releases in `nanos`. `None` if `count` is 0 or the period overflows.
+    /// The period of `count` releases in `nanos`. `None` if `count` is 0 or the period overflows.
     pub(crate) fn of_rate(count: u64, nanos: u128) -> Option<Self> {
         let whole = Nanos(nanos.checked_div(count.into())?.try_into().ok()?);
         let remainder = (nanos % u128::from(count)) as u64;
@@ -36,7 +36,7 @@ impl Period {
         self.whole * count + Nanos(extra.try_into().unwrap_or(i64::MAX))
     }
 
-    /// To the nearest nanosecond.
+    /// Its length to the nearest nanosecond.
     pub fn rounded(self) -> Nanos {
         self.times(1)
     }

@@ -5,7 +5,7 @@ use model::Nanos;
 use model::facts::DeviceId;
 
 use crate::schema::{either, quantity};
-use crate::{Json, Node, Period, Table, Value, json, units};
+use crate::{Json, Node, Period, Result, Table, Value, json, units};
 
 pub trait Setting: Sized {
     /// The error is the cause alone; the caller adds the key and its place.
@@ -13,6 +13,13 @@ pub trait Setting: Sized {
 
     /// The values that it takes, as JSON Schema. Words are in lower case there.
     fn schema() -> Json;
+}
+
+impl Node {
+    /// The value as a `T`. `key` names it if it is not one.
+    pub fn read<T: Setting>(&self, key: &str) -> Result<T> {
+        T::read(&self.value).map_err(|cause| self.at.error(format!("`{key}`: {cause}")))
+    }
 }
 
 macro_rules! plain {
@@ -123,7 +130,7 @@ impl Setting for Period {
     }
 }
 
-/// A size.
+/// A size, written with its unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Bytes(pub u64);
 
