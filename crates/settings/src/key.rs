@@ -52,12 +52,12 @@ pub struct TypedKey<T> {
 
 impl<T: Setting> TypedKey<T> {
     pub const fn new(name: &'static str, about: &'static str) -> Self {
-        Self::shaped(name, about, T::schema)
+        Self { key: Key::new::<T>(name, about), value: PhantomData }
     }
 
-    /// See [`Key::shaped`].
-    pub const fn shaped(name: &'static str, about: &'static str, schema: fn() -> Json) -> Self {
-        Self { key: Key::shaped(name, about, schema), value: PhantomData }
+    /// Replaces the schema of its type, for a key whose reader checks more than the type does.
+    pub const fn with_schema(self, schema: fn() -> Json) -> Self {
+        Self { key: Key { schema, ..self.key }, ..self }
     }
 }
 
@@ -98,15 +98,12 @@ impl<T, S: AsRef<str> + ?Sized> KeyOf<T> for &S {}
 /// ```
 #[macro_export]
 macro_rules! keys {
-    (@key $name:literal, $about:literal) => { $crate::TypedKey::new($name, $about) };
-    (@key $name:literal, $about:literal, $schema:expr) => {
-        $crate::TypedKey::shaped($name, $about, $schema)
-    };
     (
         $list_vis:vis $list:ident:
         $($vis:vis $key:ident: $type:ty = $name:literal, $about:literal $(, $schema:expr)?;)+
     ) => {
-        $($vis const $key: $crate::TypedKey<$type> = $crate::keys!(@key $name, $about $(, $schema)?);)+
+        $($vis const $key: $crate::TypedKey<$type> =
+            $crate::TypedKey::new($name, $about)$(.with_schema($schema))?;)+
         $list_vis const $list: &[$crate::Key] = &[$($key.key),+];
     };
 }

@@ -12,7 +12,8 @@ use testbench::StopFlag;
 use testbench::time::now;
 
 use crate::recorder::{CAPACITY, Recorder, Tap};
-use crate::workload::{Done, Setup, Workload};
+use crate::setup::Setup;
+use crate::workload::{Done, Workload};
 
 /// Above the cost of an interrupt, even in a virtual machine, and far below a scheduler's slice.
 pub(crate) const DEFAULT_THRESHOLD: Nanos = Nanos::micros(100);

@@ -14,6 +14,7 @@ use testbench::StopFlag;
 use testbench::time::{now, wait_until};
 
 use crate::gpu::{GATE_LEAD, MAX_IN_FLIGHT, Wait};
+use crate::kinds::AnyKind;
 use crate::recorder::Recorder;
 use crate::timing::Release;
 use crate::workload::{Done, Workload};
@@ -113,7 +114,10 @@ impl<'a> JobLoop<'a> {
             && self.spec.queue_ahead
             && self.lockstep.is_none()
             && self.spec.timing.arrivals == Arrivals::BackToBack;
-        match self.spec.device.is_gpu() && self.spec.kind.can_queue() {
+        match self.spec.device.is_gpu()
+            && !self.spec.kind.is_endless()
+            && self.spec.kind.params().host_part().is_none()
+        {
             true if contends => 2,
             true if self.spec.is_gated() && self.spec.timing.arrivals != Arrivals::BackToBack => {
                 MAX_IN_FLIGHT

@@ -13,6 +13,7 @@ pub mod launch_cost;
 mod pages;
 mod program;
 mod recorder;
+mod setup;
 mod spec;
 pub mod standalone;
 mod task;

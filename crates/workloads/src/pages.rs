@@ -11,7 +11,7 @@ use testbench::{Buffer, Context, Location, Pinned, StopFlag, Stream};
 
 use crate::gpu::{GpuWork, Holds, Shape, Stamped};
 use crate::recorder::Recorder;
-use crate::workload::Setup;
+use crate::setup::Setup;
 
 pub const PAGE: usize = 4096;
 /// A pause between two pages that is longer than this is a gap, and no interrupt of the watcher.
@@ -20,7 +20,7 @@ const THRESHOLD: Nanos = Nanos::micros(100);
 /// Room for the pages of several copies, since they arrive at over ten million a second.
 fn slots(setup: &mut Setup, pages: usize) -> usize {
     setup.facts.threshold_ns = Some(THRESHOLD);
-    let all = setup.spec.timing.jobs.map_or(usize::MAX, |jobs| pages.saturating_mul(jobs as usize));
+    let all = setup.timing.jobs.map_or(usize::MAX, |jobs| pages.saturating_mul(jobs as usize));
     all.min(1 << 21).max(pages)
 }
 

@@ -11,63 +11,51 @@ use settings::Keys;
 use testbench::{Buffer, Context, Geometry, StopFlag, Stream};
 
 use crate::calibrate::calibrate;
-use crate::gpu::{Options, Queue};
-use crate::kinds::Site;
-use crate::workload::{Setup, Workload};
+use crate::gpu::Queue;
+use crate::kinds::{AnyKind, ReadInputs};
+use crate::setup::Setup;
+use crate::spec::gpu_options;
+use crate::workload::Workload;
 use crate::{Kind, TaskSpec, TrialInputs};
 
 /// The keys that [`read`] takes, for the kind that `keys` names.
 pub fn keys(keys: &mut Keys) -> settings::Result<Vec<&'static str>> {
-    let own = Kind::keys_of(keys.require("kind")?);
-    Ok(Options::STREAM_KEYS.iter().chain(&own).map(|key| key.name).collect())
+    let own = Kind::keys_of(keys.require(Kind::KEY)?);
+    Ok(gpu_options::STREAM_KEYS.iter().chain(&own).map(|key| key.name).collect())
 }
 
 /// Reads a kind and its stream. Paths are relative to `folder`.
 pub fn read(keys: &mut Keys, device: DeviceId, folder: &Path) -> settings::Result<TaskSpec> {
-    let kind = Kind::read(keys, &Site { on_gpu: device.is_gpu(), folder })?;
-    let unfit = match kind {
-        Kind::Command(_) => Some("a program is timed by `jostle run`"),
-        Kind::Monitor(_) => Some("a monitor has no job to time"),
-        Kind::Memory(_) | Kind::Compute(_) => {
-            kind.is_endless().then_some("an `endless` kernel has no job to time")
-        }
-        _ => kind.is_endless().then_some("give the job a length: `time`, `work` or `iterations`"),
-    };
-    unfit.map_or(Ok(()), |cause| Err(keys.error("kind", cause)))?;
+    let kind = Kind::read(keys, &ReadInputs { on_gpu: device.is_gpu(), folder })?;
+    if let Some(cause) = kind.params().why_not_timeable() {
+        return Err(keys.error(Kind::KEY, cause));
+    }
     let spec = TaskSpec {
-        gpu: Options::read(keys, device, &kind)?,
+        gpu: gpu_options::read(keys, device, kind.params())?,
         ..TaskSpec::new(kind.name(), device, kind)
     };
     match spec.is_gated() {
-        true => Err(keys.error("launch", "a gate needs a schedule, as `jostle run` has")),
+        true => {
+            Err(keys.error(gpu_options::LAUNCH, "a gate needs a schedule, as `jostle run` has"))
+        }
         false => Ok(spec),
     }
 }
 
 static NO_TRIAL: TrialInputs = TrialInputs::standalone(None);
 
-fn setup(spec: &TaskSpec, stop: StopFlag) -> Setup<'_> {
-    Setup {
-        spec,
-        trial: &NO_TRIAL,
-        stop,
-        facts: TaskFacts::default(),
-        taps: Vec::new(),
-        step: None,
-    }
-}
-
 /// Warms the job up, checks its result where the kind can, and calibrates its `work`.
-fn rehearse(spec: &TaskSpec, work: &mut dyn Workload) -> Result<()> {
+fn warm_up_and_calibrate(kind: &Kind, work: &mut dyn Workload) -> Result<()> {
     work.warm_up()?;
     work.reset()?;
-    spec.kind.work().map_or(Ok(()), |wanted| {
+    kind.work().map_or(Ok(()), |wanted| {
         let iterations = calibrate(work, wanted)?;
         work.set_iterations(iterations)
     })
 }
 
 pub struct OnGpu<'a> {
+    kind: &'a Kind,
     queue: Queue,
     setup: Setup<'a>,
     launches: u64,
@@ -76,13 +64,18 @@ pub struct OnGpu<'a> {
 impl<'a> OnGpu<'a> {
     /// Sets it up, and runs no job. `stop` must be pinned.
     pub fn new(spec: &'a TaskSpec, context: &Context, stop: StopFlag) -> Result<Self> {
-        let mut setup = setup(spec, stop);
-        let work = spec.kind.gpu_work(&mut setup, context)?;
-        Ok(Self { queue: Queue::new(&mut setup, context, work)?, setup, launches: 0 })
+        let mut setup = spec.setup(&NO_TRIAL, stop);
+        let work = spec.kind.params().gpu_work(&mut setup, context)?;
+        Ok(Self {
+            kind: &spec.kind,
+            queue: Queue::new(&mut setup, context, work)?,
+            setup,
+            launches: 0,
+        })
     }
 
     pub fn rehearse(&mut self) -> Result<()> {
-        rehearse(self.setup.spec, &mut self.queue)
+        warm_up_and_calibrate(self.kind, &mut self.queue)
     }
 
     pub fn facts(&self) -> &TaskFacts {
@@ -95,7 +88,7 @@ impl<'a> OnGpu<'a> {
 
     /// Whether issuing a job may wait for its stream, so that the stream cannot be held meanwhile.
     pub fn may_wait(&self) -> bool {
-        self.setup.spec.kind.uncapturable().is_some()
+        self.kind.params().uncapturable().is_some()
     }
 
     pub fn launch(&mut self) -> Result<()> {
@@ -131,9 +124,9 @@ pub struct OnCpu<'a> {
 
 impl<'a> OnCpu<'a> {
     pub fn new(spec: &'a TaskSpec, stop: StopFlag) -> Result<Self> {
-        let mut setup = setup(spec, stop);
+        let mut setup = spec.setup(&NO_TRIAL, stop);
         let mut work = spec.kind.build(&mut setup, None)?;
-        rehearse(spec, &mut *work)?;
+        warm_up_and_calibrate(&spec.kind, &mut *work)?;
         Ok(Self { work, setup })
     }
 

@@ -13,7 +13,7 @@ use testbench::{Context, StopFlag, host};
 use crate::calibrate::calibrate;
 use crate::jobs::{JobLoop, backlog_time};
 use crate::recorder::{CAPACITY, Recorder, Tap};
-use crate::workload::{Setup, Workload};
+use crate::workload::Workload;
 use crate::{TaskSpec, TrialInputs, Window, program};
 
 type OnFinish = Box<dyn FnOnce(Result<HostTime>) + Send>;
@@ -161,7 +161,9 @@ fn serve(
         Recorder::new(slots, JobRow::released(0, HostTime(0)), |rows| &mut rows.jobs);
     let gpu = context.as_ref().map(|context| context.device().id);
     let mps = context.as_ref().is_some_and(|context| processes::mps::is_client(context.device()));
-    let facts = TaskFacts {
+    let mut setup = spec.setup(trial, stop.clone());
+    setup.taps.push(jobs_tap);
+    setup.facts = TaskFacts {
         gpu,
         mps,
         pid: Some(std::process::id()),
@@ -169,8 +171,6 @@ fn serve(
         fifo: spec.fifo,
         ..TaskFacts::default()
     };
-    let mut setup =
-        Setup { spec, trial, stop: stop.clone(), facts, taps: vec![jobs_tap], step: None };
     let mut work: Box<dyn Workload> = spec.kind.build(&mut setup, context.as_ref())?;
 
     let began = now();

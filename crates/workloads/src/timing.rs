@@ -6,7 +6,7 @@ use model::Nanos;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
-use settings::{Key, Keys, Period, Positive};
+use settings::{Keys, Period, Positive};
 
 use crate::Files;
 
@@ -16,7 +16,7 @@ pub enum Arrivals {
     #[default]
     BackToBack,
     Periodic(Period),
-    /// With this mean gap.
+    /// The gaps are exponential, with this mean.
     Poisson(Period),
     /// At these times after the task's `release`.
     Traced(Arc<[Nanos]>),
@@ -24,14 +24,14 @@ pub enum Arrivals {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
-    /// From the start of the point to the first job.
+    /// The time from the start of the point to the first job.
     pub release: Nanos,
     pub arrivals: Arrivals,
     pub jitter: Nanos,
     pub deadline: Option<Nanos>,
     /// How many jobs; `None` for as many as the point has time for.
     pub jobs: Option<u64>,
-    /// From the start of the point. No job is released after it.
+    /// No job is released after this time from the start of the point.
     pub until: Option<Nanos>,
 }
 
@@ -42,71 +42,70 @@ pub(crate) enum Release {
     AfterPrevious,
 }
 
-impl Timing {
-    pub(crate) const KEYS: &[Key] = &[
-        Key::new::<Nanos>("release", "From the start to the first job"),
-        Key::new::<Period>("period", "Between releases, or their rate, such as 30Hz"),
-        Key::new::<Positive<Nanos>>("deadline", "From a job's release"),
-        Key::new::<Positive<u64>>("jobs", "How many"),
-        Key::new::<Nanos>("until", "From the start. No job is released after it"),
-        Key::new::<String>("arrivals", "periodic, poisson, or a file of release times"),
-        Key::new::<Nanos>("jitter", "Each release is delayed by a random time below this"),
-    ];
+settings::keys! {
+    pub(crate) KEYS:
+    RELEASE: Nanos = "release", "From the start to the first job";
+    PERIOD: Period = "period", "Between releases, or their rate, such as 30Hz";
+    DEADLINE: Positive<Nanos> = "deadline", "From a job's release";
+    JOBS: Positive<u64> = "jobs", "How many";
+    pub(crate) UNTIL: Nanos = "until", "From the start. No job is released after it";
+    ARRIVALS: String = "arrivals", "periodic, poisson, or a file of release times";
+    JITTER: Nanos = "jitter", "Each release is delayed by a random time below this";
+}
 
+impl Timing {
     pub(crate) fn read(
         keys: &mut Keys,
         endless: bool,
         files: &mut Files,
     ) -> settings::Result<Self> {
         let no_jobs = endless.then_some("this task runs to the end, so it has no jobs");
-        let release = keys.get("release")?.unwrap_or_default();
-        let named: Option<String> = keys.get_unless("arrivals", no_jobs)?;
+        let release = keys.get(RELEASE)?.unwrap_or_default();
+        let named = keys.get_unless(ARRIVALS, no_jobs)?;
         let word = named.as_deref().map(|name| name.trim().to_lowercase());
         let trace = named.filter(|_| !matches!(word.as_deref(), Some("periodic" | "poisson")));
         let no_period =
             no_jobs.or(trace.as_ref().map(|_| "the file of release times takes its place"));
-        let period: Option<Period> = keys.get_unless("period", no_period)?;
+        let period = keys.get_unless(PERIOD, no_period)?;
 
         let arrivals = match (trace, word.as_deref(), period) {
             (Some(file), ..) => Arrivals::Traced(
                 files
                     .trace(&file)
-                    .map_err(|cause| keys.error("arrivals", format!("`arrivals`: {cause}")))?,
+                    .map_err(|cause| keys.error(ARRIVALS, format!("`arrivals`: {cause}")))?,
             ),
             (None, Some("poisson"), Some(period)) => Arrivals::Poisson(period),
             (None, _, Some(period)) => Arrivals::Periodic(period),
             (None, Some(word), None) => {
-                return Err(keys.error("arrivals", format!("{word} arrivals need a `period`")));
+                return Err(keys.error(ARRIVALS, format!("{word} arrivals need a `period`")));
             }
             (None, None, None) => Arrivals::BackToBack,
         };
         let unscheduled = (arrivals == Arrivals::BackToBack)
             .then_some("it needs a `period` or a file of release times");
-        let jitter = keys.get_unless("jitter", no_jobs.or(unscheduled))?.unwrap_or_default();
+        let jitter = keys.get_unless(JITTER, no_jobs.or(unscheduled))?.unwrap_or_default();
         if matches!(arrivals, Arrivals::Periodic(period) if jitter > period.rounded()) {
-            return Err(keys.error(
-                "jitter",
-                "`jitter` is longer than `period`, which would reorder the jobs",
-            ));
+            return Err(keys
+                .error(JITTER, "`jitter` is longer than `period`, which would reorder the jobs"));
         }
         let deadline = keys
-            .get_unless("deadline", no_jobs)?
+            .get_unless(DEADLINE, no_jobs)?
             .map(|Positive(deadline)| deadline)
             .or(period.map(Period::rounded));
-        let mut jobs = keys.get_unless("jobs", no_jobs)?.map(|Positive(jobs)| jobs);
+        let mut jobs = keys.get_unless(JOBS, no_jobs)?.map(|Positive(jobs)| jobs);
         if let Arrivals::Traced(times) = &arrivals {
             if jobs.is_some_and(|jobs| jobs > times.len() as u64) {
                 return Err(keys.error(
-                    "jobs",
+                    JOBS,
                     format!("`jobs` is more than the {} release times given", times.len()),
                 ));
             }
             jobs = jobs.or(Some(times.len() as u64));
         }
-        let until = keys.get_unless("until", no_jobs)?;
+        let until = keys.get_unless(UNTIL, no_jobs)?;
         if until.is_some_and(|until| until <= release) {
             return Err(
-                keys.clash("until", "`until` is not after `release`, so the task would never run")
+                keys.clash(UNTIL, "`until` is not after `release`, so the task would never run")
             );
         }
         Ok(Self { release, arrivals, jitter, deadline, jobs, until })
@@ -155,7 +154,7 @@ impl Timing {
     }
 }
 
-/// The same numbers for the same seed, on any machine.
+/// A generator that gives the same numbers for the same seed, on any machine.
 pub(crate) fn generator(seed: [u64; 4]) -> ChaCha8Rng {
     ChaCha8Rng::from_seed(bytemuck::cast(seed.map(u64::to_le_bytes)))
 }

@@ -1,15 +1,11 @@
-//! What the job loop asks of a workload, and what a workload is built with.
+//! What the job loop asks of a workload.
 
 use anyhow::Result;
 use kernels::abi::Report;
-use model::facts::TaskFacts;
 use model::rows::JobRow;
 use model::{GpuTime, HostTime, Nanos};
 use testbench::StopFlag;
 use testbench::time::wait_until;
-
-use crate::recorder::Tap;
-use crate::{TaskSpec, TrialInputs};
 
 /// A job's end.
 pub(crate) struct Done {
@@ -61,15 +57,4 @@ pub(crate) trait Workload {
     fn end_program(&mut self) -> Result<()> {
         Ok(())
     }
-}
-
-/// What a kind is given to build its workload, and where it notes what it set up.
-pub(crate) struct Setup<'a> {
-    pub(crate) spec: &'a TaskSpec,
-    pub(crate) trial: &'a TrialInputs,
-    pub(crate) stop: StopFlag,
-    pub(crate) facts: TaskFacts,
-    pub(crate) taps: Vec<Box<dyn Tap>>,
-    /// Which step is being built, inside a sequence.
-    pub(crate) step: Option<u32>,
 }

@@ -7,6 +7,6 @@ mod stamped;
 
 pub use options::{Lane, Launch, Options, Priority, Wait};
 pub(crate) use queue::{GATE_LEAD, GpuWork, MAX_IN_FLIGHT, Queue};
-pub(crate) use shape::{BLOCK, fit};
+pub(crate) use shape::{BLOCK, RECORD_BLOCKS, SHAPE_KEYS, THREADS, fit};
 pub use shape::{Blocks, Shape, Shared, Sides};
-pub(crate) use stamped::{Holds, Stamped};
+pub(crate) use stamped::{Holds, Stamped, spot_checks};

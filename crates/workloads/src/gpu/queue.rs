@@ -9,7 +9,8 @@ use testbench::time::now;
 use testbench::{Args, Buffer, Context, Event, Geometry, Graph, Kernel, Stream};
 
 use super::{Lane, Launch, Priority, Wait};
-use crate::workload::{Done, Setup, Workload};
+use crate::setup::Setup;
+use crate::workload::{Done, Workload};
 
 pub(crate) const MAX_IN_FLIGHT: usize = REPORT_SLOTS;
 /// How early a gated job is queued. It is also the longest that a gate outlives a stop.
@@ -71,7 +72,7 @@ impl Queue {
         context: &Context,
         work: Box<dyn GpuWork>,
     ) -> Result<Self> {
-        let options = setup.spec.gpu;
+        let options = setup.gpu;
         let [lowest, highest] = context.facts()?.stream_priorities;
         let priority = match options.priority {
             Priority::Low | Priority::None => lowest,
@@ -88,10 +89,11 @@ impl Queue {
             Lane::Shared(number) => (context.shared_stream(number, priority)?, priority),
         };
         setup.facts.priority = Some(priority);
-        let gate =
-            setup.spec.is_gated().then(|| context.kernel(kernels::CLOCK, "gate")).transpose()?;
+        let gate = (options.launch == Launch::Gated)
+            .then(|| context.kernel(kernels::CLOCK, "gate"))
+            .transpose()?;
         // Nobody times the end of an endless job, so it need not cost a core or hold the driver's locks.
-        let sleeps = options.wait == Wait::Block || setup.spec.kind.is_endless();
+        let sleeps = options.wait == Wait::Block || setup.endless;
         Ok(Self {
             stream,
             graph: None,

@@ -2,10 +2,10 @@
 
 use model::facts::KernelFacts;
 use serde::{Deserialize, Serialize};
-use settings::{Bytes, Json, Key, Keys, Setting, Value, Within, json, schema, units};
+use settings::{Bytes, Json, Keys, Setting, Value, Within, json, schema, units};
 use testbench::{Context, Geometry, Kernel, Result};
 
-use crate::workload::Setup;
+use crate::setup::Setup;
 
 /// The threads in a block, for the kinds that default to many.
 pub(crate) const BLOCK: u32 = 256;
@@ -22,7 +22,7 @@ pub enum Blocks {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Shared {
     Bytes(u32),
-    /// Of the most that a block can have.
+    /// This share of the most that a block can have.
     Share(f64),
 }
 
@@ -153,30 +153,31 @@ pub struct Shape {
     pub record_blocks: bool,
 }
 
-impl Shape {
-    pub(crate) const KEYS: &[Key] = &[
-        Key::new::<Blocks>("blocks", "In the grid"),
-        Key::new::<Sides>("threads", "In a block"),
-        Key::new::<Shared>("shared", "Dynamic shared memory for each block"),
-        Key::new::<bool>("record_blocks", "Record each block's start, end and SM"),
-    ];
+settings::keys! {
+    pub(crate) SHAPE_KEYS:
+    BLOCKS: Blocks = "blocks", "In the grid";
+    pub(crate) THREADS: Sides = "threads", "In a block";
+    SHARED: Shared = "shared", "Dynamic shared memory for each block";
+    pub(crate) RECORD_BLOCKS: bool = "record_blocks", "Record each block's start, end and SM";
+}
 
+impl Shape {
     pub(crate) fn read(keys: &mut Keys, on_gpu: bool) -> settings::Result<Self> {
         const MOST_THREADS: u64 = 1024;
         let on_cpu = (!on_gpu).then_some("this task runs on the CPU");
-        let threads = keys.get_unless("threads", on_cpu)?.map(|Sides(sides)| sides);
+        let threads = keys.get_unless(THREADS, on_cpu)?.map(|Sides(sides)| sides);
         let count = Self { threads, ..Self::default() }.threads_per_block().unwrap_or(0);
         if count > MOST_THREADS {
             return Err(keys.clash(
-                "threads",
+                THREADS,
                 format!("a block holds {MOST_THREADS} threads at most, not {count}"),
             ));
         }
         Ok(Self {
-            blocks: keys.get_unless("blocks", on_cpu)?,
+            blocks: keys.get_unless(BLOCKS, on_cpu)?,
             threads,
-            shared: keys.get_unless("shared", on_cpu)?.unwrap_or_default(),
-            record_blocks: keys.get_unless("record_blocks", on_cpu)?.unwrap_or(false),
+            shared: keys.get_unless(SHARED, on_cpu)?.unwrap_or_default(),
+            record_blocks: keys.get_unless(RECORD_BLOCKS, on_cpu)?.unwrap_or(false),
         })
     }
 
@@ -217,7 +218,7 @@ impl Shape {
         Ok(Geometry { blocks, ..geometry })
     }
 
-    /// By default, a thread for each of `items`.
+    /// The geometry with, by default, a thread for each of `items`.
     pub(crate) fn covering(
         &self,
         context: &Context,
@@ -227,8 +228,8 @@ impl Shape {
         self.resolve(context, kernel, BLOCK, |threads, _| items.div_ceil(threads))
     }
 
-    /// By default, enough threads to fill the whole GPU four times over. That is so in a partition
-    /// too, so that a job is the same work under every way of sharing.
+    /// The geometry with, by default, enough threads to fill the whole GPU four times over. That
+    /// holds in a partition too, so that a job is the same work under every way of sharing.
     pub(crate) fn filling(
         &self,
         setup: &Setup,

@@ -10,7 +10,7 @@ use testbench::{Args, Buffer, Context, DeviceRing, Geometry, Kernel, Location, P
 
 use super::{GpuWork, Shape, fit};
 use crate::recorder::Tap;
-use crate::workload::Setup;
+use crate::setup::Setup;
 
 /// How long a kernel outlives its task's horizon if the host never stops it.
 const GRACE: Nanos = Nanos::secs(2);
@@ -21,6 +21,11 @@ const INTERVAL_SLOTS: usize = 1 << 15;
 
 /// Checks a kernel's result, given its report and its buffers.
 type Check = Box<dyn FnOnce(Report, &[Buffer]) -> Result<()>>;
+
+/// The places at which a result of `count` items is checked: both ends, and a scattering between.
+pub(crate) fn spot_checks(count: usize) -> impl Iterator<Item = usize> {
+    (0..64usize).map(move |spot| spot.wrapping_mul(0x9E37_79B9) % count).chain([count - 1])
+}
 
 /// A kernel whose first parameter is a `Job`. Its second is its iterations, if it has any.
 pub(crate) struct Stamped {

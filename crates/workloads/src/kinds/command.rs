@@ -8,17 +8,18 @@ use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Node, Setting, schema};
 use testbench::Context;
 
-use super::{Params, Site};
+use super::params::{NOT_A_STEP, Params, ReadInputs};
 use crate::gpu::GpuWork;
 use crate::program::{Conversation, EachRun, Program};
-use crate::workload::{Setup, Workload};
+use crate::setup::Setup;
+use crate::workload::Workload;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Command {
     pub argv: Vec<String>,
     /// It follows the line protocol. Otherwise each run of it is a job.
     pub protocol: bool,
-    /// Where it runs.
+    /// The program's working directory.
     pub folder: PathBuf,
 }
 
@@ -55,27 +56,35 @@ impl Command {
     }
 }
 
+settings::keys! {
+    KEYS:
+    ARGV: Vec<Node> = "argv", "The program and its arguments",
+        || schema::list(String::schema());
+    PROTOCOL: bool = "protocol", "It follows the line protocol";
+}
+
 impl Params for Command {
     fn keys() -> Vec<Key> {
-        vec![
-            Key::shaped("argv", "The program and its arguments", || schema::list(String::schema())),
-            Key::new::<bool>("protocol", "It follows the line protocol"),
-        ]
+        KEYS.into()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        let words: Vec<Node> = keys.require("argv")?;
+    fn runs_on_cpu() -> bool {
+        true
+    }
+
+    fn read(keys: &mut Keys, inputs: &ReadInputs) -> settings::Result<Self> {
+        let words = keys.require(ARGV)?;
         let argv: Vec<String> =
-            words.iter().map(|word| word.read("argv")).collect::<settings::Result<_>>()?;
+            words.iter().map(|word| word.read(ARGV.as_ref())).collect::<settings::Result<_>>()?;
         if argv.first().is_none_or(String::is_empty) || argv.iter().any(|word| word.contains('\0'))
         {
-            return Err(keys.error("argv", "`argv` must name a program, and hold no NUL"));
+            return Err(keys.error(ARGV, "`argv` must name a program, and hold no NUL"));
         }
-        let folder = site.resolve(".").map_err(|cause| keys.error("argv", cause))?;
-        Ok(Self { argv, protocol: keys.get("protocol")?.unwrap_or(false), folder })
+        let folder = inputs.resolve(".").map_err(|cause| keys.error(ARGV, cause))?;
+        Ok(Self { argv, protocol: keys.get(PROTOCOL)?.unwrap_or(false), folder })
     }
 
-    fn gpu_work(&self, _bench: &mut Setup, _context: &Context) -> Result<Box<dyn GpuWork>> {
+    fn gpu_work(&self, _setup: &mut Setup, _context: &Context) -> Result<Box<dyn GpuWork>> {
         bail!("a program cannot be put on a stream")
     }
 
@@ -89,6 +98,22 @@ impl Params for Command {
 
     fn describe(&self) -> String {
         format!("run {}", self.argv.join(" "))
+    }
+
+    fn why_not_timeable(&self) -> Option<&'static str> {
+        Some("a program is timed by `jostle run`")
+    }
+
+    fn why_not_a_step(&self) -> Option<&'static str> {
+        Some(NOT_A_STEP)
+    }
+
+    fn is_program(&self) -> bool {
+        true
+    }
+
+    fn may_never_complete(&self) -> bool {
+        !self.protocol
     }
 
     fn host_part(&self) -> Option<&'static str> {

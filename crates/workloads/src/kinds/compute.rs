@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Positive, choice, json};
 use testbench::Context;
 
-use super::{Params, Site};
-use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::Setup;
+use super::params::{Params, ReadInputs};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, Stamped, THREADS};
+use crate::setup::Setup;
 
 const DEFAULT_ITERATIONS: u64 = 100;
 const ILPS: [u64; 4] = [1, 2, 4, 8];
@@ -31,40 +31,42 @@ pub struct Compute {
     pub shape: Shape,
 }
 
+settings::keys! {
+    KEYS:
+    UNIT: Unit = "unit", "The pipeline to load";
+    ILP: u64 = "ilp", "Independent chains in each thread",
+        || json!({ "enum": ILPS });
+    ITERATIONS: u64 = "iterations", "In one job";
+    WORK: Positive<Nanos> = "work", "As many iterations as take this long alone";
+    ENDLESS: bool = "endless", "One kernel that runs to the end";
+}
+
 impl Params for Compute {
     fn keys() -> Vec<Key> {
-        let own = [
-            Key::new::<Unit>("unit", "The pipeline to load"),
-            Key::shaped("ilp", "Independent chains in each thread", || json!({ "enum": ILPS })),
-            Key::new::<u64>("iterations", "In one job"),
-            Key::new::<Positive<Nanos>>("work", "As many iterations as take this long alone"),
-            Key::new::<bool>("endless", "One kernel that runs to the end"),
-        ];
-        [&own, Shape::KEYS].concat()
+        [KEYS, SHAPE_KEYS].concat()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        site.require_gpu(keys, "compute")?;
-        let ilp = keys.get("ilp")?.unwrap_or(4);
+    fn read(keys: &mut Keys, _inputs: &ReadInputs) -> settings::Result<Self> {
+        let ilp = keys.get(ILP)?.unwrap_or(4);
         if !ILPS.contains(&ilp) {
-            return Err(keys.error("ilp", "`ilp` must be 1, 2, 4 or 8"));
+            return Err(keys.error(ILP, "`ilp` must be 1, 2, 4 or 8"));
         }
-        let endless = keys.get("endless")?.unwrap_or(false);
+        let endless = keys.get(ENDLESS)?.unwrap_or(false);
         let no_length = endless.then_some("this task is `endless`");
-        let iterations = keys.get_unless("iterations", no_length)?;
-        let work = keys.get_unless("work", no_length)?.map(|Positive(work)| work);
+        let iterations = keys.get_unless(ITERATIONS, no_length)?;
+        let work = keys.get_unless(WORK, no_length)?.map(|Positive(work)| work);
         if iterations.is_some() && work.is_some() {
             return Err(
-                keys.error("work", "`iterations` and `work` both set a job's length: keep one")
+                keys.error(WORK, "`iterations` and `work` both set a job's length: keep one")
             );
         }
         let (unit, shape) =
-            (keys.get("unit")?.unwrap_or(Unit::Fp32), Shape::read(keys, true)?.endless_if(endless));
+            (keys.get(UNIT)?.unwrap_or(Unit::Fp32), Shape::read(keys, true)?.endless_if(endless));
         if unit == Unit::Tensor
             && shape.threads_per_block().is_some_and(|threads| !threads.is_multiple_of(WARP))
         {
             return Err(keys.clash(
-                "threads",
+                THREADS,
                 "the tensor cores take whole warps, so `threads` must be a multiple of 32",
             ));
         }
@@ -94,6 +96,10 @@ impl Params for Compute {
         Recording::Iterations
     }
 
+    fn records_blocks(&self) -> bool {
+        self.shape.record_blocks
+    }
+
     fn describe(&self) -> String {
         let length = match (self.work, self.iterations) {
             (Some(work), _) => format!(", {work} of work"),
@@ -105,6 +111,10 @@ impl Params for Compute {
 
     fn is_endless(&self) -> bool {
         self.iterations.is_none()
+    }
+
+    fn why_not_timeable(&self) -> Option<&'static str> {
+        self.is_endless().then_some("an `endless` kernel has no job to time")
     }
 
     fn work(&self) -> Option<Nanos> {

@@ -6,16 +6,15 @@ use serde::{Deserialize, Serialize};
 use settings::{Bytes, Key, Keys, Positive, Within, choice, units};
 use testbench::{Buffer, Context, CopyBatch, Location, Stream};
 
-use super::{Params, Site};
+use super::params::{Params, ReadInputs};
 use crate::gpu::GpuWork;
 use crate::pages;
-use crate::workload::Setup;
+use crate::setup::Setup;
 
 /// A batch that would need more than this on each side goes round its buffers again.
 const BATCH_MEMORY: usize = 256 << 20;
 /// Every byte of the source. Not zero, so that its arrival shows.
 const FILLING: u8 = 0xA5;
-pub(crate) const NO_NULL_BATCH: &str = "a batch of copies cannot use the null stream";
 
 choice! {
     /// Seen from the task's GPU.
@@ -39,27 +38,29 @@ pub struct Copies {
     pub watch: Option<Watcher>,
 }
 
+settings::keys! {
+    KEYS:
+    SIZE: Positive<Bytes> = "size", "Of one copy";
+    DIRECTION: Direction = "direction", "As seen from the GPU";
+    PINNED: bool = "pinned", "The host's side is page-locked";
+    BATCH: Within<1, 65_536> = "batch", "Copies in one job";
+    WATCH: Watcher = "watch", "Who records each page's arrival";
+}
+
 impl Params for Copies {
     fn keys() -> Vec<Key> {
-        vec![
-            Key::new::<Positive<Bytes>>("size", "Of one copy"),
-            Key::new::<Direction>("direction", "As seen from the GPU"),
-            Key::new::<bool>("pinned", "The host's side is page-locked"),
-            Key::new::<Within<1, 65_536>>("batch", "Copies in one job"),
-            Key::new::<Watcher>("watch", "Who records each page's arrival"),
-        ]
+        KEYS.into()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        site.require_gpu(keys, "copy")?;
-        let Positive(Bytes(size)) = keys.require("size")?;
-        let direction = keys.get("direction")?.unwrap_or(Direction::To);
+    fn read(keys: &mut Keys, _inputs: &ReadInputs) -> settings::Result<Self> {
+        let Positive(Bytes(size)) = keys.require(SIZE)?;
+        let direction = keys.get(DIRECTION)?.unwrap_or(Direction::To);
         let no_host = matches!(direction, Direction::Peer | Direction::Local)
             .then_some("this copy uses no host memory");
-        let pinned = keys.get_unless("pinned", no_host)?.unwrap_or(true);
-        let batch = keys.get("batch")?.map_or(1, |Within::<1, 65_536>(batch)| batch);
-        let watch = keys.get("watch")?;
-        let clash = match (watch, direction) {
+        let pinned = keys.get_unless(PINNED, no_host)?.unwrap_or(true);
+        let batch = keys.get(BATCH)?.map_or(1, |Within(batch)| batch);
+        let watch = keys.get(WATCH)?;
+        let conflict = match (watch, direction) {
             (None, _) => None,
             _ if batch > 1 || !pinned => {
                 Some("`watch` follows one copy at a time, of pinned or device memory")
@@ -71,8 +72,8 @@ impl Params for Copies {
             }
             (Some(Watcher::Cpu), _) => Some("the CPU can watch only a copy `from` the GPU"),
         };
-        clash.map_or(Ok(Self { size, direction, pinned, batch, watch }), |clash| {
-            Err(keys.clash("watch", clash))
+        conflict.map_or(Ok(Self { size, direction, pinned, batch, watch }), |cause| {
+            Err(keys.clash(WATCH, cause))
         })
     }
 
@@ -126,6 +127,19 @@ impl Params for Copies {
 
     fn uncapturable(&self) -> Option<&'static str> {
         self.host_part().or((self.batch > 1).then_some("a batch of copies"))
+    }
+
+    fn why_not_on_null_stream(&self) -> Option<&'static str> {
+        (self.batch > 1).then_some("a batch of copies cannot use the null stream")
+    }
+
+    fn why_not_a_step(&self) -> Option<&'static str> {
+        self.watch.map(|_| "a step cannot be watched")
+    }
+
+    /// The driver may use a kernel for a copy within a device.
+    fn may_launch_kernels(&self) -> bool {
+        self.watch == Some(Watcher::Gpu) || self.direction == Direction::Local
     }
 
     fn recording(&self) -> Recording {

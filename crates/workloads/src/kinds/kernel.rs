@@ -1,6 +1,6 @@
 //! `kernel`: the user's own. It has no stamps and no stop flag.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use rand::{Rng, RngExt};
@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use settings::{Bytes, Key, Keys, Node, Positive, Value, choice, schema};
 use testbench::{Args, Buffer, Context, Geometry, Kernel, Location, Stream};
 
-use super::{Params, Site};
-use crate::gpu::{GpuWork, Shape, fit};
+use super::params::{Params, ReadInputs};
+use crate::gpu::{GpuWork, RECORD_BLOCKS, SHAPE_KEYS, Shape, fit};
+use crate::setup::Setup;
 use crate::timing::generator;
-use crate::workload::Setup;
 
 choice! {
     pub enum Fill {
@@ -60,21 +60,23 @@ fn scalar(kind: &str, value: &Value) -> Option<Vec<u8>> {
     })
 }
 
+settings::keys! {
+    BUFFER_KEYS:
+    BUFFER: Positive<Bytes> = "buffer", "A pointer to this much device memory";
+    COUNT: Positive<u64> = "count", "Multiplies the size";
+    FILL: Fill = "fill", "What the buffer holds at first";
+}
+
 impl Argument {
     const SCALARS: [&str; 6] = ["u32", "i32", "u64", "i64", "f32", "f64"];
 
     fn keys() -> Vec<Key> {
         let scalars = Self::SCALARS.map(|name| Key::new::<f64>(name, "A value of this type"));
-        let buffer = [
-            Key::new::<Positive<Bytes>>("buffer", "A pointer to this much device memory"),
-            Key::new::<Positive<u64>>("count", "Multiplies the size"),
-            Key::new::<Fill>("fill", "What the buffer holds at first"),
-        ];
-        [&scalars[..], &buffer].concat()
+        [&scalars[..], BUFFER_KEYS].concat()
     }
 
     fn read(node: &Node) -> settings::Result<Self> {
-        let (mut keys, known) = (node.keys("args")?, Self::keys());
+        let (mut keys, known) = (node.keys(ARGS.as_ref())?, Self::keys());
         keys.reject_unknown(&known, &known)?;
         let argument = match Self::SCALARS
             .iter()
@@ -90,11 +92,11 @@ impl Argument {
                 }
             }
             None => {
-                let Positive(Bytes(size)) = keys.require("buffer")?;
-                let count = keys.get("count")?.map_or(1, |Positive::<u64>(count)| count);
+                let Positive(Bytes(size)) = keys.require(BUFFER)?;
+                let count = keys.get(COUNT)?.map_or(1, |Positive(count)| count);
                 Self::Buffer {
                     size: size.saturating_mul(count),
-                    fill: keys.get("fill")?.unwrap_or(Fill::Zero),
+                    fill: keys.get(FILL)?.unwrap_or(Fill::Zero),
                 }
             }
         };
@@ -125,35 +127,30 @@ impl UserKernel {
     }
 }
 
+settings::keys! {
+    KEYS:
+    pub(crate) FILE: String = "file", "A .ptx, .cubin or .cu file";
+    ENTRY: String = "entry", "The kernel's name";
+    ARGS: Vec<Node> = "args", "A table for each argument",
+        || schema::list(schema::table(&Argument::keys()));
+}
+
 impl Params for UserKernel {
     fn keys() -> Vec<Key> {
-        let own = [
-            Key::new::<String>("file", "A .ptx, .cubin or .cu file"),
-            Key::new::<String>("entry", "The kernel's name"),
-            Key::shaped("args", "A table for each argument", || {
-                schema::list(schema::table(&Argument::keys()))
-            }),
-        ];
-        [&own, Shape::KEYS].concat()
+        [KEYS, SHAPE_KEYS].concat()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        site.require_gpu(keys, "kernel")?;
-        let file = site
-            .resolve(&keys.require::<String>("file")?)
-            .map_err(|cause| keys.error("file", cause))?;
+    fn read(keys: &mut Keys, inputs: &ReadInputs) -> settings::Result<Self> {
+        let file = inputs.resolve(&keys.require(FILE)?).map_err(|cause| keys.error(FILE, cause))?;
         if !file.is_file() {
-            return Err(keys.error("file", format!("there is no file {}", file.display())));
+            return Err(keys.error(FILE, format!("there is no file {}", file.display())));
         }
-        let args: Vec<Node> = keys.get("args")?.unwrap_or_default();
+        let args = keys.get(ARGS)?.unwrap_or_default();
         let shape = Shape::read(keys, true)?;
-        keys.get_unless::<bool>(
-            "record_blocks",
-            Some("only the built-in kernels stamp their blocks"),
-        )?;
+        keys.get_unless(RECORD_BLOCKS, Some("only the built-in kernels stamp their blocks"))?;
         Ok(Self {
             file,
-            entry: keys.require("entry")?,
+            entry: keys.require(ENTRY)?,
             args: args.iter().map(Argument::read).collect::<settings::Result<_>>()?,
             shape,
         })
@@ -189,6 +186,10 @@ impl Params for UserKernel {
 
     fn free_shape(&self) -> Option<Shape> {
         Some(self.shape)
+    }
+
+    fn kernel_files(&self) -> Vec<&Path> {
+        vec![&self.file]
     }
 
     fn describe(&self) -> String {

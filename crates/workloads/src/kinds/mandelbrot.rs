@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Within};
 use testbench::{Buffer, Context, Location};
 
-use super::{Params, Site, spot_checks};
-use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::Setup;
+use super::params::{Params, ReadInputs};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, Stamped, spot_checks};
+use crate::setup::Setup;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mandelbrot {
@@ -25,20 +25,20 @@ fn escape_count(cx: f32, cy: f32, limit: u32) -> u32 {
     orbit.take(limit as usize).take_while(|(x, y)| x * x + y * y <= 4.0).count() as u32
 }
 
+settings::keys! {
+    KEYS:
+    WIDTH: Within<1, 32_768> = "width", "Of the image, in pixels";
+    ITERATIONS: Within<1, 1_000_000> = "iterations", "The most for one pixel";
+}
+
 impl Params for Mandelbrot {
     fn keys() -> Vec<Key> {
-        let own = [
-            Key::new::<Within<1, 32_768>>("width", "Of the image, in pixels"),
-            Key::new::<Within<1, 1_000_000>>("iterations", "The most for one pixel"),
-        ];
-        [&own, Shape::KEYS].concat()
+        [KEYS, SHAPE_KEYS].concat()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        site.require_gpu(keys, "mandelbrot")?;
-        let width = keys.get("width")?.map_or(1024, |Within::<1, 32_768>(width)| width as u32);
-        let iterations =
-            keys.get("iterations")?.map_or(1000, |Within::<1, 1_000_000>(limit)| limit as u32);
+    fn read(keys: &mut Keys, _inputs: &ReadInputs) -> settings::Result<Self> {
+        let width = keys.get(WIDTH)?.map_or(1024, |Within(width)| width as u32);
+        let iterations = keys.get(ITERATIONS)?.map_or(1000, |Within(limit)| limit as u32);
         Ok(Self { width, iterations, shape: Shape::read(keys, true)? })
     }
 

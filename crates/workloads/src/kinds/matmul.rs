@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Within};
 use testbench::{Buffer, Context, Location};
 
-use super::{Params, Site, spot_checks};
-use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::Setup;
+use super::params::{Params, ReadInputs};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, Stamped, spot_checks};
+use crate::setup::Setup;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Matmul {
@@ -20,15 +20,18 @@ fn element(matrix: usize, index: usize) -> f32 {
     ((index as u32 ^ (matrix as u32) << 30).wrapping_mul(0x9E37_79B9) >> 28) as f32 - 7.0
 }
 
+settings::keys! {
+    KEYS:
+    WIDTH: Within<1, 16_384> = "width", "Of each matrix";
+}
+
 impl Params for Matmul {
     fn keys() -> Vec<Key> {
-        let own = [Key::new::<Within<1, 16_384>>("width", "Of each matrix")];
-        [&own, Shape::KEYS].concat()
+        [KEYS, SHAPE_KEYS].concat()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        site.require_gpu(keys, "matmul")?;
-        let width = keys.get("width")?.map_or(1024, |Within::<1, 16_384>(width)| width as u32);
+    fn read(keys: &mut Keys, _inputs: &ReadInputs) -> settings::Result<Self> {
+        let width = keys.get(WIDTH)?.map_or(1024, |Within(width)| width as u32);
         Ok(Self { width, shape: Shape::read(keys, true)? })
     }
 

@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Positive};
 use testbench::Context;
 
-use super::{Params, Site};
+use super::params::{Params, ReadInputs};
 use crate::cpu::{self, CpuWork, Watch};
-use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::{Setup, Workload};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, Stamped};
+use crate::setup::Setup;
+use crate::workload::Workload;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Monitor {
@@ -36,16 +37,23 @@ pub fn default_threshold(timer_step: Nanos) -> Nanos {
     timer_step + timer_step.max(LOOP_ALLOWANCE)
 }
 
+settings::keys! {
+    KEYS:
+    THRESHOLD: Positive<Nanos> = "threshold", "A jump of the clock above this is a gap";
+}
+
 impl Params for Monitor {
     fn keys() -> Vec<Key> {
-        let own =
-            [Key::new::<Positive<Nanos>>("threshold", "A jump of the clock above this is a gap")];
-        [&own, Shape::KEYS].concat()
+        [KEYS, SHAPE_KEYS].concat()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        let threshold = keys.get("threshold")?.map(|Positive(threshold)| threshold);
-        Ok(Self { threshold, shape: Shape::read(keys, site.on_gpu)?, flaw: None })
+    fn runs_on_cpu() -> bool {
+        true
+    }
+
+    fn read(keys: &mut Keys, inputs: &ReadInputs) -> settings::Result<Self> {
+        let threshold = keys.get(THRESHOLD)?.map(|Positive(threshold)| threshold);
+        Ok(Self { threshold, shape: Shape::read(keys, inputs.on_gpu)?, flaw: None })
     }
 
     fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
@@ -90,6 +98,14 @@ impl Params for Monitor {
 
     fn recording(&self) -> Recording {
         Recording::Turns
+    }
+
+    fn records_blocks(&self) -> bool {
+        self.shape.record_blocks
+    }
+
+    fn why_not_timeable(&self) -> Option<&'static str> {
+        Some("a monitor has no job to time")
     }
 
     fn describe(&self) -> String {

@@ -1,19 +1,21 @@
 //! `sequence`: several steps on one stream, which together are one job.
 
+use std::marker::PhantomData;
 use std::mem::take;
+use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use kernels::abi::Report;
 use model::Nanos;
 use model::facts::TaskFacts;
 use serde::{Deserialize, Serialize};
-use settings::{Bytes, Json, Key, Keys, Node, Positive, Setting, choice, json, schema};
+use settings::{Bytes, Json, Key, Keys, Node, Positive, Setting, TypedKey, choice, json, schema};
 use testbench::time::{now, wait_until};
 use testbench::{Buffer, Context, Location, StopFlag, Stream};
 
-use super::{Kind, KindName, Params, Site};
+use super::params::{AnyKind, NOT_A_STEP, Params, ReadInputs};
 use crate::gpu::{GpuWork, Lane};
-use crate::workload::Setup;
+use crate::setup::Setup;
 
 choice! {
     enum StepName { Memset = "memset", Alloc = "alloc", Free = "free", Sync = "sync", Delay = "delay" }
@@ -24,11 +26,11 @@ choice! {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Action {
+pub enum Action<K> {
     /// A kernel or a copy, as a task of that kind would do.
-    Work(Kind),
+    Work(K),
     Memset(u64),
-    /// One that is kept is freed after the trial.
+    /// An allocation that is kept is freed after the trial.
     Alloc {
         size: u64,
         pinned: bool,
@@ -45,23 +47,28 @@ pub enum Action {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub action: Action,
+pub struct Step<K> {
+    pub action: Action<K>,
     pub label: Option<String>,
     /// It goes to the null stream, whichever the task has.
     pub null_stream: bool,
 }
 
+/// `K` is the enum of all kinds, which includes this one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sequence {
-    pub steps: Vec<Step>,
+pub struct Sequence<K> {
+    pub steps: Vec<Step<K>>,
 }
 
-impl Sequence {
-    pub(super) fn kinds(&self) -> impl Iterator<Item = &Kind> {
-        self.steps.iter().filter_map(|step| {
-            if let Action::Work(kind) = &step.action { Some(kind) } else { None }
-        })
+impl<K> Sequence<K> {
+    pub(super) fn kinds(&self) -> impl Iterator<Item = &K> {
+        self.steps.iter().filter_map(|step| step.action.kind())
+    }
+}
+
+impl<K> Action<K> {
+    fn kind(&self) -> Option<&K> {
+        if let Self::Work(kind) = self { Some(kind) } else { None }
     }
 }
 
@@ -69,109 +76,114 @@ fn location(pinned: bool) -> Location {
     if pinned { Location::Pinned } else { Location::Device }
 }
 
-impl Step {
-    const KEYS: &[Key] = &[
-        Key::shaped("kind", "What the step does", || {
-            schema::either([KindName::schema(), StepName::schema()])
-        }),
-        Key::new::<String>("label", "Its name in plots and logs"),
-        Key::shaped("stream", "The stream that it goes to", || json!({ "enum": ["own", "null"] })),
-    ];
+settings::keys! {
+    STEP_KEYS:
+    LABEL: String = "label", "Its name in plots and logs";
+    STREAM: Lane = "stream", "The stream that it goes to", || json!({ "enum": ["own", "null"] });
+}
 
-    /// The keys of each kind that only a step can have.
-    fn own_kinds() -> [(&'static str, Vec<Key>); 5] {
-        let size = Key::new::<Positive<Bytes>>("size", "Of the memory");
-        let pinned = Key::new::<bool>("pinned", "It is pinned host memory");
-        [
-            ("memset", vec![size]),
-            ("alloc", vec![size, pinned, Key::new::<bool>("keep", "It is freed after the trial")]),
-            (
-                "free",
-                vec![
-                    pinned,
-                    Key::new::<bool>("spare", "Free memory that was made before the trial"),
-                ],
-            ),
-            ("sync", vec![Key::new::<Scope>("scope", "What the host waits for")]),
-            ("delay", vec![Key::new::<Nanos>("time", "How long the host waits")]),
-        ]
-    }
+settings::keys! {
+    ACTION_KEYS:
+    SIZE: Positive<Bytes> = "size", "Of the memory";
+    PINNED: bool = "pinned", "It is pinned host memory";
+    KEEP: bool = "keep", "It is freed after the trial";
+    SPARE: bool = "spare", "Free memory that was made before the trial";
+    SCOPE: Scope = "scope", "What the host waits for";
+    TIME: Nanos = "time", "How long the host waits";
+}
 
-    fn schema() -> Json {
-        let kinds = Kind::each_with_keys().into_iter().filter(|&(kind, _)| kind != "sequence");
-        schema::list(schema::by_kind(Self::KEYS, &Vec::from_iter(kinds.chain(Self::own_kinds()))))
-    }
+/// The keys whose schemas depend on the list of kinds.
+struct KeysOf<K>(PhantomData<K>);
 
-    fn read(node: &Node, site: &Site) -> settings::Result<Self> {
-        let mut keys = node.keys("steps")?;
-        let own = Self::own_kinds().map(|(_, keys)| keys).concat();
-        let known = [Self::KEYS, &own, &Kind::all_keys()].concat();
-        keys.reject_unknown(&known, &known)?;
-        let size = |keys: &mut Keys| keys.require("size").map(|Positive(Bytes(size))| size);
-        let action = match keys.get("kind") {
-            Ok(Some(StepName::Memset)) => Action::Memset(size(&mut keys)?),
-            Ok(Some(StepName::Alloc)) => Action::Alloc {
-                size: size(&mut keys)?,
-                pinned: keys.get("pinned")?.unwrap_or(false),
-                keep: keys.get("keep")?.unwrap_or(false),
-            },
-            Ok(Some(StepName::Free)) => Action::Free {
-                pinned: keys.get("pinned")?.unwrap_or(false),
-                spare: keys.get("spare")?.unwrap_or(false),
-            },
-            Ok(Some(StepName::Sync)) => Action::Sync(keys.get("scope")?.unwrap_or(Scope::Stream)),
-            Ok(Some(StepName::Delay)) => Action::Delay(keys.require("time")?),
-            Err(_) if keys.get::<KindName>("kind").is_err() => {
-                return Err(keys.error(
-                    "kind",
-                    "a step's `kind` is a kernel's, or copy, memset, alloc, free, sync or delay",
-                ));
-            }
-            _ => Action::Work(Kind::read(&mut keys, site)?),
-        };
-        let unfit = match &action {
-            Action::Work(Kind::Sequence(_) | Kind::Command(_)) => {
-                Some("this kind cannot be a step")
-            }
-            Action::Work(Kind::Copy(copy)) if copy.watch.is_some() => {
-                Some("a step cannot be watched")
-            }
-            Action::Work(kind) if kind.is_endless() => {
-                Some("a step must end, and this one would not")
-            }
-            Action::Work(kind) if kind.work().is_some() => {
-                Some("a step is not calibrated: give `iterations` or `time`, not `work`")
-            }
-            _ => None,
-        };
-        unfit.map_or(Ok(()), |cause| Err(node.at.error(cause)))?;
-        let on_host =
-            matches!(action, Action::Alloc { .. } | Action::Free { .. } | Action::Delay(_));
-        let null_stream = match keys
-            .get_unless("stream", on_host.then_some("this step uses no stream"))?
-        {
-            None | Some(Lane::Own) => false,
-            Some(Lane::Null) => true,
-            Some(_) => return Err(keys.error("stream", "a step's `stream` is \"own\" or \"null\"")),
-        };
-        if null_stream && matches!(&action, Action::Work(Kind::Copy(copy)) if copy.batch > 1) {
-            return Err(keys.error("stream", super::copy::NO_NULL_BATCH));
-        }
-        let step = Self { action, label: keys.get("label")?, null_stream };
-        keys.reject_inactive("it is not a key of this step's kind").map(|()| step)
+impl<K: AnyKind> KeysOf<K> {
+    const STEPS: TypedKey<Vec<Node>> =
+        TypedKey::new("steps", "Issued in order on one stream").with_schema(steps_schema::<K>);
+    const KIND: TypedKey<StepName> = TypedKey::new("kind", "What the step does")
+        .with_schema(|| schema::either([K::Name::schema(), StepName::schema()]));
+
+    fn every_step() -> Vec<Key> {
+        [&[Self::KIND.key], STEP_KEYS].concat()
     }
 }
 
-impl Params for Sequence {
+fn steps_schema<K: AnyKind>() -> Json {
+    let mut kinds = K::each_with_keys();
+    kinds.retain(|&(kind, _)| kind != "sequence");
+    kinds.extend([
+        ("memset", vec![SIZE.key]),
+        ("alloc", vec![SIZE.key, PINNED.key, KEEP.key]),
+        ("free", vec![PINNED.key, SPARE.key]),
+        ("sync", vec![SCOPE.key]),
+        ("delay", vec![TIME.key]),
+    ]);
+    schema::list(schema::by_kind(&KeysOf::<K>::every_step(), &kinds))
+}
+
+fn read_action<K: AnyKind>(keys: &mut Keys, inputs: &ReadInputs) -> settings::Result<Action<K>> {
+    let size = |keys: &mut Keys| keys.require(SIZE).map(|Positive(Bytes(size))| size);
+    Ok(match keys.get(KeysOf::<K>::KIND) {
+        Ok(Some(StepName::Memset)) => Action::Memset(size(keys)?),
+        Ok(Some(StepName::Alloc)) => Action::Alloc {
+            size: size(keys)?,
+            pinned: keys.get(PINNED)?.unwrap_or(false),
+            keep: keys.get(KEEP)?.unwrap_or(false),
+        },
+        Ok(Some(StepName::Free)) => Action::Free {
+            pinned: keys.get(PINNED)?.unwrap_or(false),
+            spare: keys.get(SPARE)?.unwrap_or(false),
+        },
+        Ok(Some(StepName::Sync)) => Action::Sync(keys.get(SCOPE)?.unwrap_or(Scope::Stream)),
+        Ok(Some(StepName::Delay)) => Action::Delay(keys.require(TIME)?),
+        Err(_) if keys.get(K::KEY).is_err() => {
+            return Err(keys.error(
+                KeysOf::<K>::KIND,
+                "a step's `kind` is a kernel's, or copy, memset, alloc, free, sync or delay",
+            ));
+        }
+        _ => Action::Work(K::read(keys, inputs)?),
+    })
+}
+
+fn why_not_a_step(kind: &dyn Params) -> Option<&'static str> {
+    kind.why_not_a_step()
+        .or(kind.is_endless().then_some("a step must end, and this one would not"))
+        .or(kind
+            .work()
+            .map(|_| "a step is not calibrated: give `iterations` or `time`, not `work`"))
+}
+
+fn read_step<K: AnyKind>(node: &Node, inputs: &ReadInputs) -> settings::Result<Step<K>> {
+    let mut keys = node.keys(KeysOf::<K>::STEPS.as_ref())?;
+    let known = [&KeysOf::<K>::every_step(), ACTION_KEYS, &K::all_keys()].concat();
+    keys.reject_unknown(&known, &known)?;
+    let action = read_action::<K>(&mut keys, inputs)?;
+    let kind = action.kind().map(K::params);
+    if let Some(cause) = kind.and_then(why_not_a_step) {
+        return Err(node.at.error(cause));
+    }
+    let on_host = matches!(action, Action::Alloc { .. } | Action::Free { .. } | Action::Delay(_));
+    let null_stream =
+        match keys.get_unless(STREAM, on_host.then_some("this step uses no stream"))? {
+            None | Some(Lane::Own) => false,
+            Some(Lane::Null) => true,
+            Some(_) => return Err(keys.error(STREAM, "a step's `stream` is \"own\" or \"null\"")),
+        };
+    if null_stream && let Some(cause) = kind.and_then(Params::why_not_on_null_stream) {
+        return Err(keys.error(STREAM, cause));
+    }
+    let step = Step { action, label: keys.get(LABEL)?, null_stream };
+    keys.reject_inactive("it is not a key of this step's kind").map(|()| step)
+}
+
+impl<K: AnyKind> Params for Sequence<K> {
     fn keys() -> Vec<Key> {
-        vec![Key::shaped("steps", "Issued in order on one stream", Step::schema)]
+        vec![KeysOf::<K>::STEPS.key]
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        site.require_gpu(keys, "sequence")?;
+    fn read(keys: &mut Keys, inputs: &ReadInputs) -> settings::Result<Self> {
         let (mut steps, mut allocated) = (Vec::new(), [Vec::new(), Vec::new()]);
-        for node in keys.require::<Vec<Node>>("steps")? {
-            match steps.push_mut(Step::read(&node, site)?).action {
+        for node in keys.require(KeysOf::<K>::STEPS)? {
+            match steps.push_mut(read_step(&node, inputs)?).action {
                 Action::Alloc { keep: false, pinned, .. } => {
                     allocated[usize::from(pinned)].push(node.at)
                 }
@@ -187,7 +199,7 @@ impl Params for Sequence {
             Some(at) => Err(at.error(
                 "this is never freed, so each job would take more memory: add a `free` step, or `keep = true`",
             )),
-            None if steps.is_empty() => Err(keys.error("steps", "a sequence needs a step")),
+            None if steps.is_empty() => Err(keys.error(KeysOf::<K>::STEPS, "a sequence needs a step")),
             None => Ok(Self { steps }),
         }
     }
@@ -200,12 +212,12 @@ impl Params for Sequence {
         for (step, number) in self.steps.iter().zip(0..) {
             setup.step = Some(number);
             let jobs = || {
-                setup.spec.timing.jobs.filter(|&jobs| jobs <= MOST_JOBS).with_context(|| {
+                setup.timing.jobs.filter(|&jobs| jobs <= MOST_JOBS).with_context(|| {
                     format!("`keep` and `spare` need `jobs`, of {MOST_JOBS} at most")
                 })
             };
             let part: Result<Option<Box<dyn GpuWork>>> = match &step.action {
-                Action::Work(kind) => kind.gpu_work(setup, context).map(Some),
+                Action::Work(kind) => kind.params().gpu_work(setup, context).map(Some),
                 Action::Memset(size) => Ok(Some(Box::new(Memset(Buffer::new(
                     context,
                     Location::Device,
@@ -256,7 +268,7 @@ impl Params for Sequence {
     }
 
     fn check(&self, context: &Context) -> Result<()> {
-        self.kinds().try_for_each(|kind| kind.check(context))
+        self.kinds().try_for_each(|kind| kind.params().check(context))
     }
 
     fn describe(&self) -> String {
@@ -266,19 +278,45 @@ impl Params for Sequence {
     fn host_part(&self) -> Option<&'static str> {
         self.steps.iter().find_map(|step| match &step.action {
             _ if step.null_stream => Some("a step on the null stream"),
-            Action::Work(kind) => kind.host_part(),
+            Action::Work(kind) => kind.params().host_part(),
             Action::Memset(_) => None,
             _ => Some("an alloc, free, sync or delay step"),
         })
     }
 
     fn uncapturable(&self) -> Option<&'static str> {
-        self.host_part().or_else(|| self.kinds().find_map(Kind::uncapturable))
+        self.host_part().or_else(|| self.kinds().find_map(|kind| kind.params().uncapturable()))
+    }
+
+    fn why_not_on_null_stream(&self) -> Option<&'static str> {
+        self.kinds().find_map(|kind| kind.params().why_not_on_null_stream())
+    }
+
+    fn why_not_a_step(&self) -> Option<&'static str> {
+        Some(NOT_A_STEP)
+    }
+
+    fn has_null_step(&self) -> bool {
+        self.steps.iter().any(|step| step.null_stream)
+    }
+
+    fn records_blocks(&self) -> bool {
+        self.kinds().any(|kind| kind.params().records_blocks())
+    }
+
+    /// The driver may use a kernel for a fill.
+    fn may_launch_kernels(&self) -> bool {
+        self.kinds().any(|kind| kind.params().may_launch_kernels())
+            || self.steps.iter().any(|step| matches!(step.action, Action::Memset(_)))
+    }
+
+    fn kernel_files(&self) -> Vec<&Path> {
+        self.kinds().flat_map(|kind| kind.params().kernel_files()).collect()
     }
 
     fn job_length(&self) -> Option<Nanos> {
         let lengths = self.steps.iter().filter_map(|step| match &step.action {
-            Action::Work(kind) => kind.job_length(),
+            Action::Work(kind) => kind.params().job_length(),
             Action::Delay(time) => Some(*time),
             _ => None,
         });
@@ -294,20 +332,22 @@ impl GpuWork for Memset {
     }
 }
 
-struct Steps {
+/// A step, with what it puts on the stream if anything.
+type Part<K> = (Step<K>, Option<Box<dyn GpuWork>>);
+
+struct Steps<K> {
     null: Stream,
-    /// Each step, with what it puts on the stream if anything.
-    parts: Vec<(Step, Option<Box<dyn GpuWork>>)>,
-    /// Of device memory, and of pinned.
+    parts: Vec<Part<K>>,
+    /// What a job has allocated and not yet freed: device memory, then pinned.
     allocations: [Vec<Buffer>; 2],
     kept: Vec<Buffer>,
-    /// For each step that frees one.
+    /// The spare buffers of each step that frees one.
     spares: Vec<Vec<Buffer>>,
     context: Context,
     stop: StopFlag,
 }
 
-impl Steps {
+impl<K> Steps<K> {
     fn issue(&mut self, stream: &Stream, rehearsing: bool) -> Result<()> {
         let mut spares = self.spares.iter_mut();
         for (step, work) in &mut self.parts {
@@ -343,7 +383,7 @@ impl Steps {
     }
 }
 
-impl GpuWork for Steps {
+impl<K> GpuWork for Steps<K> {
     fn enqueue(&mut self, stream: &Stream) -> Result<()> {
         self.issue(stream, false)
     }

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Positive};
 use testbench::{Context, Stream};
 
-use super::{Params, Site};
+use super::params::{Params, ReadInputs};
 use crate::cpu::{self, CpuWork, Watch};
-use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::{Setup, Workload};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, Stamped};
+use crate::setup::Setup;
+use crate::workload::Workload;
 
 /// The spinner looks at the clock every 32 iterations, which on a full SM takes several microseconds.
 const GPU_THRESHOLD: Nanos = Nanos::micros(20);
@@ -52,21 +53,27 @@ impl Spin {
     }
 }
 
+settings::keys! {
+    KEYS:
+    ITERATIONS: u64 = "iterations", "In one job";
+    WORK: Positive<Nanos> = "work", "As many iterations as take this long alone";
+    TIME: Nanos = "time", "Spin until the clock says so";
+}
+
 impl Params for Spin {
     fn keys() -> Vec<Key> {
-        let own = [
-            Key::new::<u64>("iterations", "In one job"),
-            Key::new::<Positive<Nanos>>("work", "As many iterations as take this long alone"),
-            Key::new::<Nanos>("time", "Spin until the clock says so"),
-        ];
-        [&own, Shape::KEYS].concat()
+        [KEYS, SHAPE_KEYS].concat()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
+    fn runs_on_cpu() -> bool {
+        true
+    }
+
+    fn read(keys: &mut Keys, inputs: &ReadInputs) -> settings::Result<Self> {
         let iterations =
-            keys.get("iterations")?.map(|count| ("iterations", Length::Iterations(count)));
-        let work = keys.get("work")?.map(|Positive(work)| ("work", Length::Work(work)));
-        let time = keys.get("time")?.map(|time| ("time", Length::Time(time)));
+            keys.get(ITERATIONS)?.map(|count| (ITERATIONS.key.name, Length::Iterations(count)));
+        let work = keys.get(WORK)?.map(|Positive(work)| (WORK.key.name, Length::Work(work)));
+        let time = keys.get(TIME)?.map(|time| (TIME.key.name, Length::Time(time)));
         let mut given = [iterations, work, time].into_iter().flatten();
         let length = match (given.next(), given.next()) {
             (Some((first, _)), Some((second, _))) => {
@@ -77,7 +84,7 @@ impl Params for Spin {
             }
             (only, _) => only.map_or(Length::Endless, |(_, length)| length),
         };
-        Ok(Self { length, shape: Shape::read(keys, site.on_gpu)? })
+        Ok(Self { length, shape: Shape::read(keys, inputs.on_gpu)? })
     }
 
     fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
@@ -108,6 +115,10 @@ impl Params for Spin {
 
     fn recording(&self) -> Recording {
         Recording::Iterations
+    }
+
+    fn records_blocks(&self) -> bool {
+        self.shape.record_blocks
     }
 
     fn describe(&self) -> String {

@@ -7,10 +7,11 @@ use anyhow::{Context, Result};
 use rand::seq::SliceRandom;
 use rand::{Rng, RngExt};
 
-use super::{Layout, Memory, Op, Pattern};
+use super::traffic::{Layout, Memory, Op, Pattern};
 use crate::cpu::{self, CpuWork, Watch};
+use crate::setup::Setup;
 use crate::timing::generator;
-use crate::workload::{Setup, Workload};
+use crate::workload::Workload;
 
 /// What one access touches. Relaxed loads and stores are plain ones that no compiler will drop.
 trait Item: Default + 'static {
@@ -68,22 +69,22 @@ pub(super) fn build(memory: &Memory, setup: &mut Setup) -> Result<Box<dyn Worklo
         4 => cpu::workload(
             setup,
             cpu::DEFAULT_THRESHOLD,
-            Traffic::<AtomicU32>::new(memory, layout, random)?,
+            Walker::<AtomicU32>::new(memory, layout, random)?,
         ),
         8 => cpu::workload(
             setup,
             cpu::DEFAULT_THRESHOLD,
-            Traffic::<AtomicU64>::new(memory, layout, random)?,
+            Walker::<AtomicU64>::new(memory, layout, random)?,
         ),
         _ => cpu::workload(
             setup,
             cpu::DEFAULT_THRESHOLD,
-            Traffic::<[AtomicU64; 2]>::new(memory, layout, random)?,
+            Walker::<[AtomicU64; 2]>::new(memory, layout, random)?,
         ),
     })
 }
 
-struct Traffic<T> {
+struct Walker<T> {
     pattern: Pattern,
     op: Op,
     layout: Layout,
@@ -94,7 +95,7 @@ struct Traffic<T> {
     key: u64,
 }
 
-impl<T: Item> Traffic<T> {
+impl<T: Item> Walker<T> {
     fn new(memory: &Memory, layout: Layout, random: &mut impl Rng) -> Result<Self> {
         let spacing = layout.slot_bytes as usize / size_of::<T>();
         let items = |count: usize| -> Result<Vec<T>> {
@@ -164,7 +165,7 @@ impl<T: Item> Traffic<T> {
     }
 }
 
-impl<T: Item> CpuWork for Traffic<T> {
+impl<T: Item> CpuWork for Walker<T> {
     fn run(&mut self, watch: &mut Watch) -> Option<u64> {
         // Well within the gap threshold, even if every access misses the caches.
         let stride = if self.pattern == Pattern::Sequential { 1024 } else { 128 };
@@ -187,7 +188,7 @@ mod tests {
     use super::*;
 
     /// Over 12,800 bytes, which is 1,600 items or 100 lines.
-    fn traffic(pattern: Pattern, op: Op) -> Traffic<AtomicU64> {
+    fn traffic(pattern: Pattern, op: Op) -> Walker<AtomicU64> {
         let (size, location, shape) = (Size::Bytes(12_800), Place::Device, Default::default());
         let memory = Memory {
             endless: false,
@@ -204,7 +205,7 @@ mod tests {
             l1: false,
             shape,
         };
-        Traffic::new(&memory, memory.layout(|| unreachable!()).unwrap(), &mut generator([1; 4]))
+        Walker::new(&memory, memory.layout(|| unreachable!()).unwrap(), &mut generator([1; 4]))
             .unwrap()
     }
 

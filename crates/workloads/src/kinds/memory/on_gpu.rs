@@ -5,11 +5,10 @@ use kernels::abi::{RUN_LENGTH, Walk};
 use rand::RngExt;
 use testbench::{Args, Buffer, Context, Location, Stream};
 
-use super::{Layout, Memory, Op, Pattern, Place};
-use crate::gpu::{BLOCK, GpuWork, Shape, Stamped};
-use crate::kinds::spot_checks;
+use super::traffic::{Layout, Memory, Op, Pattern, Place};
+use crate::gpu::{BLOCK, GpuWork, Shape, Stamped, spot_checks};
+use crate::setup::Setup;
 use crate::timing::generator;
-use crate::workload::Setup;
 
 /// Every byte of what is read or copied.
 const FILLING: u8 = 0xA5;

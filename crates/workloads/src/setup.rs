@@ -1,0 +1,22 @@
+//! What a workload is built with.
+
+use model::facts::TaskFacts;
+use testbench::StopFlag;
+
+use crate::gpu::Options;
+use crate::recorder::Tap;
+use crate::{Timing, TrialInputs};
+
+/// What a kind is given to build its workload, and where it notes what it set up.
+pub(crate) struct Setup<'a> {
+    pub(crate) timing: &'a Timing,
+    pub(crate) gpu: Options,
+    /// The task is one job that runs until the point ends.
+    pub(crate) endless: bool,
+    pub(crate) trial: &'a TrialInputs,
+    pub(crate) stop: StopFlag,
+    pub(crate) facts: TaskFacts,
+    pub(crate) taps: Vec<Box<dyn Tap>>,
+    /// Which step is being built, inside a sequence.
+    pub(crate) step: Option<u32>,
+}
