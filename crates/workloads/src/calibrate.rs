@@ -1,9 +1,9 @@
 //! Finding the number of iterations that takes a given time alone.
 
 use anyhow::{Context, Result};
-use model::{HostTime, Nanos};
+use model::Nanos;
 
-use crate::workload::Workload;
+use crate::workload::{JobOutcome, Workload, run_one_job};
 
 /// Longer work is scaled up from a probe of this length, which is short enough to run undisturbed.
 const LONGEST_PROBE: Nanos = Nanos::millis(2);
@@ -13,22 +13,17 @@ fn time(work: &mut dyn Workload, iterations: u64) -> Result<f64> {
     work.set_iterations(iterations)?;
     let mut best = u64::MAX;
     for _ in 0..5 {
-        work.submit(None)?;
-        let done = loop {
-            if let Some(done) = work.poll(HostTime::NEVER)? {
-                break done;
-            }
-        };
-        let report = done
+        let completion = run_one_job(work)?;
+        let report = completion
             .report
-            .filter(|report| report.stopped == 0)
+            .filter(|_| completion.outcome == JobOutcome::Finished)
             .context("calibration was cut short")?;
         best = best.min(report.end - report.start);
     }
     Ok(best.max(1) as f64)
 }
 
-/// Nothing else should be running.
+/// The iterations with which a job takes `wanted`. Nothing else should be running.
 pub(crate) fn calibrate(work: &mut dyn Workload, wanted: Nanos) -> Result<u64> {
     let fixed = time(work, 0)?;
     let (mut iterations, mut took) = (64, time(work, 64)?);
@@ -52,10 +47,10 @@ pub(crate) fn calibrate(work: &mut dyn Workload, wanted: Nanos) -> Result<u64> {
 #[cfg(test)]
 mod tests {
     use kernels::abi::Report;
-    use model::GpuTime;
+    use model::{GpuTime, HostTime};
 
     use super::*;
-    use crate::workload::Done;
+    use crate::workload::{Completion, JobId};
 
     /// 700 ns, and 17 for each iteration; every third job is preempted.
     #[derive(Default)]
@@ -65,15 +60,16 @@ mod tests {
     }
 
     impl Workload for Disturbed {
-        fn submit(&mut self, _: Option<GpuTime>) -> Result<()> {
+        fn submit(&mut self, _: JobId, _: Option<GpuTime>) -> Result<()> {
             self.jobs += 1;
             Ok(())
         }
-        fn poll(&mut self, _: HostTime) -> Result<Option<Done>> {
+        fn poll(&mut self, _: HostTime, _: Option<HostTime>) -> Result<Option<Completion>> {
             let end = 700
                 + 17 * self.iterations
                 + if self.jobs.is_multiple_of(3) { 2_000_000 } else { 0 };
-            Ok(Some(Done { seen: HostTime(0), report: Some(Report { end, ..Report::default() }) }))
+            let report = Report { end, ..Report::default() };
+            Ok(Some(Completion::reported(JobId::default(), HostTime(0), Some(report))))
         }
         fn warm_up(&mut self) -> Result<bool> {
             Ok(false)

@@ -13,7 +13,7 @@ use testbench::time::now;
 
 use crate::recorder::{CAPACITY, Recorder, Tap};
 use crate::setup::Setup;
-use crate::workload::{Done, Workload};
+use crate::workload::{Completion, JobId, Workload};
 
 /// Above the cost of an interrupt, even in a virtual machine, and far below a scheduler's slice.
 pub(crate) const DEFAULT_THRESHOLD: Nanos = Nanos::micros(100);
@@ -113,6 +113,7 @@ impl Watch {
 struct OnCpu<W> {
     work: W,
     watch: Watch,
+    job: JobId,
 }
 
 /// Makes `work` a workload whose gaps above `threshold` are logged.
@@ -139,15 +140,16 @@ pub(crate) fn workload(
         last: zero,
         open,
     };
-    Box::new(OnCpu { work, watch })
+    Box::new(OnCpu { work, watch, job: JobId::default() })
 }
 
 impl<W: CpuWork> Workload for OnCpu<W> {
-    fn submit(&mut self, _gate: Option<GpuTime>) -> Result<()> {
+    fn submit(&mut self, job: JobId, _gate: Option<GpuTime>) -> Result<()> {
+        self.job = job;
         Ok(())
     }
 
-    fn poll(&mut self, end: HostTime) -> Result<Option<Done>> {
+    fn poll(&mut self, end: HostTime, _next_due: Option<HostTime>) -> Result<Option<Completion>> {
         let (watch, start) = (&mut self.watch, now());
         (watch.start, watch.interval_start, watch.last, watch.end) = (start, start, start, end);
         watch.open.begin(watch.index, start, true);
@@ -162,11 +164,11 @@ impl<W: CpuWork> Workload for OnCpu<W> {
             cycles: 0,
             value: 0,
         };
-        Ok(Some(Done { seen: watch.last, report: Some(report) }))
+        Ok(Some(Completion::reported(self.job, watch.last, Some(report))))
     }
 
     fn warm_up(&mut self) -> Result<bool> {
-        self.poll(now() + Nanos::micros(100)).map(|_| false)
+        self.poll(now() + Nanos::micros(100), None).map(|_| false)
     }
 
     fn reset(&mut self) -> Result<()> {

@@ -13,6 +13,8 @@ pub(crate) struct Setup<'a> {
     pub(crate) gpu: Options,
     /// The task is one job that runs until the point ends.
     pub(crate) endless: bool,
+    /// How many jobs may be queued on a stream at once.
+    pub(crate) queue_depth: usize,
     pub(crate) trial: &'a TrialInputs,
     pub(crate) stop: StopFlag,
     pub(crate) facts: TaskFacts,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use kernels::abi::Report;
-use model::HostTime;
 use model::facts::{DeviceId, TaskFacts};
 use settings::Keys;
 use testbench::{Buffer, Context, Geometry, StopFlag, Stream};
@@ -15,7 +14,7 @@ use crate::gpu::Queue;
 use crate::kinds::{AnyKind, ReadInputs};
 use crate::setup::Setup;
 use crate::spec::gpu_options;
-use crate::workload::Workload;
+use crate::workload::{Workload, run_one_job};
 use crate::{Kind, TaskSpec, TrialInputs};
 
 /// The keys that [`read`] takes, for the kind that `keys` names.
@@ -136,7 +135,6 @@ impl<'a> OnCpu<'a> {
 
     /// Does one job.
     pub fn run(&mut self) -> Result<Option<Report>> {
-        self.work.submit(None)?;
-        Ok(self.work.poll(HostTime::NEVER)?.and_then(|done| done.report))
+        Ok(run_one_job(&mut *self.work)?.report)
     }
 }

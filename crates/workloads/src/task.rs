@@ -178,7 +178,7 @@ fn serve(
     let stopping_time =
         if spec.kind.is_program() { program::STOPPING_TIME } else { (now() - began) * 2 };
     work.reset()?;
-    let mut job_loop = Some(JobLoop::new(spec, trial, &stop, recorder)?);
+    let mut job_loop = Some(JobLoop::new(spec, trial, &stop, recorder, work.capacity())?);
     let _ = reply.send(Ok(Ready {
         facts: setup.facts,
         stop: stop.clone(),
@@ -200,7 +200,7 @@ fn serve(
                 let job_loop = job_loop.take().context("it has run already");
                 let ended = job_loop.and_then(|job_loop| job_loop.run(&mut *work, window));
                 stop.raise();
-                on_finish(ended.and_then(|ended| work.close().map(|()| ended)));
+                on_finish(ended.and_then(|ended| work.check_jobs().map(|()| ended)));
             }
             Order::EndProgram(reply) => drop(reply.send(work.end_program())),
         }

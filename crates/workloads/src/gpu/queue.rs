@@ -10,7 +10,7 @@ use testbench::{Args, Buffer, Context, Event, Geometry, Graph, Kernel, Stream};
 
 use super::{Lane, Launch, Priority, Wait};
 use crate::setup::Setup;
-use crate::workload::{Done, Workload};
+use crate::workload::{Capacity, Completion, JobId, Workload};
 
 pub(crate) const MAX_IN_FLIGHT: usize = REPORT_SLOTS;
 /// How early a gated job is queued. It is also the longest that a gate outlives a stop.
@@ -58,7 +58,10 @@ pub(crate) struct Queue {
     graph: Option<Graph>,
     work: Box<dyn GpuWork>,
     launch: Launch,
+    depth: usize,
+    /// The events and the jobs in flight are rings, which `submitted` and `completed` index.
     events: Vec<Event>,
+    jobs: [JobId; MAX_IN_FLIGHT],
     gate: Option<(Kernel, Args)>,
     sleeps: bool,
     submitted: u64,
@@ -106,6 +109,8 @@ impl Queue {
                 (kernel, Args::default().with(0u64).with((GATE_LEAD * 10).unsigned()))
             }),
             sleeps,
+            depth: setup.queue_depth,
+            jobs: Default::default(),
             submitted: 0,
             completed: 0,
         })
@@ -156,17 +161,22 @@ impl Queue {
 }
 
 impl Workload for Queue {
-    fn submit(&mut self, gate: Option<GpuTime>) -> Result<()> {
+    fn capacity(&self) -> Capacity {
+        Capacity::Queued(self.depth)
+    }
+
+    fn submit(&mut self, job: JobId, gate: Option<GpuTime>) -> Result<()> {
         if let Some(until) = gate {
             self.hold_until(until)?;
         }
         self.issue()?;
         self.stream.record(self.event(self.submitted))?;
+        self.jobs[self.submitted as usize % MAX_IN_FLIGHT] = job;
         self.submitted += 1;
         Ok(())
     }
 
-    fn poll(&mut self, _end: HostTime) -> Result<Option<Done>> {
+    fn poll(&mut self, _end: HostTime, _next_due: Option<HostTime>) -> Result<Option<Completion>> {
         let event = self.event(self.completed);
         if self.sleeps {
             event.wait()?;
@@ -175,8 +185,9 @@ impl Workload for Queue {
         }
         let seen = now();
         let report = self.work.report(self.completed)?;
+        let job = self.jobs[self.completed as usize % MAX_IN_FLIGHT];
         self.completed += 1;
-        Ok(Some(Done { seen, report }))
+        Ok(Some(Completion::reported(job, seen, report)))
     }
 
     fn warm_up(&mut self) -> Result<bool> {

@@ -17,7 +17,7 @@ use testbench::time::{now, wait_until};
 
 use super::excerpt::excerpt;
 use super::{GRACE, Program, TICK};
-use crate::workload::{Done, Workload};
+use crate::workload::{Completion, JobId, JobOutcome, Workload};
 
 const REPLIES_FD: i32 = 3;
 /// A reply that has not ended by this length is taken as it is.
@@ -31,7 +31,7 @@ pub(crate) struct Conversation {
     input: Option<ChildStdin>,
     replies: BufReader<PipeReader>,
     line: Vec<u8>,
-    job: u64,
+    job: JobId,
     issued: HostTime,
     /// The length of the line that released a job, until that job is answered.
     unanswered: Option<usize>,
@@ -62,7 +62,7 @@ impl Conversation {
             input,
             replies: BufReader::new(reader),
             line: Vec::with_capacity(MOST_REPLY_BYTES),
-            job: 0,
+            job: JobId::default(),
             issued: HostTime(0),
             unanswered: None,
         })
@@ -194,20 +194,20 @@ impl Workload for Conversation {
         Ok(wait_until(until, spin, stop))
     }
 
-    fn submit(&mut self, _gate: Option<GpuTime>) -> Result<()> {
+    fn submit(&mut self, job: JobId, _gate: Option<GpuTime>) -> Result<()> {
         self.check_silence()?;
         let mut line = std::io::Cursor::new([0; 24]);
-        writeln!(line, "{}", self.job)?;
+        writeln!(line, "{}", job.number)?;
         let line = &line.get_ref()[..line.position() as usize];
-        (self.job, self.issued, self.unanswered) = (self.job + 1, now(), Some(line.len()));
+        (self.job, self.issued, self.unanswered) = (job, now(), Some(line.len()));
         // If it has ended, the wait for its answer says how.
         let _ = self.input.as_mut().context("its input has ended")?.write_all(line);
         Ok(())
     }
 
-    fn poll(&mut self, _end: HostTime) -> Result<Option<Done>> {
+    fn poll(&mut self, _end: HostTime, _next_due: Option<HostTime>) -> Result<Option<Completion>> {
         if self.program.stop.is_raised() {
-            return Ok(Program::cut_short());
+            return Ok(Some(Completion::new(self.job, JobOutcome::Stopped, now())));
         }
         if !self.await_reply("done")? {
             return Ok(None);
@@ -217,10 +217,10 @@ impl Workload for Conversation {
             Some(self.unread_bytes()?) < self.unanswered.take(),
             self.unexpected(&format!(
                 "one `done` for each job, and it had not read the line of job {}",
-                self.job - 1
+                self.job.number
             ))
         );
-        Ok(Some(Done { seen, report: None }))
+        Ok(Some(Completion::new(self.job, JobOutcome::Finished, seen)))
     }
 
     fn warm_up(&mut self) -> Result<bool> {

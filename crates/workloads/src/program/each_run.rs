@@ -14,10 +14,11 @@ use testbench::StopFlag;
 use testbench::time::now;
 
 use super::{GRACE, Program, TICK};
-use crate::workload::{Done, Workload};
+use crate::workload::{Completion, JobId, JobOutcome, Workload};
 
 pub(crate) struct EachRun {
     program: Program,
+    job: JobId,
     /// Whether a run has been seen among the MPS clients, once one has been started.
     joined: Option<Arc<AtomicBool>>,
     /// The thread that is ending what the latest run left behind.
@@ -26,7 +27,7 @@ pub(crate) struct EachRun {
 
 impl EachRun {
     pub(crate) fn new(program: Program) -> Self {
-        Self { program, joined: None, cleanup: None }
+        Self { program, job: JobId::default(), joined: None, cleanup: None }
     }
 
     fn await_cleanup(&mut self) {
@@ -47,7 +48,8 @@ fn look_for_client(mps: Control, stop: StopFlag) -> Arc<AtomicBool> {
 }
 
 impl Workload for EachRun {
-    fn submit(&mut self, _gate: Option<GpuTime>) -> Result<()> {
+    fn submit(&mut self, job: JobId, _gate: Option<GpuTime>) -> Result<()> {
+        self.job = job;
         self.program.start()?;
         if let (Some(mps), None) = (&self.program.mps, &self.joined) {
             self.joined = Some(look_for_client(mps.clone(), self.program.stop.clone()));
@@ -55,20 +57,20 @@ impl Workload for EachRun {
         Ok(())
     }
 
-    fn poll(&mut self, _end: HostTime) -> Result<Option<Done>> {
+    fn poll(&mut self, _end: HostTime, _next_due: Option<HostTime>) -> Result<Option<Completion>> {
         if self.program.stop.is_raised() {
-            let done = Program::cut_short();
-            return self.program.end_and_check().map(|()| done);
+            let stopped = Completion::new(self.job, JobOutcome::Stopped, now());
+            return self.program.end_and_check().map(|()| Some(stopped));
         }
         if self.program.check_exit(TICK)?.is_none() {
             return Ok(None);
         }
-        Ok(Some(Done { seen: now(), report: None }))
+        Ok(Some(Completion::new(self.job, JobOutcome::Finished, now())))
     }
 
     /// What a run left in the background would contend with the next job unrecorded, so its grace
     /// ends halfway to that job. Another thread does the waiting, so that no release is late for it.
-    fn tidy(&mut self, next: Option<&JobRow>) -> Option<HostTime> {
+    fn clean_up_job(&mut self, next: Option<&JobRow>) -> Option<HostTime> {
         let guard = self.program.guard.take();
         let follows_at_once = next.is_some_and(|job| !job.scheduled);
         if let Some(leftovers) = Leftovers::find() {
@@ -97,7 +99,7 @@ impl Workload for EachRun {
         Ok(())
     }
 
-    fn close(&mut self) -> Result<()> {
+    fn check_jobs(&mut self) -> Result<()> {
         ensure!(
             self.joined.as_ref().is_none_or(|joined| joined.load(Ordering::Acquire)),
             self.program.not_under_mps()

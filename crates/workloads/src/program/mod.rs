@@ -12,15 +12,12 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use kernels::abi::Report;
 use model::Nanos;
 use processes::mps::Control;
 use processes::{GroupGuard, Pid, session};
 use testbench::StopFlag;
-use testbench::time::now;
 use wait_timeout::ChildExt;
 
-use crate::workload::Done;
 pub(crate) use conversation::Conversation;
 pub(crate) use each_run::EachRun;
 
@@ -114,10 +111,6 @@ impl Program {
         let exit = self.check_exit(if is_exiting { GRACE } else { Duration::ZERO });
         self.end();
         exit.map(drop)
-    }
-
-    fn cut_short() -> Option<Done> {
-        Some(Done { seen: now(), report: Some(Report { stopped: 1, ..Report::default() }) })
     }
 }
 

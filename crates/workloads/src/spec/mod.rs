@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use settings::{Json, Key, Keys, Setting, Within, json, schema};
 use testbench::StopFlag;
 
-use crate::gpu::{Launch, Options};
+use crate::gpu::{Launch, MAX_IN_FLIGHT, Options};
 use crate::kinds::{AnyKind, ReadInputs, kernel};
 use crate::setup::Setup;
 use crate::{Arrivals, Files, Kind, Timing, TrialInputs, timing};
@@ -134,12 +134,24 @@ impl TaskSpec {
         self.gpu.launch == Launch::Gated
     }
 
+    fn queue_depth(&self) -> usize {
+        let can_queue = !self.kind.is_endless() && self.kind.params().host_part().is_none();
+        match self.timing.arrivals {
+            _ if !can_queue => 1,
+            Arrivals::BackToBack if self.queue_ahead && !self.victim => 2,
+            Arrivals::BackToBack => 1,
+            _ if self.is_gated() => MAX_IN_FLIGHT,
+            _ => 1,
+        }
+    }
+
     /// What its kind is given to build the workload.
     pub(crate) fn setup<'a>(&'a self, trial: &'a TrialInputs, stop: StopFlag) -> Setup<'a> {
         Setup {
             timing: &self.timing,
             gpu: self.gpu,
             endless: self.kind.is_endless(),
+            queue_depth: self.queue_depth(),
             trial,
             stop,
             facts: TaskFacts::default(),
