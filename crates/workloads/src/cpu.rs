@@ -11,24 +11,25 @@ use model::{GpuTime, HostTime, Nanos};
 use testbench::StopFlag;
 use testbench::time::now;
 
-use crate::recorder::{CAPACITY, Recorder, Tap};
+use crate::recorder::{CAPACITY, Recorder, RowReader};
 use crate::setup::Setup;
 use crate::workload::{Completion, JobId, Workload};
 
-/// Above the cost of an interrupt, even in a virtual machine, and far below a scheduler's slice.
+/// The gap threshold is above the cost of an interrupt, even in a virtual machine, and far
+/// below a scheduler's slice.
 pub(crate) const DEFAULT_THRESHOLD: Nanos = Nanos::micros(100);
 
 /// A kind's job on the CPU.
 pub(crate) trait CpuWork {
-    /// Does one job, calling [`Watch::tick`] often and leaving when that says so. Returns the
+    /// Does one job, calling [`JobClock::tick`] often and leaving when that says so. Returns the
     /// work done if the job was completed.
-    fn run(&mut self, watch: &mut Watch) -> Option<u64>;
+    fn run(&mut self, clock: &mut JobClock) -> Option<u64>;
 
     fn set_iterations(&mut self, _iterations: u64) {}
 }
 
 /// A running job's view of the clock: it logs the gaps, and knows when to stop.
-pub(crate) struct Watch {
+pub(crate) struct JobClock {
     threshold: Nanos,
     recorder: Recorder<IntervalRow>,
     stop: StopFlag,
@@ -68,12 +69,12 @@ impl OpenInterval {
     }
 }
 
-struct IntervalTap {
-    ended: Box<dyn Tap>,
+struct IntervalReader {
+    ended: Box<dyn RowReader>,
     open: Arc<OpenInterval>,
 }
 
-impl Tap for IntervalTap {
+impl RowReader for IntervalReader {
     fn drain(&mut self, rows: &mut Rows) {
         self.ended.drain(rows);
     }
@@ -87,7 +88,7 @@ impl Tap for IntervalTap {
     }
 }
 
-impl Watch {
+impl JobClock {
     /// Reads the clock. Returns the time since the job began, or `None` if it must stop.
     #[inline]
     pub(crate) fn tick(&mut self) -> Option<Nanos> {
@@ -112,7 +113,7 @@ impl Watch {
 
 struct OnCpu<W> {
     work: W,
-    watch: Watch,
+    clock: JobClock,
     job: JobId,
 }
 
@@ -124,12 +125,12 @@ pub(crate) fn workload(
 ) -> Box<dyn Workload> {
     let filler =
         IntervalRow { index: 0, start: GpuTime(0), end: GpuTime(0), first: false, last: false };
-    let (recorder, tap) = Recorder::new(CAPACITY, filler, |rows| &mut rows.intervals);
+    let (recorder, reader) = Recorder::new(CAPACITY, filler, |rows| &mut rows.intervals);
     let open = Arc::<OpenInterval>::default();
-    setup.taps.push(Box::new(IntervalTap { ended: tap, open: open.clone() }));
+    setup.readers.push(Box::new(IntervalReader { ended: reader, open: open.clone() }));
     setup.facts.threshold_ns = Some(threshold);
     let (stop, zero) = (setup.stop.clone(), HostTime(0));
-    let watch = Watch {
+    let clock = JobClock {
         threshold,
         recorder,
         stop,
@@ -140,7 +141,7 @@ pub(crate) fn workload(
         last: zero,
         open,
     };
-    Box::new(OnCpu { work, watch, job: JobId::default() })
+    Box::new(OnCpu { work, clock, job: JobId::default() })
 }
 
 impl<W: CpuWork> Workload for OnCpu<W> {
@@ -150,21 +151,21 @@ impl<W: CpuWork> Workload for OnCpu<W> {
     }
 
     fn poll(&mut self, end: HostTime, _next_due: Option<HostTime>) -> Result<Option<Completion>> {
-        let (watch, start) = (&mut self.watch, now());
-        (watch.start, watch.interval_start, watch.last, watch.end) = (start, start, start, end);
-        watch.open.begin(watch.index, start, true);
-        let work = self.work.run(watch);
-        watch.tick();
-        watch.log(true);
+        let (clock, start) = (&mut self.clock, now());
+        (clock.start, clock.interval_start, clock.last, clock.end) = (start, start, start, end);
+        clock.open.begin(clock.index, start, true);
+        let work = self.work.run(clock);
+        clock.tick();
+        clock.log(true);
         let report = Report {
             start: start.as_cpu_stamp().0,
-            end: watch.last.as_cpu_stamp().0,
+            end: clock.last.as_cpu_stamp().0,
             work: work.unwrap_or(0),
             stopped: work.is_none().into(),
             cycles: 0,
             value: 0,
         };
-        Ok(Some(Completion::reported(self.job, watch.last, Some(report))))
+        Ok(Some(Completion::reported(self.job, clock.last, Some(report))))
     }
 
     fn warm_up(&mut self) -> Result<bool> {
@@ -172,8 +173,8 @@ impl<W: CpuWork> Workload for OnCpu<W> {
     }
 
     fn reset(&mut self) -> Result<()> {
-        self.watch.index = 0;
-        self.watch.open.end.store(0, Release);
+        self.clock.index = 0;
+        self.clock.open.end.store(0, Release);
         Ok(())
     }
 

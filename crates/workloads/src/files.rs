@@ -16,7 +16,7 @@ const LARGEST_TRACE_MIB: u64 = 32;
 pub struct Files {
     /// Paths are relative to this.
     pub(crate) folder: PathBuf,
-    /// Each is read once, however many points name it.
+    /// Each trace is read once, however many points name it.
     traces: HashMap<String, Arc<[Nanos]>>,
     inputs: IndexMap<PathBuf, InputFile>,
 }
@@ -90,7 +90,7 @@ fn included(line: &str) -> Option<&str> {
     Some(quoted.strip_prefix(['"', '<'])?.split_once(['"', '>'])?.0)
 }
 
-/// A release time on each line, in order. `#` starts a comment.
+/// Reads a file with a release time on each line, in order. `#` starts a comment.
 fn read_trace(path: &Path) -> Result<Arc<[Nanos]>, String> {
     let file = path.display();
     let unusable = |cause| format!("expected \"periodic\", \"poisson\" or a file, and {cause}");

@@ -5,8 +5,8 @@ use model::Nanos;
 use testbench::time::now;
 use testbench::{Args, Context, Geometry, Kernel, Pinned, Stream};
 
-/// Longer than any turn that a working GPU makes a kernel wait for.
-const PATIENCE: Nanos = Nanos::secs(10);
+/// A working GPU never makes a kernel wait this long for its turn.
+const TIMEOUT: Nanos = Nanos::secs(10);
 
 pub struct LaunchProbe {
     stream: Stream,
@@ -31,7 +31,7 @@ impl LaunchProbe {
         let called = now();
         self.stream.launch(&self.kernel, &Geometry::ONE_THREAD, &self.args)?;
         while (0..100_000).all(|_| self.flag.read(0) != self.launches) {
-            ensure!(now() - called < PATIENCE, "a kernel had not run {PATIENCE} after its launch");
+            ensure!(now() - called < TIMEOUT, "a kernel had not run {TIMEOUT} after its launch");
         }
         let took = now() - called;
         self.stream.synchronize()?;

@@ -9,12 +9,12 @@ use model::rows::PageRow;
 use testbench::time::now;
 use testbench::{Buffer, Context, Location, Pinned, StopFlag, Stream};
 
-use crate::gpu::{GpuWork, Holds, Shape, Stamped};
+use crate::gpu::{GpuWork, RingContent, Shape, StampedKernel};
 use crate::recorder::Recorder;
 use crate::setup::Setup;
 
 pub const PAGE: usize = 4096;
-/// A pause between two pages that is longer than this is a gap, and no interrupt of the watcher.
+/// A pause between two pages that is longer than this is a gap. An interrupt of the watcher is shorter.
 const THRESHOLD: Nanos = Nanos::micros(100);
 
 /// Room for the pages of several copies, since they arrive at over ten million a second.
@@ -35,14 +35,14 @@ pub(crate) fn watched_by_gpu(
     let kernel = context.kernel(kernels::ARRIVALS, "watch_pages")?;
     // Few enough that all are resident at once.
     let geometry = shape.resolve(context, &kernel, 1, |_, sms| (8 * sms).min(pages as u64))?;
-    let mut kernel = Stamped::new(setup, context, kernel, geometry, &shape)?;
+    let mut kernel = StampedKernel::new(setup, context, kernel, geometry, &shape)?;
     let slots = slots(setup, pages);
-    let ring = kernel.ring(setup, slots, Holds::Pages { per_job: pages as u64 })?;
+    let ring = kernel.ring(setup, slots, RingContent::Pages { per_job: pages as u64 })?;
     let watching = Pinned::new(context, 1)?;
     let kernel =
         kernel.with(to.address()).with(to.size() as u64).with(ring).with(watching.address());
-    Ok(Box::new(GpuWatch {
-        beside: Stream::independent(context, 0)?,
+    Ok(Box::new(GpuWatcher {
+        watcher_stream: Stream::independent(context, 0)?,
         kernel,
         watching,
         stop: setup.stop.clone(),
@@ -51,34 +51,34 @@ pub(crate) fn watched_by_gpu(
     }))
 }
 
-struct GpuWatch {
-    beside: Stream,
-    kernel: Stamped,
+struct GpuWatcher {
+    watcher_stream: Stream,
+    kernel: StampedKernel,
     watching: Pinned<u32>,
     stop: StopFlag,
     to: Buffer,
     from: Buffer,
 }
 
-impl GpuWork for GpuWatch {
+impl GpuWork for GpuWatcher {
     fn enqueue(&mut self, stream: &Stream) -> Result<()> {
         // Pages that came before the watcher ran would all get one late stamp.
         self.watching.word(0).store(0, Ordering::Release);
-        self.kernel.enqueue(&self.beside)?;
+        self.kernel.enqueue(&self.watcher_stream)?;
         while self.watching.read(0) == 0 && !self.stop.is_raised() {}
         Ok(stream.copy(&self.to, &self.from)?)
     }
 
-    /// In turn and not together: a first copy may load code, which waits for running kernels.
-    fn rehearse(&mut self, stream: &Stream) -> Result<()> {
+    /// Runs the copy and the watcher in turn: a first copy may load code, which waits for running kernels.
+    fn enqueue_warm_up(&mut self, stream: &Stream) -> Result<()> {
         stream.copy(&self.to, &self.from)?;
         stream.synchronize()?;
-        self.kernel.enqueue(&self.beside)?;
-        Ok(self.beside.synchronize()?)
+        self.kernel.enqueue(&self.watcher_stream)?;
+        Ok(self.watcher_stream.synchronize()?)
     }
 
     fn report(&self, job: u64) -> Result<Option<Report>> {
-        self.beside.synchronize()?;
+        self.watcher_stream.synchronize()?;
         Ok(Some(Report { stopped: self.kernel.report_of(job).stopped, ..Report::default() }))
     }
 
@@ -96,22 +96,22 @@ pub(crate) fn watched_by_cpu(
     from: Buffer,
 ) -> Result<Box<dyn GpuWork>> {
     let slots = slots(setup, to.size().div_ceil(PAGE));
-    let (recorder, tap) = Recorder::new(slots, PageRow::default(), |rows| &mut rows.pages);
-    setup.taps.push(tap);
+    let (recorder, reader) = Recorder::new(slots, PageRow::default(), |rows| &mut rows.pages);
+    setup.readers.push(reader);
     let sources = [(from.read(0)?, from), (0, Buffer::new(context, Location::Device, to.size())?)];
-    Ok(Box::new(CpuWatch { recorder, stop: setup.stop.clone(), job: 0, to, sources }))
+    Ok(Box::new(CpuWatcher { recorder, stop: setup.stop.clone(), job: 0, to, sources }))
 }
 
-struct CpuWatch {
+struct CpuWatcher {
     recorder: Recorder<PageRow>,
     stop: StopFlag,
     job: u64,
     to: Buffer,
-    /// Each with the byte that fills it. The next job's comes first.
+    /// Each source with the byte that fills it. The next job's comes first.
     sources: [(u8, Buffer); 2],
 }
 
-impl GpuWork for CpuWatch {
+impl GpuWork for CpuWatcher {
     fn enqueue(&mut self, stream: &Stream) -> Result<()> {
         // A look at a page can take longer than a page takes to arrive. Pages come in order, so a
         // watcher that has fallen behind catches up by looking only at the last of a few.

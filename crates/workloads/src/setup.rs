@@ -4,7 +4,7 @@ use model::facts::TaskFacts;
 use testbench::StopFlag;
 
 use crate::gpu::Options;
-use crate::recorder::Tap;
+use crate::recorder::RowReader;
 use crate::{Timing, TrialInputs};
 
 /// What a kind is given to build its workload, and where it notes what it set up.
@@ -18,7 +18,7 @@ pub(crate) struct Setup<'a> {
     pub(crate) trial: &'a TrialInputs,
     pub(crate) stop: StopFlag,
     pub(crate) facts: TaskFacts,
-    pub(crate) taps: Vec<Box<dyn Tap>>,
+    pub(crate) readers: Vec<Box<dyn RowReader>>,
     /// Which step is being built, inside a sequence.
     pub(crate) step: Option<u32>,
 }

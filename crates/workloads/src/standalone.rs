@@ -61,7 +61,7 @@ pub struct OnGpu<'a> {
 }
 
 impl<'a> OnGpu<'a> {
-    /// Sets it up, and runs no job. `stop` must be pinned.
+    /// Sets the job up, and does not run it. `stop` must be pinned.
     pub fn new(spec: &'a TaskSpec, context: &Context, stop: StopFlag) -> Result<Self> {
         let mut setup = spec.setup(&NO_TRIAL, stop);
         let work = spec.kind.params().gpu_work(&mut setup, context)?;

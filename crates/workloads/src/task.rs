@@ -12,13 +12,13 @@ use testbench::{Context, StopFlag, host};
 
 use crate::calibrate::calibrate;
 use crate::jobs::{JobLoop, backlog_time};
-use crate::recorder::{CAPACITY, Recorder, Tap};
+use crate::recorder::{CAPACITY, Recorder, RowReader};
 use crate::workload::Workload;
 use crate::{TaskSpec, TrialInputs, Window, program};
 
 type OnFinish = Box<dyn FnOnce(Result<HostTime>) + Send>;
 
-enum Order {
+enum Request {
     Calibrate(Nanos, Option<u64>, Sender<Result<u64>>),
     Run(Window, OnFinish),
     EndProgram(Sender<Result<()>>),
@@ -27,7 +27,7 @@ enum Order {
 struct Ready {
     facts: TaskFacts,
     stop: StopFlag,
-    taps: Vec<Box<dyn Tap>>,
+    readers: Vec<Box<dyn RowReader>>,
     stopping_time: Nanos,
 }
 
@@ -36,14 +36,14 @@ struct Ready {
 pub struct Task {
     ready: Ready,
     work: Option<Nanos>,
-    orders: Option<Sender<Order>>,
+    requests: Option<Sender<Request>>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Task {
     /// Sets the task up: in `context` if it has one, and otherwise on the CPU.
     pub fn prepare(spec: &TaskSpec, trial: &TrialInputs, context: Option<Context>) -> Result<Self> {
-        let (orders, inbox) = channel();
+        let (requests, inbox) = channel();
         let (reply, readiness) = channel();
         let (own_spec, trial) = (spec.clone(), trial.clone());
         let thread = std::thread::Builder::new().name("task".into()).spawn(move || {
@@ -53,7 +53,7 @@ impl Task {
         })?;
         let ready = readiness.recv().context("its thread panicked")??;
         let mut task =
-            Self { ready, work: spec.kind.work(), orders: Some(orders), thread: Some(thread) };
+            Self { ready, work: spec.kind.work(), requests: Some(requests), thread: Some(thread) };
         task.drain(&mut Rows::default());
         Ok(task)
     }
@@ -70,7 +70,7 @@ impl Task {
     /// Sets the iterations that its `work` comes to: those `known`, or else by measuring.
     pub fn calibrate(&mut self, known: Option<u64>) -> Result<u64> {
         let (reply, answer) = channel();
-        self.order(Order::Calibrate(
+        self.request(Request::Calibrate(
             self.work.context("it has no `work` to calibrate")?,
             known,
             reply,
@@ -90,14 +90,14 @@ impl Task {
         window: Window,
         on_finish: impl FnOnce(Result<HostTime>) + Send + 'static,
     ) -> Result<()> {
-        self.order(Order::Run(window, Box::new(on_finish)))
+        self.request(Request::Run(window, Box::new(on_finish)))
     }
 
     /// Ends its program, if it has one, and fails if the program failed. That disturbs other
     /// tasks, so call it once all have finished.
     pub fn end_program(&self) -> Result<()> {
         let (reply, answer) = channel();
-        self.order(Order::EndProgram(reply))?;
+        self.request(Request::EndProgram(reply))?;
         answer.recv().context("its thread panicked")?
     }
 
@@ -111,23 +111,23 @@ impl Task {
 
     /// Appends the rows recorded since the last call. Call it every few tens of milliseconds.
     pub fn drain(&mut self, rows: &mut Rows) {
-        self.ready.taps.iter_mut().for_each(|tap| tap.drain(rows));
+        self.ready.readers.iter_mut().for_each(|reader| reader.drain(rows));
     }
 
     /// Its latest interval as far as that is known to have got, if it logs intervals. Call it
     /// before [`drain`](Self::drain), which then gives every interval before that one.
     pub fn open_interval(&self) -> Option<IntervalRow> {
-        self.ready.taps.iter().find_map(|tap| tap.open_interval())
+        self.ready.readers.iter().find_map(|reader| reader.open_interval())
     }
 
     pub fn dropped_records(&self) -> u64 {
-        self.ready.taps.iter().map(|tap| tap.dropped()).sum()
+        self.ready.readers.iter().map(|reader| reader.dropped()).sum()
     }
 
-    fn order(&self, order: Order) -> Result<()> {
-        self.orders
+    fn request(&self, request: Request) -> Result<()> {
+        self.requests
             .as_ref()
-            .and_then(|orders| orders.send(order).ok())
+            .and_then(|requests| requests.send(request).ok())
             .context("its thread has ended")
     }
 }
@@ -135,8 +135,8 @@ impl Task {
 impl Drop for Task {
     fn drop(&mut self) {
         self.stop();
-        self.orders = None;
-        self.ready.taps.clear();
+        self.requests = None;
+        self.ready.readers.clear();
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
@@ -147,7 +147,7 @@ fn serve(
     trial: &TrialInputs,
     context: Option<Context>,
     reply: &Sender<Result<Ready>>,
-    inbox: &Receiver<Order>,
+    inbox: &Receiver<Request>,
 ) -> Result<()> {
     let backlog_time = backlog_time(spec, trial)?;
     host::sharpen_timers()?;
@@ -157,12 +157,12 @@ fn serve(
     let stop = context.as_ref().map_or(Ok(StopFlag::on_host()), StopFlag::pinned)?;
     let most_jobs = if spec.kind.is_endless() { Some(1) } else { spec.timing.jobs };
     let slots = most_jobs.map_or(CAPACITY, |jobs| jobs.clamp(1, CAPACITY as u64) as usize);
-    let (recorder, jobs_tap) =
+    let (recorder, jobs_reader) =
         Recorder::new(slots, JobRow::released(0, HostTime(0)), |rows| &mut rows.jobs);
     let gpu = context.as_ref().map(|context| context.device().id);
     let mps = context.as_ref().is_some_and(|context| processes::mps::is_client(context.device()));
     let mut setup = spec.setup(trial, stop.clone());
-    setup.taps.push(jobs_tap);
+    setup.readers.push(jobs_reader);
     setup.facts = TaskFacts {
         gpu,
         mps,
@@ -182,27 +182,27 @@ fn serve(
     let _ = reply.send(Ok(Ready {
         facts: setup.facts,
         stop: stop.clone(),
-        taps: setup.taps,
+        readers: setup.readers,
         stopping_time: stopping_time + backlog_time,
     }));
 
     // Everything is held until the handle is dropped, since other tasks may still be running.
-    for order in inbox {
-        match order {
-            Order::Calibrate(wanted, known, reply) => {
+    for request in inbox {
+        match request {
+            Request::Calibrate(wanted, known, reply) => {
                 let iterations = known.map_or_else(|| calibrate(&mut *work, wanted), Ok);
                 let _ =
                     reply.send(iterations.and_then(|iterations| {
                         work.set_iterations(iterations).map(|()| iterations)
                     }));
             }
-            Order::Run(window, on_finish) => {
+            Request::Run(window, on_finish) => {
                 let job_loop = job_loop.take().context("it has run already");
                 let ended = job_loop.and_then(|job_loop| job_loop.run(&mut *work, window));
                 stop.raise();
                 on_finish(ended.and_then(|ended| work.check_jobs().map(|()| ended)));
             }
-            Order::EndProgram(reply) => drop(reply.send(work.end_program())),
+            Request::EndProgram(reply) => drop(reply.send(work.end_program())),
         }
     }
     Ok(())

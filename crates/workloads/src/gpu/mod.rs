@@ -9,4 +9,4 @@ pub use options::{Lane, Launch, Options, Priority, Wait};
 pub(crate) use queue::{GATE_LEAD, GpuWork, MAX_IN_FLIGHT, Queue};
 pub(crate) use shape::{BLOCK, RECORD_BLOCKS, SHAPE_KEYS, THREADS, fit};
 pub use shape::{Blocks, Shape, Shared, Sides};
-pub(crate) use stamped::{Holds, Stamped, spot_checks};
+pub(crate) use stamped::{RingContent, StampedKernel, spot_checks};

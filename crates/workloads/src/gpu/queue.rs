@@ -21,7 +21,7 @@ pub(crate) trait GpuWork {
     fn enqueue(&mut self, stream: &Stream) -> Result<()>;
 
     /// Queues the same work as a job does, cut short if it could be long.
-    fn rehearse(&mut self, stream: &Stream) -> Result<()> {
+    fn enqueue_warm_up(&mut self, stream: &Stream) -> Result<()> {
         self.enqueue(stream)
     }
 
@@ -30,7 +30,7 @@ pub(crate) trait GpuWork {
         Ok(None)
     }
 
-    /// After a rehearsal: true if its result could be checked, and an error if it was wrong.
+    /// Checks the warm-up's result. False if it cannot be checked, and an error if it is wrong.
     fn verify(&mut self) -> Result<bool> {
         Ok(false)
     }
@@ -54,7 +54,7 @@ pub(crate) trait GpuWork {
 
 pub(crate) struct Queue {
     stream: Arc<Stream>,
-    /// A job, if jobs are launched as graphs.
+    /// The graph of one job, if jobs are launched as graphs.
     graph: Option<Graph>,
     work: Box<dyn GpuWork>,
     launch: Launch,
@@ -192,10 +192,10 @@ impl Workload for Queue {
 
     fn warm_up(&mut self) -> Result<bool> {
         self.hold_until(GpuTime(0))?;
-        self.capture(|work, stream| work.rehearse(stream))?;
+        self.capture(|work, stream| work.enqueue_warm_up(stream))?;
         match &self.graph {
             Some(graph) => graph.launch(&self.stream)?,
-            None => self.work.rehearse(&self.stream)?,
+            None => self.work.enqueue_warm_up(&self.stream)?,
         }
         for event in &self.events {
             self.stream.record(event)?;

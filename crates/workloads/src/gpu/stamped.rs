@@ -9,14 +9,14 @@ use model::{GpuTime, Nanos};
 use testbench::{Args, Buffer, Context, DeviceRing, Geometry, Kernel, Location, Pinned, Stream};
 
 use super::{GpuWork, Shape, fit};
-use crate::recorder::Tap;
+use crate::recorder::RowReader;
 use crate::setup::Setup;
 
 /// How long a kernel outlives its task's horizon if the host never stops it.
 const GRACE: Nanos = Nanos::secs(2);
-/// How long a block of a rehearsal may run. One whose result is checked gets time to finish.
-const REHEARSAL: Nanos = Nanos::micros(20);
-const CHECKED_REHEARSAL: Nanos = Nanos::millis(100);
+/// How long a block may run in the warm-up. A block whose result is checked gets time to finish.
+const WARM_UP_LIMIT: Nanos = Nanos::micros(20);
+const CHECKED_WARM_UP_LIMIT: Nanos = Nanos::millis(100);
 const INTERVAL_SLOTS: usize = 1 << 15;
 
 /// Checks a kernel's result, given its report and its buffers.
@@ -28,7 +28,7 @@ pub(crate) fn spot_checks(count: usize) -> impl Iterator<Item = usize> {
 }
 
 /// A kernel whose first parameter is a `Job`. Its second is its iterations, if it has any.
-pub(crate) struct Stamped {
+pub(crate) struct StampedKernel {
     context: Context,
     kernel: Kernel,
     geometry: Geometry,
@@ -41,7 +41,7 @@ pub(crate) struct Stamped {
     check: Option<Check>,
 }
 
-impl Stamped {
+impl StampedKernel {
     /// The caller appends the kernel's other arguments.
     pub(crate) fn new(
         setup: &mut Setup,
@@ -78,7 +78,8 @@ impl Stamped {
             // Short blocks end at many millions a second, and every job in flight must fit.
             let (per_job, step) = (geometry.block_count(), setup.step.unwrap_or(0));
             let slots = (per_job as usize * 2 * REPORT_SLOTS).clamp(1 << 19, 1 << 24);
-            stamped.job.blocks = stamped.ring(setup, slots, Holds::Blocks { per_job, step })?;
+            stamped.job.blocks =
+                stamped.ring(setup, slots, RingContent::Blocks { per_job, step })?;
         }
         Ok(stamped)
     }
@@ -87,7 +88,7 @@ impl Stamped {
     pub(crate) fn logging_gaps(mut self, setup: &mut Setup, threshold: Nanos) -> Result<Self> {
         if setup.step.is_none() {
             setup.facts.threshold_ns = Some(threshold);
-            self.job.intervals = self.ring(setup, INTERVAL_SLOTS, Holds::Intervals)?;
+            self.job.intervals = self.ring(setup, INTERVAL_SLOTS, RingContent::Intervals)?;
         }
         Ok(self)
     }
@@ -97,11 +98,11 @@ impl Stamped {
         &mut self,
         setup: &mut Setup,
         slots: usize,
-        holds: Holds,
+        content: RingContent,
     ) -> Result<abi::Ring> {
         let ring = SharedRing(Arc::new(Mutex::new(DeviceRing::new(&self.context, slots)?)));
         self.rings.push(ring.clone());
-        setup.taps.push(Box::new(DeviceTap { ring: ring.clone(), holds }));
+        setup.readers.push(Box::new(DeviceReader { ring: ring.clone(), content }));
         Ok(ring.lock().for_kernel())
     }
 
@@ -112,12 +113,12 @@ impl Stamped {
     }
 
     /// Keeps the buffers that the kernel uses.
-    pub(crate) fn keeping(self, buffers: Vec<Buffer>) -> Self {
+    pub(crate) fn with_buffers(self, buffers: Vec<Buffer>) -> Self {
         Self { buffers, ..self }
     }
 
-    /// The same, and checks what its rehearsal left in them.
-    pub(crate) fn using(
+    /// Keeps the buffers that the kernel uses, and checks what its warm-up left in them.
+    pub(crate) fn with_checked_buffers(
         self,
         buffers: Vec<Buffer>,
         check: impl FnOnce(Report, &[Buffer]) -> Result<()> + 'static,
@@ -135,16 +136,17 @@ impl Stamped {
     }
 }
 
-impl GpuWork for Stamped {
+impl GpuWork for StampedKernel {
     fn enqueue(&mut self, stream: &Stream) -> Result<()> {
         self.launch(stream, self.job)
     }
 
-    fn rehearse(&mut self, stream: &Stream) -> Result<()> {
+    fn enqueue_warm_up(&mut self, stream: &Stream) -> Result<()> {
         self.launch(
             stream,
             abi::Job {
-                limit: if self.check.is_some() { CHECKED_REHEARSAL } else { REHEARSAL }.unsigned(),
+                limit: if self.check.is_some() { CHECKED_WARM_UP_LIMIT } else { WARM_UP_LIMIT }
+                    .unsigned(),
                 ..self.job
             },
         )
@@ -190,16 +192,17 @@ impl SharedRing {
     }
 }
 
+/// The kind of row that a ring's entries become.
 #[derive(Clone, Copy)]
-pub(crate) enum Holds {
+pub(crate) enum RingContent {
     Intervals,
     Blocks { per_job: u64, step: u32 },
     Pages { per_job: u64 },
 }
 
-struct DeviceTap {
+struct DeviceReader {
     ring: SharedRing,
-    holds: Holds,
+    content: RingContent,
 }
 
 fn interval(Entry { sequence, start, end, tag, .. }: Entry) -> IntervalRow {
@@ -207,13 +210,13 @@ fn interval(Entry { sequence, start, end, tag, .. }: Entry) -> IntervalRow {
     IntervalRow { index: sequence, start: GpuTime(start), end: GpuTime(end), first, last }
 }
 
-impl Tap for DeviceTap {
+impl RowReader for DeviceReader {
     fn drain(&mut self, rows: &mut Rows) {
         self.ring.lock().drain(|entry @ Entry { sequence, start, end, tag, .. }| {
             let (start, end) = (GpuTime(start), GpuTime(end));
-            match self.holds {
-                Holds::Intervals => rows.intervals.push(interval(entry)),
-                Holds::Pages { per_job } => {
+            match self.content {
+                RingContent::Intervals => rows.intervals.push(interval(entry)),
+                RingContent::Pages { per_job } => {
                     let (job, page) = (sequence / per_job, (sequence % per_job) as u32);
                     rows.pages.push(PageRow {
                         job,
@@ -222,7 +225,7 @@ impl Tap for DeviceTap {
                         seen_by_gpu: Some(start),
                     });
                 }
-                Holds::Blocks { per_job, step } => {
+                RingContent::Blocks { per_job, step } => {
                     let (job, block) = (sequence / per_job, (sequence % per_job) as u32);
                     rows.blocks.push(BlockRow { job, step, block, sm: tag, start, end });
                 }

@@ -38,7 +38,7 @@ pub struct Window {
 pub(crate) fn backlog_time(spec: &TaskSpec, trial: &TrialInputs) -> Result<Nanos> {
     const SAMPLE: u64 = 4096;
     const LEAST_GAP: Nanos = Nanos(100);
-    /// Ample for drawing one release, even on a crowded core.
+    /// Drawing one release takes less than this, even on a crowded core.
     const PER_JOB: Nanos = Nanos::micros(1);
     let timing = &spec.timing;
     let (Some(horizon), Some(Release::At(last))) =
@@ -103,7 +103,7 @@ impl<'a> JobLoop<'a> {
 
     /// Waits until the tasks in lockstep with it have completed as many jobs. The next job is released then.
     fn await_lockstep(&mut self, is_last: bool, end: HostTime, spins: bool) {
-        const NAP: Nanos = Nanos::micros(50);
+        const POLL_INTERVAL: Nanos = Nanos::micros(50);
         let Some((count, tasks)) = &self.lockstep else { return };
         count.word().fetch_add(1, SeqCst);
         while !is_last
@@ -111,8 +111,11 @@ impl<'a> JobLoop<'a> {
             && self.last_done < end
             && !self.stop.is_raised()
         {
-            self.last_done =
-                if spins { now() } else { wait_until(now() + NAP, Nanos::ZERO, self.stop) };
+            self.last_done = if spins {
+                now()
+            } else {
+                wait_until(now() + POLL_INTERVAL, Nanos::ZERO, self.stop)
+            };
         }
     }
 
@@ -219,7 +222,7 @@ impl<'a> JobLoop<'a> {
                 || backlog.peek().is_none_or(|((next, _), _)| missed(next) != missed(&job))
             {
                 let job = with_release(slotted, self.capacity, self.last_done);
-                self.recorder.record_patiently(JobRow {
+                self.recorder.record_blocking(JobRow {
                     done: ended,
                     held_up: job.held_up || !is_running(place),
                     ..job
@@ -318,7 +321,7 @@ mod tests {
             ..TaskSpec::new("a", "cpu".parse().unwrap(), kind)
         };
         let (start, stop) = (now() - Nanos::secs(5), StopFlag::on_host());
-        let (recorder, mut tap) =
+        let (recorder, mut reader) =
             Recorder::new(CAPACITY, JobRow::released(0, start), |rows| &mut rows.jobs);
         let poll = Poll { start, stop: &stop, in_flight: Vec::new(), next_due: None };
         let window = Window { start, end: HostTime::NEVER, clock: ClockMap::IDENTITY };
@@ -327,7 +330,7 @@ mod tests {
             .run(&mut Scripted(poll, script), window)
             .unwrap();
         let mut rows = Rows::default();
-        tap.drain(&mut rows);
+        reader.drain(&mut rows);
         rows.jobs
     }
 

@@ -10,7 +10,7 @@ use testbench::Context;
 
 use super::params::{NOT_A_STEP, Params, ReadInputs};
 use crate::gpu::GpuWork;
-use crate::program::{Conversation, EachRun, Program};
+use crate::program::{ProcessPerJob, Program, ProtocolProgram};
 use crate::setup::Setup;
 use crate::workload::Workload;
 
@@ -49,9 +49,9 @@ impl Command {
             setup.trial.output.as_ref().context("a program needs a folder for its output")?;
         let program = Program::new(command, output, setup.stop.clone(), mps)?;
         Ok(if self.protocol {
-            Box::new(Conversation::start(program)?)
+            Box::new(ProtocolProgram::start(program)?)
         } else {
-            Box::new(EachRun::new(program))
+            Box::new(ProcessPerJob::new(program))
         })
     }
 }

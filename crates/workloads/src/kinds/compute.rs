@@ -8,7 +8,7 @@ use settings::{Key, Keys, Positive, choice, json};
 use testbench::Context;
 
 use super::params::{Params, ReadInputs};
-use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, Stamped, THREADS};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, StampedKernel, THREADS};
 use crate::setup::Setup;
 
 const DEFAULT_ITERATIONS: u64 = 100;
@@ -24,7 +24,7 @@ pub struct Compute {
     pub unit: Unit,
     /// Independent chains in each thread.
     pub ilp: u64,
-    /// `None` if it runs to the end.
+    /// The iterations in one job, or `None` if it runs to the end.
     pub iterations: Option<u64>,
     /// If given, the iterations are calibrated to take this long alone.
     pub work: Option<Nanos>,
@@ -88,7 +88,7 @@ impl Params for Compute {
         let kernel = context.kernel(family, &format!("{}_{}", self.unit, self.ilp))?;
         setup.facts.iterations = self.iterations;
         let geometry = self.shape.filling(setup, context, &kernel)?;
-        let kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
+        let kernel = StampedKernel::new(setup, context, kernel, geometry, &self.shape)?;
         Ok(Box::new(kernel.with(self.iterations.unwrap_or(u64::MAX)).with(SEED)))
     }
 

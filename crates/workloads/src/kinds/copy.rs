@@ -13,11 +13,11 @@ use crate::setup::Setup;
 
 /// A batch that would need more than this on each side goes round its buffers again.
 const BATCH_MEMORY: usize = 256 << 20;
-/// Every byte of the source. Not zero, so that its arrival shows.
-const FILLING: u8 = 0xA5;
+/// The source is filled with this. It is not zero, so that its arrival shows.
+const FILL_BYTE: u8 = 0xA5;
 
 choice! {
-    /// Seen from the task's GPU.
+    /// Where a copy goes, as seen from the task's GPU.
     pub enum Direction { To = "to", From = "from", Peer = "peer", Local = "local" }
 }
 
@@ -106,7 +106,7 @@ impl Params for Copies {
         }
         let own = Buffer::new(context, Location::Device, span)?;
         let (to, from) = if self.direction == Direction::To { (own, other) } else { (other, own) };
-        from.fill(FILLING)?;
+        from.fill(FILL_BYTE)?;
 
         // The driver promises nothing for two copies to one place in one call.
         let offsets: Vec<_> = (0..self.batch as usize).map(|copy| copy % places * stride).collect();
@@ -159,7 +159,7 @@ impl Params for Copies {
 }
 
 struct GpuCopy {
-    /// Its driver calls, or none for a plain copy.
+    /// A batch's driver calls. A plain copy has none.
     batch: Vec<CopyBatch>,
     to: Buffer,
     from: Buffer,
@@ -177,7 +177,7 @@ impl GpuWork for GpuCopy {
     fn verify(&mut self) -> Result<bool> {
         for offset in [0, self.to.size() - 1] {
             ensure!(
-                self.to.read::<u8>(offset)? == FILLING,
+                self.to.read::<u8>(offset)? == FILL_BYTE,
                 "byte {offset} of the copy did not arrive"
             );
         }

@@ -6,13 +6,13 @@ use settings::{Key, Keys, Within};
 use testbench::{Buffer, Context, Location};
 
 use super::params::{Params, ReadInputs};
-use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, Stamped, spot_checks};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, StampedKernel, spot_checks};
 use crate::setup::Setup;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mandelbrot {
     pub width: u32,
-    /// The most for one pixel.
+    /// The most iterations for one pixel.
     pub iterations: u32,
     pub shape: Shape,
 }
@@ -49,9 +49,9 @@ impl Params for Mandelbrot {
             (Buffer::new(context, Location::Device, 4 * pixels)?, 4.0 / width as f32);
         let kernel = context.kernel(kernels::MANDELBROT, "mandelbrot")?;
         let geometry = self.shape.covering(context, &kernel, pixels as u64)?;
-        let kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
+        let kernel = StampedKernel::new(setup, context, kernel, geometry, &self.shape)?;
         let kernel = kernel.with(counts.address()).with(self.width).with(limit).with(pixel);
-        Ok(Box::new(kernel.using(vec![counts], move |report, buffers| {
+        Ok(Box::new(kernel.with_checked_buffers(vec![counts], move |report, buffers| {
             ensure!(
                 report.work == pixels as u64,
                 "the GPU computed {} of {pixels} pixels",

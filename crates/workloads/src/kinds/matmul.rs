@@ -6,7 +6,7 @@ use settings::{Key, Keys, Within};
 use testbench::{Buffer, Context, Location};
 
 use super::params::{Params, ReadInputs};
-use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, Stamped, spot_checks};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, StampedKernel, spot_checks};
 use crate::setup::Setup;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,7 +15,7 @@ pub struct Matmul {
     pub shape: Shape,
 }
 
-/// Small whole numbers, so that every sum is exact in a float.
+/// The elements are small whole numbers, so that every sum is exact in a float.
 fn element(matrix: usize, index: usize) -> f32 {
     ((index as u32 ^ (matrix as u32) << 30).wrapping_mul(0x9E37_79B9) >> 28) as f32 - 7.0
 }
@@ -47,12 +47,12 @@ impl Params for Matmul {
             vec![input(0)?, input(1)?, Buffer::new(context, Location::Device, 4 * elements)?];
         let kernel = context.kernel(kernels::MATMUL, "matmul")?;
         let geometry = self.shape.covering(context, &kernel, elements as u64)?;
-        let kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
+        let kernel = StampedKernel::new(setup, context, kernel, geometry, &self.shape)?;
         let kernel = buffers
             .iter()
             .fold(kernel, |kernel, buffer| kernel.with(buffer.address()))
             .with(self.width);
-        Ok(Box::new(kernel.using(buffers, move |report, buffers| {
+        Ok(Box::new(kernel.with_checked_buffers(buffers, move |report, buffers| {
             ensure!(
                 report.work == elements as u64,
                 "the GPU computed {} of {elements} elements",

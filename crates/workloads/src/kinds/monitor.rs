@@ -9,8 +9,8 @@ use settings::{Key, Keys, Positive};
 use testbench::Context;
 
 use super::params::{Params, ReadInputs};
-use crate::cpu::{self, CpuWork, Watch};
-use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, Stamped};
+use crate::cpu::{self, CpuWork, JobClock};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, StampedKernel};
 use crate::setup::Setup;
 use crate::workload::Workload;
 
@@ -31,7 +31,7 @@ pub enum Flaw {
     Stall { period: Nanos, length: Nanos },
 }
 
-/// One step of the clock, and room for a pass of the loop or for a second step, whichever is more.
+/// The default is one step of the clock, plus a pass of the loop or a second step, whichever is more.
 pub fn default_threshold(timer_step: Nanos) -> Nanos {
     const LOOP_ALLOWANCE: Nanos = Nanos(96);
     timer_step + timer_step.max(LOOP_ALLOWANCE)
@@ -77,7 +77,7 @@ impl Params for Monitor {
             self.shape.threads_per_block().is_none_or(|threads| threads < MONITOR_THREADS.into());
         let shape = Shape { threads: self.shape.threads.filter(|_| !is_too_small), ..self.shape };
         let geometry = shape.resolve(context, &kernel, MONITOR_THREADS, |_, _| 1)?;
-        let mut kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?
+        let mut kernel = StampedKernel::new(setup, context, kernel, geometry, &self.shape)?
             .logging_gaps(setup, threshold)?
             .with(threshold.unsigned());
         if let Some(Flaw::Stall { period, length }) = self.flaw {
@@ -120,9 +120,9 @@ impl Params for Monitor {
 struct CpuMonitor;
 
 impl CpuWork for CpuMonitor {
-    fn run(&mut self, watch: &mut Watch) -> Option<u64> {
+    fn run(&mut self, clock: &mut JobClock) -> Option<u64> {
         loop {
-            watch.tick()?;
+            clock.tick()?;
         }
     }
 }

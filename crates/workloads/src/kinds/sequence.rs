@@ -225,7 +225,7 @@ impl<K: AnyKind> Params for Sequence<K> {
                 )?)))),
                 Action::Alloc { keep: true, .. } => jobs().map(|_| None),
                 &Action::Free { spare: true, pinned } => jobs().and_then(|jobs| {
-                    // One more, for the rehearsal.
+                    // One more, for the warm-up.
                     let spare = |_| Buffer::unfilled(context, location(pinned), SPARE_BYTES);
                     spares.push((0..=jobs).map(spare).collect::<Result<_, _>>()?);
                     Ok(None)
@@ -348,12 +348,12 @@ struct Steps<K> {
 }
 
 impl<K> Steps<K> {
-    fn issue(&mut self, stream: &Stream, rehearsing: bool) -> Result<()> {
+    fn issue(&mut self, stream: &Stream, warming_up: bool) -> Result<()> {
         let mut spares = self.spares.iter_mut();
         for (step, work) in &mut self.parts {
             let stream = if step.null_stream { &self.null } else { stream };
             match (&step.action, work) {
-                (_, Some(work)) if rehearsing => work.rehearse(stream)?,
+                (_, Some(work)) if warming_up => work.enqueue_warm_up(stream)?,
                 (_, Some(work)) => work.enqueue(stream)?,
                 (&Action::Alloc { size, pinned, keep }, _) => {
                     let held = if keep {
@@ -369,7 +369,7 @@ impl<K> Steps<K> {
                 (Action::Free { .. }, _) => drop(spares.next().and_then(Vec::pop)),
                 (Action::Sync(Scope::Stream), _) => stream.synchronize()?,
                 (Action::Sync(Scope::Device), _) => self.context.synchronize()?,
-                (Action::Delay(time), _) if !rehearsing => {
+                (Action::Delay(time), _) if !warming_up => {
                     wait_until(now() + *time, Nanos::millis(2), &self.stop);
                 }
                 _ => {}
@@ -388,7 +388,7 @@ impl<K> GpuWork for Steps<K> {
         self.issue(stream, false)
     }
 
-    fn rehearse(&mut self, stream: &Stream) -> Result<()> {
+    fn enqueue_warm_up(&mut self, stream: &Stream) -> Result<()> {
         self.issue(stream, true)
     }
 

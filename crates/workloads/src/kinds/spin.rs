@@ -11,14 +11,14 @@ use settings::{Key, Keys, Positive};
 use testbench::{Context, Stream};
 
 use super::params::{Params, ReadInputs};
-use crate::cpu::{self, CpuWork, Watch};
-use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, Stamped};
+use crate::cpu::{self, CpuWork, JobClock};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, StampedKernel};
 use crate::setup::Setup;
 use crate::workload::Workload;
 
 /// The spinner looks at the clock every 32 iterations, which on a full SM takes several microseconds.
 const GPU_THRESHOLD: Nanos = Nanos::micros(20);
-/// For estimates only.
+/// About how long an iteration takes. Only estimates use it.
 const NOMINAL_ITERATION: Nanos = Nanos(17);
 
 /// How long one job is.
@@ -27,7 +27,7 @@ pub enum Length {
     Iterations(u64),
     /// As many iterations as take this long alone, so preemption lengthens it.
     Work(Nanos),
-    /// Until the clock says so.
+    /// The job spins until this much time has passed, preempted or not.
     Time(Nanos),
     Endless,
 }
@@ -94,7 +94,7 @@ impl Params for Spin {
         let kernel = context.kernel(kernels::SPIN, "spin")?;
         let geometry = self.shape.resolve(context, &kernel, 1, |_, _| 1)?;
         let resident = u64::from(kernel.blocks_per_sm(&geometry)?) * u64::from(context.sms()?);
-        let mut kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
+        let mut kernel = StampedKernel::new(setup, context, kernel, geometry, &self.shape)?;
         // With more blocks than fit at once, the first thread sees only a part of each job.
         if geometry.blocks.map(u64::from).iter().product::<u64>() <= resident {
             kernel = kernel.logging_gaps(setup, GPU_THRESHOLD)?;
@@ -184,7 +184,7 @@ fn value_after(iterations: u64) -> u32 {
 }
 
 struct GpuSpin {
-    kernel: Stamped,
+    kernel: StampedKernel,
     iterations: u64,
 }
 
@@ -193,8 +193,8 @@ impl GpuWork for GpuSpin {
         self.kernel.enqueue(stream)
     }
 
-    fn rehearse(&mut self, stream: &Stream) -> Result<()> {
-        self.kernel.rehearse(stream)
+    fn enqueue_warm_up(&mut self, stream: &Stream) -> Result<()> {
+        self.kernel.enqueue_warm_up(stream)
     }
 
     fn report(&self, job: u64) -> Result<Option<Report>> {
@@ -227,10 +227,10 @@ struct CpuSpin {
 }
 
 impl CpuWork for CpuSpin {
-    fn run(&mut self, watch: &mut Watch) -> Option<u64> {
+    fn run(&mut self, clock: &mut JobClock) -> Option<u64> {
         const STRIDE: u64 = 64;
         let (mut done, mut value) = (0, 0);
-        while done < self.iterations && watch.tick()? < self.time {
+        while done < self.iterations && clock.tick()? < self.time {
             let stride = STRIDE.min(self.iterations - done);
             for _ in 0..stride * SPIN_STEPS {
                 value = black_box(Step::ONE.apply(value));

@@ -1,9 +1,9 @@
 //! Running someone else's program as a task: once for each job, or once in all if it follows the
 //! line protocol. It must be the only program of a worker that leads its own session.
 
-mod conversation;
-mod each_run;
 mod excerpt;
+mod process_per_job;
+mod protocol;
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
@@ -18,12 +18,12 @@ use processes::{GroupGuard, Pid, session};
 use testbench::StopFlag;
 use wait_timeout::ChildExt;
 
-pub(crate) use conversation::Conversation;
-pub(crate) use each_run::EachRun;
+pub(crate) use process_per_job::ProcessPerJob;
+pub(crate) use protocol::ProtocolProgram;
 
-/// Between two looks at the stop flag.
-const TICK: Duration = Duration::from_millis(10);
-/// For a program to end by itself, once asked.
+/// How often the stop flag is checked while a program is awaited.
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// How long a program has to exit after SIGTERM.
 const GRACE: Duration = Duration::from_millis(900);
 pub(crate) const STOPPING_TIME: Nanos = Nanos::secs(3);
 
@@ -31,6 +31,7 @@ pub(crate) const STOPPING_TIME: Nanos = Nanos::secs(3);
 pub(crate) struct Program {
     command: Command,
     name: String,
+    /// The file that its standard error goes to.
     errors: PathBuf,
     stop: StopFlag,
     /// The daemon that it must be seen to join.
@@ -67,25 +68,25 @@ impl Program {
         Ok(self.child.insert(child))
     }
 
-    fn wait(&mut self, patience: Duration) -> Result<Option<ExitStatus>> {
-        Ok(self.child.as_mut().context("it is not running")?.wait_timeout(patience)?)
+    fn wait(&mut self, timeout: Duration) -> Result<Option<ExitStatus>> {
+        Ok(self.child.as_mut().context("it is not running")?.wait_timeout(timeout)?)
     }
 
-    /// Waits up to `patience` for it to exit, and fails if it did so by a signal or with a status other than 0.
-    fn check_exit(&mut self, patience: Duration) -> Result<Option<ExitStatus>> {
-        match self.wait(patience)? {
+    /// Waits up to `timeout` for it to exit, and fails if it did so by a signal or with a status other than 0.
+    fn check_exit(&mut self, timeout: Duration) -> Result<Option<ExitStatus>> {
+        match self.wait(timeout)? {
             Some(status) if !status.success() => Err(self.failure(&format!("failed ({status})"))),
             status => Ok(status),
         }
     }
 
     fn failure(&self, what: &str) -> anyhow::Error {
-        let last_words =
+        let last_error =
             excerpt::last_line(&self.errors).ok().flatten().map(|line| format!(": {line}"));
         anyhow!(
             "{} {what}{} (see {})",
             self.name,
-            last_words.unwrap_or_default(),
+            last_error.unwrap_or_default(),
             self.errors.display()
         )
     }
@@ -104,7 +105,7 @@ impl Program {
         let _ = self.child.take().map(|mut child| child.try_wait());
     }
 
-    /// The same, but fails if it had failed by itself. How it takes Jostle's signals is no failure.
+    /// Ends it, and fails if it had failed by itself. An exit that Jostle's signals cause is no failure.
     fn end_and_check(&mut self) -> Result<()> {
         // Dumping core or freeing a GPU delays the status of a program that has died already.
         let is_exiting = self.child.as_ref().map(pid_of).is_some_and(session::is_exiting);

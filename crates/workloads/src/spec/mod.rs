@@ -21,6 +21,7 @@ pub struct TaskSpec {
     pub gpu: Options,
     /// The core to pin to, counted within those that the process may use.
     pub cpu: Option<usize>,
+    /// Its thread's `SCHED_FIFO` priority.
     pub fifo: Option<u8>,
     /// Its latency is what matters, so it never queues a job ahead.
     pub victim: bool,
@@ -155,7 +156,7 @@ impl TaskSpec {
             trial,
             stop,
             facts: TaskFacts::default(),
-            taps: Vec::new(),
+            readers: Vec::new(),
             step: None,
         }
     }

@@ -8,7 +8,7 @@ use rand::seq::SliceRandom;
 use rand::{Rng, RngExt};
 
 use super::traffic::{Layout, Memory, Op, Pattern};
-use crate::cpu::{self, CpuWork, Watch};
+use crate::cpu::{self, CpuWork, JobClock};
 use crate::setup::Setup;
 use crate::timing::generator;
 use crate::workload::Workload;
@@ -166,12 +166,12 @@ impl<T: Item> Walker<T> {
 }
 
 impl<T: Item> CpuWork for Walker<T> {
-    fn run(&mut self, watch: &mut Watch) -> Option<u64> {
+    fn run(&mut self, clock: &mut JobClock) -> Option<u64> {
         // Well within the gap threshold, even if every access misses the caches.
         let stride = if self.pattern == Pattern::Sequential { 1024 } else { 128 };
         let mut done = 0;
         while done < self.layout.visits {
-            watch.tick()?;
+            clock.tick()?;
             let visits = stride.min(self.layout.visits - done);
             self.visit(visits);
             done += visits;

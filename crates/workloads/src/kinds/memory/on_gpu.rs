@@ -6,12 +6,12 @@ use rand::RngExt;
 use testbench::{Args, Buffer, Context, Location, Stream};
 
 use super::traffic::{Layout, Memory, Op, Pattern, Place};
-use crate::gpu::{BLOCK, GpuWork, Shape, Stamped, spot_checks};
+use crate::gpu::{BLOCK, GpuWork, Shape, StampedKernel, spot_checks};
 use crate::setup::Setup;
 use crate::timing::generator;
 
-/// Every byte of what is read or copied.
-const FILLING: u8 = 0xA5;
+/// The memory that is read or copied is filled with this.
+const FILL_BYTE: u8 = 0xA5;
 /// The default geometry: the bytes that a thread accesses, and the fewest blocks for each SM.
 const SHORT_BLOCKS: (u64, u64) = (256, 32);
 /// A plain read or write gets through short blocks faster than they can be stamped.
@@ -50,7 +50,7 @@ pub(super) fn build(
     };
     match (pattern, op) {
         (Pattern::Chase, _) => link(context, walk, item)?,
-        (_, Op::Read | Op::Copy) => buffers[0].fill(FILLING)?,
+        (_, Op::Read | Op::Copy) => buffers[0].fill(FILL_BYTE)?,
         _ => {}
     }
     setup.facts.numa_node = buffers[0].numa_node();
@@ -70,12 +70,12 @@ pub(super) fn build(
     let kernel =
         context.kernel(kernels::MEMORY, &if memory.l1 { format!("l1_{entry}") } else { entry })?;
     let geometry = shape.resolve(context, &kernel, BLOCK, blocks)?;
-    let kernel = Stamped::new(setup, context, kernel, geometry, shape)?.with(walk);
+    let kernel = StampedKernel::new(setup, context, kernel, geometry, shape)?.with(walk);
     if memory.endless {
         context.admit_kernel(setup.trial.horizon)?;
-        return Ok(Box::new(kernel.keeping(buffers)));
+        return Ok(Box::new(kernel.with_buffers(buffers)));
     }
-    Ok(Box::new(kernel.using(buffers, move |report, buffers| {
+    Ok(Box::new(kernel.with_checked_buffers(buffers, move |report, buffers| {
         ensure!(
             report.work == visits * tile,
             "the GPU made {} of {} accesses",
@@ -94,7 +94,7 @@ pub(super) fn build(
                     found == (visits - slot).div_ceil(slots) % (1 << 32)
                 }
                 (Pattern::Sequential, Op::Copy) => {
-                    found == u64::from(u32::from_ne_bytes([FILLING; 4]))
+                    found == u64::from(u32::from_ne_bytes([FILL_BYTE; 4]))
                 }
                 _ => true,
             };

@@ -65,7 +65,7 @@ pub struct Memory {
     pub item: u64,
     /// Threads that access neighbouring items together.
     pub tile: u64,
-    /// Otherwise every tile is one item out of line, and so straddles sectors.
+    /// If false, every tile is one item out of line, and so straddles sectors.
     pub aligned: bool,
     pub location: Place,
     /// Whether reads go through the L1.

@@ -16,18 +16,18 @@ use testbench::StopFlag;
 use testbench::time::{now, wait_until};
 
 use super::excerpt::excerpt;
-use super::{GRACE, Program, TICK};
+use super::{GRACE, POLL_INTERVAL, Program};
 use crate::workload::{Completion, JobId, JobOutcome, Workload};
 
 const REPLIES_FD: i32 = 3;
 /// A reply that has not ended by this length is taken as it is.
 const MOST_REPLY_BYTES: usize = 1024;
-/// For the program to exit by itself at the end of its input.
+/// How long the program has to exit by itself at the end of its input.
 const EXIT_GRACE: Duration = GRACE.saturating_mul(2);
 
-pub(crate) struct Conversation {
+pub(crate) struct ProtocolProgram {
     program: Program,
-    /// `None` once the trial is over.
+    /// The program's standard input, which is closed once the trial is over.
     input: Option<ChildStdin>,
     replies: BufReader<PipeReader>,
     line: Vec<u8>,
@@ -37,9 +37,9 @@ pub(crate) struct Conversation {
     unanswered: Option<usize>,
 }
 
-/// What came of waiting a moment for a reply.
+/// What a short wait for a reply gave.
 #[derive(Clone, Copy, PartialEq)]
-enum Heard {
+enum Received {
     Line,
     Part,
     Nothing,
@@ -47,7 +47,7 @@ enum Heard {
     Closed,
 }
 
-impl Conversation {
+impl ProtocolProgram {
     pub(crate) fn start(mut program: Program) -> Result<Self> {
         let (reader, writer) = std::io::pipe()?;
         program
@@ -72,44 +72,43 @@ impl Conversation {
         self.line.ends_with(b"\n") || self.line.len() == MOST_REPLY_BYTES
     }
 
-    /// Waits up to `patience` for more of a reply, which goes into `line`.
-    fn hear(&mut self, patience: Duration) -> Result<Heard> {
+    /// Waits up to `timeout` for more of a reply, which goes into `line`.
+    fn receive(&mut self, timeout: Duration) -> Result<Received> {
         if self.has_line() {
             self.line.clear();
         }
-        let patience = PollTimeout::try_from(patience)?;
-        let readable = || {
-            poll(&mut [PollFd::new(self.replies.get_ref().as_fd(), PollFlags::POLLIN)], patience)
-        };
+        let timeout = PollTimeout::try_from(timeout)?;
+        let readable =
+            || poll(&mut [PollFd::new(self.replies.get_ref().as_fd(), PollFlags::POLLIN)], timeout);
         if self.replies.buffer().is_empty() && matches!(readable(), Ok(0) | Err(Errno::EINTR)) {
-            return Ok(Heard::Nothing);
+            return Ok(Received::Nothing);
         }
-        let heard = self.replies.fill_buf()?;
-        if heard.is_empty() {
-            return Ok(Heard::Closed);
+        let received = self.replies.fill_buf()?;
+        if received.is_empty() {
+            return Ok(Received::Closed);
         }
         let length =
-            heard.iter().position(|&byte| byte == b'\n').map_or(heard.len(), |end| end + 1);
+            received.iter().position(|&byte| byte == b'\n').map_or(received.len(), |end| end + 1);
         let length = length.min(MOST_REPLY_BYTES - self.line.len());
-        self.line.extend(&heard[..length]);
+        self.line.extend(&received[..length]);
         self.replies.consume(length);
-        Ok(if self.has_line() { Heard::Line } else { Heard::Part })
+        Ok(if self.has_line() { Received::Line } else { Received::Part })
     }
 
     /// Waits a moment for the `awaited` reply, and says whether `line` now holds a whole one.
     ///
     /// The program's children may keep descriptor 3 open, so silence is checked against its exit.
     fn await_reply(&mut self, awaited: &str) -> Result<bool> {
-        let mut heard = self.hear(TICK)?;
-        if heard == Heard::Nothing {
+        let mut received = self.receive(POLL_INTERVAL)?;
+        if received == Received::Nothing {
             if self.program.wait(Duration::ZERO)?.is_none() {
                 return Ok(false);
             }
             // It may have replied just before it ended.
-            heard = self.hear(Duration::ZERO)?;
+            received = self.receive(Duration::ZERO)?;
         }
-        if matches!(heard, Heard::Line | Heard::Part) {
-            return Ok(heard == Heard::Line);
+        if matches!(received, Received::Line | Received::Part) {
+            return Ok(received == Received::Line);
         }
         let how = self
             .program
@@ -120,18 +119,22 @@ impl Conversation {
 
     /// Fails if the program has said anything while it has no job.
     fn check_silence(&mut self) -> Result<()> {
-        let heard = self.hear(Duration::ZERO)?;
-        ensure!(heard != Heard::Line, self.unexpected("nothing until the next release"));
+        let received = self.receive(Duration::ZERO)?;
+        ensure!(received != Received::Line, self.unexpected("nothing until the next release"));
         Ok(())
     }
 
-    /// When the job ended, by the `done` that was `heard` at that time.
-    fn end_of_job(&self, heard: HostTime) -> Result<HostTime> {
+    /// When the job ended, by a `done` that arrived at `received`.
+    fn end_of_job(&self, received: HostTime) -> Result<HostTime> {
         let own_stamp = |stamp: &str| {
-            stamp.parse().ok().map(HostTime).filter(|stamp| (self.issued..=heard).contains(stamp))
+            stamp
+                .parse()
+                .ok()
+                .map(HostTime)
+                .filter(|stamp| (self.issued..=received).contains(stamp))
         };
-        let seen = match self.said().split_once(' ') {
-            None => (self.said() == "done").then_some(heard),
+        let seen = match self.reply().split_once(' ') {
+            None => (self.reply() == "done").then_some(received),
             Some((word, stamp)) => own_stamp(stamp).filter(|_| word == "done"),
         };
         seen.ok_or_else(|| {
@@ -152,10 +155,10 @@ impl Conversation {
     /// still be answered, and any other line is one too many.
     fn check_last_replies(&mut self) -> Result<()> {
         loop {
-            match self.hear(Duration::ZERO)? {
-                Heard::Nothing | Heard::Closed => return Ok(()),
-                Heard::Part => {}
-                Heard::Line => {
+            match self.receive(Duration::ZERO)? {
+                Received::Nothing | Received::Closed => return Ok(()),
+                Received::Part => {}
+                Received::Line => {
                     ensure!(
                         self.unanswered.take().is_some(),
                         self.unexpected("one `done` for each job, and every job had had its own")
@@ -166,7 +169,7 @@ impl Conversation {
         }
     }
 
-    fn said(&self) -> &str {
+    fn reply(&self) -> &str {
         self.line.utf8_chunks().next().map_or("", |chunk| match chunk.invalid() {
             // A long line may have been cut inside a character.
             invalid if invalid.is_empty() || self.line.len() == MOST_REPLY_BYTES => {
@@ -177,12 +180,12 @@ impl Conversation {
     }
 
     fn unexpected(&self, awaited: &str) -> anyhow::Error {
-        let said = excerpt(self.said());
+        let said = excerpt(self.reply());
         anyhow!("{} said {said:?}, where the protocol has {awaited}", self.program.name)
     }
 }
 
-impl Workload for Conversation {
+impl Workload for ProtocolProgram {
     fn idle_until(&mut self, until: HostTime, spin: Nanos, stop: &StopFlag) -> Result<HostTime> {
         // The last stretch is left undisturbed, so that the release is on time.
         const CHECK_EVERY: Nanos = Nanos::millis(50);
@@ -225,10 +228,10 @@ impl Workload for Conversation {
 
     fn warm_up(&mut self) -> Result<bool> {
         while !self.await_reply("ready")? {}
-        if let Some(reason) = self.said().strip_prefix("skip ") {
+        if let Some(reason) = self.reply().strip_prefix("skip ") {
             return Err(testbench::Error::NoSuchSharing(excerpt(reason)).into());
         }
-        ensure!(self.said() == "ready", self.unexpected("`ready`"));
+        ensure!(self.reply() == "ready", self.unexpected("`ready`"));
         let joined =
             self.program.mps.as_ref().is_none_or(|mps| mps.serves(&session::members(Pid::this())));
         ensure!(joined, self.program.not_under_mps());
@@ -243,14 +246,14 @@ impl Workload for Conversation {
         self.input = None;
         let (began, mut has_exited) = (Instant::now(), false);
         while !has_exited && began.elapsed() < EXIT_GRACE {
-            has_exited = self.program.check_exit(TICK)?.is_some();
+            has_exited = self.program.check_exit(POLL_INTERVAL)?.is_some();
             self.check_last_replies()?;
         }
         self.program.end_and_check()
     }
 }
 
-impl Drop for Conversation {
+impl Drop for ProtocolProgram {
     /// The end of its input tells it to exit.
     fn drop(&mut self) {
         self.input = None;

@@ -13,10 +13,10 @@ use processes::session::{self, Leftovers};
 use testbench::StopFlag;
 use testbench::time::now;
 
-use super::{GRACE, Program, TICK};
+use super::{GRACE, POLL_INTERVAL, Program};
 use crate::workload::{Completion, JobId, JobOutcome, Workload};
 
-pub(crate) struct EachRun {
+pub(crate) struct ProcessPerJob {
     program: Program,
     job: JobId,
     /// Whether a run has been seen among the MPS clients, once one has been started.
@@ -25,7 +25,7 @@ pub(crate) struct EachRun {
     cleanup: Option<JoinHandle<()>>,
 }
 
-impl EachRun {
+impl ProcessPerJob {
     pub(crate) fn new(program: Program) -> Self {
         Self { program, job: JobId::default(), joined: None, cleanup: None }
     }
@@ -40,14 +40,14 @@ fn look_for_client(mps: Control, stop: StopFlag) -> Arc<AtomicBool> {
     let seen = joined.clone();
     thread::spawn(move || {
         while !stop.is_raised() && !seen.load(Ordering::Acquire) {
-            thread::sleep(2 * TICK);
+            thread::sleep(2 * POLL_INTERVAL);
             seen.store(mps.serves(&session::members(Pid::this())), Ordering::Release);
         }
     });
     joined
 }
 
-impl Workload for EachRun {
+impl Workload for ProcessPerJob {
     fn submit(&mut self, job: JobId, _gate: Option<GpuTime>) -> Result<()> {
         self.job = job;
         self.program.start()?;
@@ -62,7 +62,7 @@ impl Workload for EachRun {
             let stopped = Completion::new(self.job, JobOutcome::Stopped, now());
             return self.program.end_and_check().map(|()| Some(stopped));
         }
-        if self.program.check_exit(TICK)?.is_none() {
+        if self.program.check_exit(POLL_INTERVAL)?.is_none() {
             return Ok(None);
         }
         Ok(Some(Completion::new(self.job, JobOutcome::Finished, now())))
