@@ -74,24 +74,26 @@ impl TaskTally {
         sections.iter_mut().for_each(|section| section.jobs.close(at_end));
 
         let cuts: Vec<_> = cuts.iter().map(|&cut| clock.to_gpu(cut)).collect();
+        let (mut section, mut last_stamp) = (0, None);
         let mut add = |row: IntervalRow| {
-            self.turns.add_running(row.start, row.end, end);
-            self.turns.add(row, end);
-            let [first, last] =
-                [row.start, row.end].map(|at| cuts.partition_point(|&cut| cut <= at));
+            // Intervals come in order, so the section only ever moves on.
             let mut from = row.start;
-            for (section, &cut) in sections.iter_mut().zip(&cuts).take(last).skip(first) {
-                section.turns.add_running(std::mem::replace(&mut from, cut), cut, end);
+            while let Some(&cut) = cuts.get(section).filter(|&&cut| cut <= row.end) {
+                sections[section].turns.add_running(from.min(cut), cut, end);
+                (from, section) = (from.max(cut), section + 1);
             }
-            sections[last].turns.add_running(from, row.end, end);
-            sections[last].turns.add(row, end);
-            last_seen = last_seen.max(clock.to_host(row.end));
+            sections[section].turns.add_running(from, row.end, end);
+            self.turns.add_running(row.start, row.end, end);
+            self.turns.add(row, end, &mut sections[section].turns);
+            last_stamp = last_stamp.max(Some(row.end));
         };
         let interval_rows = records.read(&mut add)?;
         let mut pages = PageIntervals::new(task.facts.threshold_ns.unwrap_or_default());
         let page_rows =
             records.read(|row: PageRow| pages.add(&row, clock).into_iter().for_each(&mut add))?;
         pages.close().into_iter().for_each(add);
+        sections.iter().for_each(|section| self.turns.merge_gaps(&section.turns));
+        let last_seen = last_stamp.map_or(last_seen, |stamp| last_seen.max(clock.to_host(stamp)));
         Ok((job_rows + interval_rows + page_rows, last_seen))
     }
 

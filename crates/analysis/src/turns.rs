@@ -17,6 +17,8 @@ pub(crate) struct TurnTally {
     waiting: Nanos,
     slices: Samples,
     gaps: Samples,
+    /// The longest gap so far, including those that are still in its sections.
+    longest_gap: Option<Nanos>,
     /// The shortest stall that the end of a trial cut short.
     cut_gap: Option<Nanos>,
     first_start: Option<GpuTime>,
@@ -25,7 +27,8 @@ pub(crate) struct TurnTally {
 
 impl TurnTally {
     /// `end` is the end of the point. What follows it shows tasks stopping, not contending.
-    pub(crate) fn add(&mut self, row: IntervalRow, end: GpuTime) {
+    /// The gap before the row goes to `section`, and comes back with [`merge_gaps`](Self::merge_gaps).
+    pub(crate) fn add(&mut self, row: IntervalRow, end: GpuTime, section: &mut Self) {
         self.first_start.get_or_insert(row.start);
         if !row.first && !row.last && row.end <= end {
             self.slices.add(row.end - row.start);
@@ -33,7 +36,8 @@ impl TurnTally {
         let before =
             self.previous.replace(row).filter(|before| !row.first && before.index + 1 == row.index);
         if let Some(before) = before.filter(|before| before.end < end) {
-            self.wait(before.end, row.start, end, row.start <= end);
+            self.wait(before.end, row.start, end, row.start <= end)
+                .inspect(|&gap| section.gaps.add(gap));
         }
     }
 
@@ -48,19 +52,24 @@ impl TurnTally {
         const LAUNCH: Nanos = Nanos::millis(1);
         let first_start = self.first_start.unwrap_or(GpuTime(u64::MAX));
         if first_start.min(end) - release > LAUNCH {
-            self.wait(release, first_start, end, false);
+            self.wait(release, first_start, end, false).inspect(|&gap| self.gaps.add(gap));
         }
     }
 
     /// A wait that is no `ordinary` gap counts as one only if it is the longest: starvation must show.
-    fn wait(&mut self, from: GpuTime, to: GpuTime, end: GpuTime, ordinary: bool) {
+    fn wait(&mut self, from: GpuTime, to: GpuTime, end: GpuTime, ordinary: bool) -> Option<Nanos> {
         let length = to.min(end) - from;
         self.waiting += length;
-        if ordinary || self.gaps.max() < Some(length) {
-            let is_stalled = to > end && is_stall(length, self.gaps.max());
-            self.gaps.add(length);
-            self.cut_gap = self.cut_gap.or(is_stalled.then_some(length));
+        let counts = ordinary || self.longest_gap < Some(length);
+        if to > end && is_stall(length, self.longest_gap) {
+            self.cut_gap.get_or_insert(length);
         }
+        self.longest_gap = self.longest_gap.max(Some(length));
+        counts.then_some(length)
+    }
+
+    pub(crate) fn merge_gaps(&mut self, section: &Self) {
+        self.gaps.merge(&section.gaps);
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
@@ -204,11 +213,12 @@ mod tests {
     }
 
     fn summary(rows: Vec<IntervalRow>, end: u64) -> TurnSummary {
-        let mut tally = TurnTally::default();
+        let (mut tally, mut section) = (TurnTally::default(), TurnTally::default());
         for row in rows {
             tally.add_running(row.start, row.end, GpuTime(end));
-            tally.add(row, GpuTime(end));
+            tally.add(row, GpuTime(end), &mut section);
         }
+        tally.merge_gaps(&section);
         tally.summary(Nanos(1), Nanos(end as i64))
     }
 
@@ -239,7 +249,7 @@ mod tests {
     fn starvation_from_the_start_is_a_gap_and_a_launch_is_not() {
         let gaps = |rows: Vec<IntervalRow>| {
             let (mut tally, end) = (TurnTally::default(), GpuTime(9_000_000));
-            rows.into_iter().for_each(|row| tally.add(row, end));
+            rows.into_iter().for_each(|row| tally.add(row, end, &mut TurnTally::default()));
             tally.add_first_wait(GpuTime(0), end);
             let turns = tally.summary(Nanos(1), Nanos::millis(9));
             (turns.waiting_ns, turns.gap_ns.get(Max), turns.gap_ns.lower_bound.contains(&Max))

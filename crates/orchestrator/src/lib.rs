@@ -8,6 +8,7 @@
 mod background;
 mod ending;
 mod executor;
+mod keys;
 pub mod plan;
 mod planned;
 mod protocol;

@@ -258,10 +258,6 @@ impl RunFolder {
         draft::remove_abandoned(&self.0);
     }
 
-    pub fn discard_draft(&self, _process: u32) {
-        self.remove_abandoned_drafts();
-    }
-
     fn save_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
         self.save_text(name, &(serde_json::to_string_pretty(value)? + "\n"))
     }

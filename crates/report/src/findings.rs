@@ -7,7 +7,7 @@ use itertools::Itertools;
 use model::Nanos;
 use model::facts::{GpuFacts, SmGrant};
 use model::header::Status;
-use model::run::Run;
+use model::run::{Recording, Run};
 use model::worst::Misses;
 
 use crate::format::{bound_words, number, percent, statistic};
@@ -52,7 +52,7 @@ pub(crate) fn of_point(point: &Measured) -> Vec<String> {
     for (name, task) in point
         .tasks
         .iter()
-        .filter(|(_, task)| task.kind == "monitor")
+        .filter(|(_, task)| task.records == Recording::Turns)
         .unique_by(|(_, task)| &task.group)
     {
         findings.extend(turns(name, task));

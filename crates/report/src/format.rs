@@ -6,16 +6,12 @@ use comfy_table::{CellAlignment, presets};
 use itertools::Itertools;
 use model::Nanos;
 use serde_json::Value;
+pub use settings::printable;
 
 pub(crate) const LOWER_BOUND: &str = ">=";
 const UPPER_BOUND: &str = "<=";
 pub(crate) const TOO_FEW: &str = "*";
 pub(crate) const ABSENT: &str = "-";
-
-/// Users' text with nothing in it that a terminal would obey.
-pub fn printable(text: &str) -> String {
-    text.trim().replace(char::is_control, " ")
-}
 
 /// A swept value, without quotes.
 pub(crate) fn plain(value: &Value) -> String {

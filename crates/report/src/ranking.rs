@@ -6,7 +6,7 @@ use analysis::Statistic::{P50, P90, P99};
 use analysis::metrics::{Direction, GAP, MISS_RATIO, Metric, RESPONSE, throughput_of};
 use analysis::{Estimate, PointSummary, Summary, TaskSummary, differ};
 use itertools::Itertools;
-use model::run::Run;
+use model::run::{Recording, Run};
 
 use crate::findings::{self, baseline_of};
 use crate::format::estimate;
@@ -82,7 +82,9 @@ fn subject<'a>(run: &Run, summary: &'a Summary) -> Option<&'a TaskSummary> {
     let expected = run.experiment.expectations.iter().find_map(|expected| {
         measurable.clone().find(|task| Some(&task.group) == expected.task.as_ref())
     });
-    let rank = |task: &&TaskSummary| (task.interest(), task.kind == "monitor", task.jobs.is_some());
+    let rank = |task: &&TaskSummary| {
+        (task.interest(), task.records == Recording::Turns, task.jobs.is_some())
+    };
     expected.or_else(|| measurable.min_by_key(|task| std::cmp::Reverse(rank(task))))
 }
 
@@ -98,7 +100,7 @@ fn metric_for(subject: &TaskSummary, summary: &Summary) -> Metric {
             .into_iter()
             .find(has_samples)
             .unwrap_or(RESPONSE.at(P50)),
-        None if subject.kind == "monitor" => GAP.at(P50),
+        None if subject.records == Recording::Turns => GAP.at(P50),
         _ => throughput_of(subject),
     }
 }
@@ -137,7 +139,7 @@ pub(crate) fn best_and_worst(run: &Run, summary: &Summary) -> Option<String> {
     {
         sentences.push(format!("Where {}, it had {baseline}.", whole.point.params));
     }
-    if subject.kind == "monitor" {
+    if subject.records == Recording::Turns {
         sentences.extend(
             findings::turns(worst.name, worst.task)
                 .map(|turns| format!("At the worst point, {turns}")),

@@ -11,23 +11,25 @@ use model::{GpuTime, HostTime, Nanos};
 use testbench::StopFlag;
 use testbench::time::now;
 
-use crate::recorder::{CAPACITY, Recorder, Tap};
-use crate::workload::{Done, Setup, Workload};
+use crate::recorder::{CAPACITY, Recorder, RowReader};
+use crate::setup::Setup;
+use crate::workload::{Completion, JobId, Workload};
 
-/// Above the cost of an interrupt, even in a virtual machine, and far below a scheduler's slice.
+/// The gap threshold is above the cost of an interrupt, even in a virtual machine, and far
+/// below a scheduler's slice.
 pub(crate) const DEFAULT_THRESHOLD: Nanos = Nanos::micros(100);
 
 /// A kind's job on the CPU.
 pub(crate) trait CpuWork {
-    /// Does one job, calling [`Watch::tick`] often and leaving when that says so. Returns the
+    /// Does one job, calling [`JobClock::tick`] often and leaving when that says so. Returns the
     /// work done if the job was completed.
-    fn run(&mut self, watch: &mut Watch) -> Option<u64>;
+    fn run(&mut self, clock: &mut JobClock) -> Option<u64>;
 
     fn set_iterations(&mut self, _iterations: u64) {}
 }
 
 /// A running job's view of the clock: it logs the gaps, and knows when to stop.
-pub(crate) struct Watch {
+pub(crate) struct JobClock {
     threshold: Nanos,
     recorder: Recorder<IntervalRow>,
     stop: StopFlag,
@@ -67,12 +69,12 @@ impl OpenInterval {
     }
 }
 
-struct IntervalTap {
-    ended: Box<dyn Tap>,
+struct IntervalReader {
+    ended: Box<dyn RowReader>,
     open: Arc<OpenInterval>,
 }
 
-impl Tap for IntervalTap {
+impl RowReader for IntervalReader {
     fn drain(&mut self, rows: &mut Rows) {
         self.ended.drain(rows);
     }
@@ -86,7 +88,7 @@ impl Tap for IntervalTap {
     }
 }
 
-impl Watch {
+impl JobClock {
     /// Reads the clock. Returns the time since the job began, or `None` if it must stop.
     #[inline]
     pub(crate) fn tick(&mut self) -> Option<Nanos> {
@@ -111,7 +113,8 @@ impl Watch {
 
 struct OnCpu<W> {
     work: W,
-    watch: Watch,
+    clock: JobClock,
+    job: JobId,
 }
 
 /// Makes `work` a workload whose gaps above `threshold` are logged.
@@ -122,12 +125,12 @@ pub(crate) fn workload(
 ) -> Box<dyn Workload> {
     let filler =
         IntervalRow { index: 0, start: GpuTime(0), end: GpuTime(0), first: false, last: false };
-    let (recorder, tap) = Recorder::new(CAPACITY, filler, |rows| &mut rows.intervals);
+    let (recorder, reader) = Recorder::new(CAPACITY, filler, |rows| &mut rows.intervals);
     let open = Arc::<OpenInterval>::default();
-    setup.taps.push(Box::new(IntervalTap { ended: tap, open: open.clone() }));
+    setup.readers.push(Box::new(IntervalReader { ended: reader, open: open.clone() }));
     setup.facts.threshold_ns = Some(threshold);
     let (stop, zero) = (setup.stop.clone(), HostTime(0));
-    let watch = Watch {
+    let clock = JobClock {
         threshold,
         recorder,
         stop,
@@ -138,39 +141,40 @@ pub(crate) fn workload(
         last: zero,
         open,
     };
-    Box::new(OnCpu { work, watch })
+    Box::new(OnCpu { work, clock, job: JobId::default() })
 }
 
 impl<W: CpuWork> Workload for OnCpu<W> {
-    fn submit(&mut self, _gate: Option<GpuTime>) -> Result<()> {
+    fn submit(&mut self, job: JobId, _gate: Option<GpuTime>) -> Result<()> {
+        self.job = job;
         Ok(())
     }
 
-    fn poll(&mut self, end: HostTime) -> Result<Option<Done>> {
-        let (watch, start) = (&mut self.watch, now());
-        (watch.start, watch.interval_start, watch.last, watch.end) = (start, start, start, end);
-        watch.open.begin(watch.index, start, true);
-        let work = self.work.run(watch);
-        watch.tick();
-        watch.log(true);
+    fn poll(&mut self, end: HostTime, _next_due: Option<HostTime>) -> Result<Option<Completion>> {
+        let (clock, start) = (&mut self.clock, now());
+        (clock.start, clock.interval_start, clock.last, clock.end) = (start, start, start, end);
+        clock.open.begin(clock.index, start, true);
+        let work = self.work.run(clock);
+        clock.tick();
+        clock.log(true);
         let report = Report {
             start: start.as_cpu_stamp().0,
-            end: watch.last.as_cpu_stamp().0,
+            end: clock.last.as_cpu_stamp().0,
             work: work.unwrap_or(0),
             stopped: work.is_none().into(),
             cycles: 0,
             value: 0,
         };
-        Ok(Some(Done { seen: watch.last, report: Some(report) }))
+        Ok(Some(Completion::reported(self.job, clock.last, Some(report))))
     }
 
     fn warm_up(&mut self) -> Result<bool> {
-        self.poll(now() + Nanos::micros(100)).map(|_| false)
+        self.poll(now() + Nanos::micros(100), None).map(|_| false)
     }
 
     fn reset(&mut self) -> Result<()> {
-        self.watch.index = 0;
-        self.watch.open.end.store(0, Release);
+        self.clock.index = 0;
+        self.clock.open.end.store(0, Release);
         Ok(())
     }
 

@@ -14,6 +14,7 @@ pub mod launch_cost;
 mod pages;
 mod program;
 mod recorder;
+mod setup;
 mod spec;
 pub mod standalone;
 mod task;

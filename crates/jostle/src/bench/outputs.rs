@@ -8,7 +8,7 @@ use itertools::Itertools;
 use model::bench::Bench;
 use records::RunFolder;
 
-use crate::commands::save_bench_report;
+use crate::commands::rebuild_report;
 use crate::exit::{STDOUT, UsageError, print, write_to};
 
 #[derive(Clone, clap::Args)]
@@ -73,7 +73,7 @@ impl Outputs {
     pub(super) fn write(&self, bench: &Bench, folder: &RunFolder) -> Result<()> {
         let markdown = report::bench::markdown(bench);
         let written = [
-            save_bench_report(bench, folder),
+            rebuild_report(bench, folder).map(drop),
             write_if(self.markdown.as_ref(), |out| Ok(out.write_all(markdown.as_bytes())?)),
             write_if(self.csv.as_ref(), |out| report::csv::write(&bench.rows, out)),
             write_if(self.json.as_ref(), |out| {

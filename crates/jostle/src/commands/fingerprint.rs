@@ -51,11 +51,8 @@ impl Fingerprint {
             run_for_study(plan, folder, &launcher, &bar)
         })?;
         bar.finish_and_clear();
-        folder.save_report(&report::fingerprint_page(&fingerprint))?;
-        print(&format!(
-            "{}\nResults are in {folder}\n",
-            report::fingerprint::render(&fingerprint)
-        ))?;
+        let text = super::stored::rebuild_report(&fingerprint, &folder)?.text;
+        print(&format!("{text}\nResults are in {folder}\n"))?;
         exit_of(ending, || Ok(Exit::Done))
     }
 }

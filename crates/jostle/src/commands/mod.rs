@@ -27,7 +27,7 @@ pub(crate) use clocks::Control;
 use experiment::ExperimentArgs;
 pub(crate) use experiment::plan;
 pub(crate) use run::{launcher, new_folder, progress_bar};
-pub(crate) use stored::save_bench_report;
+pub(crate) use stored::rebuild_report;
 
 /// Measure what happens to GPU work when something else runs beside it
 #[derive(Parser)]

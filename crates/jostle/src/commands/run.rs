@@ -37,8 +37,7 @@ pub(crate) fn progress_bar(steps: u64) -> Result<ProgressBar> {
 
 /// Rebuilds `summary.json` and `report.html` from the rest of the folder.
 fn summarise(folder: &RunFolder, run: &Run) -> Result<Summary> {
-    let summary = analysis::summarise(run, folder)?;
-    super::stored::save_report(run, &summary, folder).map(|()| summary)
+    Ok(super::stored::rebuild_report(run, folder)?.summary.expect("a run has a summary"))
 }
 
 /// Begins to catch signals. This program serves as its own workers.

@@ -8,7 +8,6 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use indicatif::ProgressBar;
 use model::Nanos;
 use model::worst::{Search, SearchStatistic};
-use records::RunFolder;
 use studies::worst::{Options, SearchSpec, search};
 
 use super::catalogue;
@@ -48,10 +47,6 @@ fn budget(text: &str) -> Result<Nanos, String> {
         .ok_or("a budget of no time can try nothing".into())
 }
 
-pub(super) fn save_report(search: &Search, folder: &RunFolder) -> Result<()> {
-    folder.save_report(&report::worst_page(search, folder.load_worst().as_deref()))
-}
-
 impl Worst {
     pub(super) fn run(self) -> Result<Exit> {
         let ExperimentArgs { experiment, mut set } = self.experiment;
@@ -75,14 +70,11 @@ impl Worst {
                 run_for_study(plan, folder, &launcher, &ProgressBar::hidden())
             })?;
         bar.finish_and_clear();
-        save_report(&search, &folder)?;
+        let text = super::stored::rebuild_report(&search, &folder)?.text;
         if !search.attempts.is_empty() {
             let repeats =
                 if search.winner.is_some() { ", where worst.toml repeats it" } else { "" };
-            print(&format!(
-                "{}\nResults are in {folder}{repeats}\n",
-                report::worst::render(&search)
-            ))?;
+            print(&format!("{text}\nResults are in {folder}{repeats}\n"))?;
         }
         exit_of(ending, || Ok(Exit::Done))
     }

@@ -169,7 +169,7 @@ fn jobs_that_come_faster_than_any_device_are_a_backlog_or_refused_and_never_a_ha
 }
 
 #[test]
-fn a_draft_goes_with_a_killed_orchestrator() {
+fn a_killed_orchestrators_draft_goes_with_the_next_report() {
     let mut lab = Lab::new();
     let running = lab.start(LONG_RUN, "");
     running.await_records();
@@ -177,6 +177,7 @@ fn a_draft_goes_with_a_killed_orchestrator() {
     std::fs::write(&draft, "half").unwrap();
     running.signal(Signal::SIGKILL);
     drop(running.wait());
+    lab.call("jostle report run1").expect(0);
     assert!(!draft.exists());
 }
 

@@ -100,15 +100,18 @@ impl Blow {
         testbench::time::wait_for(Duration::from_secs(2), || left().is_empty());
         assert_eq!(left(), [], "{self:?}");
         assert_eq!(names(&temporary), [""; 0], "{self:?}");
-        let kept = ["records", "run.json", "summary.json", "report.html", "mps"];
-        let files = names(folder.path());
-        assert!(files.iter().all(|file| kept.contains(&file.as_str())), "{self:?}: {files:?}");
         if !folder.holds::<Run>() {
-            assert!(ended.code.is_none() && (files.is_empty() || folder.is_bare()), "{self:?}");
+            assert!(
+                ended.code.is_none() && (names(folder.path()).is_empty() || folder.is_bare()),
+                "{self:?}"
+            );
             return None;
         }
 
         lab.call(&format!("jostle report {name}")).expect(0);
+        let kept = ["records", "run.json", "summary.json", "report.html", "mps"];
+        let files = names(folder.path());
+        assert!(files.iter().all(|file| kept.contains(&file.as_str())), "{self:?}: {files:?}");
         let run = folder.load::<Run>().unwrap();
         let right = match (run.header.status, self.worker) {
             (Status::Complete, _) => run.trials.iter().filter(|trial| trial.complete).count() == 2,

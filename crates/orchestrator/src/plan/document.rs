@@ -6,30 +6,23 @@ use settings::{
     Json, Key, Keys, Node, Origin, Result, Setting, Table, Value, json, schema, suggest,
 };
 
-use super::keys::{EXPECT_KEYS, POINT_KEYS, TASK_KEYS};
 use super::limits::{self, MOST_NAME_BYTES};
+use crate::keys::{EXPECT_KEYS, NAME, POINT_KEYS, TASK_KEYS};
 use workloads::TaskSpec;
 
-/// The top-level keys that are the same at every point.
-const FIXED_KEYS: &[Key] = &[
-    Key::new::<String>("name", "For the heading and the run folder's name"),
-    Key::new::<String>("description", "The question that it asks"),
-    Key::new::<String>("folder", "What paths are relative to"),
-    Key::shaped("task", "The tasks that run together", tasks_schema),
-    Key::shaped(
-        "sweep",
-        "KEY or TASK.KEY, each with a list of values. They are crossed",
-        || json!({ "type": "object", "additionalProperties": { "type": ["array", "object"] } }),
-    ),
-    Key::shaped(
-        "variant",
-        "Named sets of keys that change together",
-        || json!({ "type": "object", "additionalProperties": Table::schema() }),
-    ),
-    Key::shaped("expect", "Limits that the figures must keep", || {
-        schema::list(schema::table(EXPECT_KEYS))
-    }),
-];
+// The top-level keys that are the same at every point.
+settings::keys! { FIXED_KEYS:
+    TITLE: String = "name", "For the heading and the run folder's name";
+    DESCRIPTION: String = "description", "The question that it asks";
+    FOLDER: String = "folder", "What paths are relative to";
+    TASK: Vec<Node> = "task", "The tasks that run together", tasks_schema;
+    SWEEP: Table = "sweep", "KEY or TASK.KEY, each with a list of values. They are crossed",
+        || json!({ "type": "object", "additionalProperties": { "type": ["array", "object"] } });
+    VARIANT: Table = "variant", "Named sets of keys that change together",
+        || json!({ "type": "object", "additionalProperties": Table::schema() });
+    EXPECT: Vec<Node> = "expect", "Limits that the figures must keep",
+        || schema::list(schema::table(EXPECT_KEYS));
+}
 
 fn tasks_schema() -> Json {
     let mut task = TaskSpec::schema(TASK_KEYS);
@@ -104,11 +97,11 @@ impl Document {
         top.retain(|key, _| can_vary(key));
 
         let mut tasks = IndexMap::new();
-        for task in tables(&mut keys, "task")? {
+        for task in tables(&mut keys, TASK.as_ref())? {
             let mut table = task.lowered("task")?;
             table.get_mut("env").into_iter().for_each(Node::keep_spelling);
             let mut keys = Keys::new(table.clone(), task.at.clone());
-            let name: String = keys.require("name")?;
+            let name: String = keys.require(NAME)?;
             if name.trim().is_empty() || name.contains(char::is_control) {
                 return Err(keys.error("name", "a task's name must be visible text on one line"));
             }
@@ -122,12 +115,12 @@ impl Document {
             }
         }
         Ok(Self {
-            name: keys.get("name")?,
-            description: keys.get("description")?,
-            folder: keys.get("folder")?.unwrap_or_default(),
-            sweep: keys.node("sweep").cloned(),
-            variants: keys.node("variant").cloned(),
-            expects: tables(&mut keys, "expect")?,
+            name: keys.get(TITLE)?,
+            description: keys.get(DESCRIPTION)?,
+            folder: keys.get(FOLDER)?.unwrap_or_default(),
+            sweep: keys.node(SWEEP).cloned(),
+            variants: keys.node(VARIANT).cloned(),
+            expects: tables(&mut keys, EXPECT.as_ref())?,
             top,
             tasks,
         })

@@ -8,11 +8,12 @@ use model::Nanos;
 use model::expect::{Edge, Expectation, Moment, Relation};
 use model::run::{Params, Point};
 use serde_json::Value as Json;
-use settings::{Keys, Node, Result, Value, choose, meaning, suggest};
+use settings::{Keys, Node, Result, Table, TypedKey, Value, choose, meaning, suggest};
 
 use super::document::{Document, split_name};
-use super::keys::EXPECT_KEYS;
 use crate::PointPlan;
+use crate::keys::EXPECT_KEYS;
+use crate::keys::{BASELINE, CLAIM, CONTROL, MAX, METRIC, MIN, ORDER, OVERLAP, WHERE};
 
 const EDGES: &[(&str, Edge)] = &[
     ("start", Edge::Start),
@@ -55,11 +56,10 @@ impl Scope<'_> {
         let mut keys = table.keys("expect")?;
         keys.reject_unknown(EXPECT_KEYS, EXPECT_KEYS)?;
         let (metric, task, path, relation) =
-            match (keys.get::<String>("metric")?, self.order(&mut keys)?, self.overlap(&mut keys)?)
-            {
+            match (keys.get(METRIC)?, self.order(&mut keys)?, self.overlap(&mut keys)?) {
                 (Some(metric), None, None) => {
                     let (task, path) = split_metric(&metric, &self.names)
-                        .map_err(|cause| keys.error("metric", cause))?;
+                        .map_err(|cause| keys.error(METRIC, cause))?;
                     (metric, task, path, None)
                 }
                 (None, Some((words, relation)), None) | (None, None, Some((words, relation))) => {
@@ -73,23 +73,23 @@ impl Scope<'_> {
             };
 
         let (controls, baseline) =
-            (self.select(&mut keys, "control")?, self.select(&mut keys, "baseline")?);
+            (self.select(&mut keys, CONTROL)?, self.select(&mut keys, BASELINE)?);
         let is_duration = Metric::named(&path).is_none_or(|metric| metric.unit == Unit::Ns);
-        let mut limit = |key| match is_duration && baseline.is_none() {
-            true => keys.get::<Nanos>(key).map(|limit| limit.map(|nanos| nanos.0 as f64)),
-            false => keys.get::<f64>(key),
+        let mut limit = |key: TypedKey<f64>| match is_duration && baseline.is_none() {
+            true => keys.get::<Nanos>(key.as_ref()).map(|limit| limit.map(|nanos| nanos.0 as f64)),
+            false => keys.get(key),
         };
         let in_order = matches!(relation, Some(Relation::Order(_))).then_some(0.0);
-        let (min, max) = (limit("min")?.or(in_order), limit("max")?);
+        let (min, max) = (limit(MIN)?.or(in_order), limit(MAX)?);
         match (min, max) {
             (None, None) => {
                 return Err(table.at.error("an expectation needs `min`, `max` or both"));
             }
             (Some(min), Some(max)) if min > max => {
-                return Err(keys.error("min", "`min` is more than `max`"));
+                return Err(keys.error(MIN, "`min` is more than `max`"));
             }
             _ if relation.is_some() && baseline.is_some() => {
-                return Err(keys.error("baseline", "only a `metric` has a baseline"));
+                return Err(keys.error(BASELINE, "only a `metric` has a baseline"));
             }
             _ => {}
         }
@@ -98,13 +98,13 @@ impl Scope<'_> {
         let mut controls = controls.unwrap_or_default();
         controls
             .retain(|point| baseline.as_ref().is_none_or(|all| all.binary_search(point).is_err()));
-        let picked = self.select(&mut keys, "where")?;
+        let picked = self.select(&mut keys, WHERE)?;
         if has_control && controls.is_empty() && !self.is_narrowed() {
-            return Err(keys.error("control", "a baseline cannot be its own control"));
+            return Err(keys.error(CONTROL, "a baseline cannot be its own control"));
         }
         if picked.iter().flatten().any(|point| controls.binary_search(point).is_ok()) {
             return Err(keys.error(
-                "control",
+                CONTROL,
                 "`where` and `control` both pick one point, which cannot both pass and fail",
             ));
         }
@@ -131,7 +131,7 @@ impl Scope<'_> {
             min,
             max,
             points,
-            claim: keys.get("claim")?,
+            claim: keys.get(CLAIM)?,
             relation,
             controls,
             baselines,
@@ -139,7 +139,7 @@ impl Scope<'_> {
     }
 
     /// The points that a table of swept keys picks.
-    fn select(&self, keys: &mut Keys, table: &str) -> Result<Option<Vec<usize>>> {
+    fn select(&self, keys: &mut Keys, table: TypedKey<Table>) -> Result<Option<Vec<usize>>> {
         let Some(wanted) = keys.get(table)? else { return Ok(None) };
         let mut selected: Vec<usize> = (0..self.points.len()).collect();
         for (key, wanted) in self.document.leaves(wanted) {
@@ -176,7 +176,7 @@ impl Scope<'_> {
     ) -> Result<IndexMap<usize, usize>> {
         let own: Vec<_> = self
             .document
-            .leaves(keys.get("baseline")?.unwrap_or_default())
+            .leaves(keys.get(BASELINE)?.unwrap_or_default())
             .into_iter()
             .map(|(key, _)| key)
             .collect();
@@ -185,7 +185,7 @@ impl Scope<'_> {
         };
         let mut by_rest = IndexMap::new();
         if baselines.iter().any(|&point| by_rest.insert(rest(point), point).is_some()) {
-            return Err(keys.error("baseline", "a baseline has one value for each key"));
+            return Err(keys.error(BASELINE, "a baseline has one value for each key"));
         }
         Ok(points.filter_map(|&point| Some((point, *by_rest.get(&rest(point))?))).collect())
     }
@@ -202,7 +202,7 @@ impl Scope<'_> {
     }
 
     fn order(&self, keys: &mut Keys) -> Result<Option<(String, Relation)>> {
-        let Some([first, second]) = Self::two(keys, "order")? else { return Ok(None) };
+        let Some([first, second]) = Self::two(keys, ORDER.as_ref())? else { return Ok(None) };
         let moment = |(text, node): &(String, Node)| {
             let (task, edge) = text
                 .rsplit_once('.')
@@ -233,7 +233,7 @@ impl Scope<'_> {
     }
 
     fn overlap(&self, keys: &mut Keys) -> Result<Option<(String, Relation)>> {
-        let Some(both) = Self::two(keys, "overlap")? else { return Ok(None) };
+        let Some(both) = Self::two(keys, OVERLAP.as_ref())? else { return Ok(None) };
         if let Some((name, node)) = both.iter().find(|(name, _)| !self.names.contains(name)) {
             return Err(self.no_task(name, node));
         }

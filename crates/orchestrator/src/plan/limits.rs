@@ -2,7 +2,7 @@
 
 use settings::{Origin, Result};
 
-use super::keys::MOST_TASKS_AT_A_POINT;
+use crate::keys::MOST_TASKS_AT_A_POINT;
 
 pub(super) const MOST_NAME_BYTES: usize = 200;
 pub(super) const MOST_SWEPT_KEYS: usize = 64;

@@ -2,7 +2,6 @@
 
 mod document;
 mod expect;
-mod keys;
 mod limits;
 mod read_point;
 mod source;

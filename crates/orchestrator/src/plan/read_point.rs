@@ -11,8 +11,11 @@ use workloads::gpu::Lane;
 use workloads::{Files, TaskSpec};
 
 use super::document::Document;
-use super::keys::{Count, Repeat, TASK_KEYS};
 use super::limits;
+use crate::keys::{
+    COUNT, DEVICE, DURATION, NAME, REPEAT, SEED, SETUP_TIMEOUT, SHARING, STAGGER, TIMEOUT,
+};
+use crate::keys::{Count, Repeat, TASK_KEYS};
 use crate::sharing::placement::Processes;
 use crate::sharing::{Sharing, proof};
 use crate::{PlannedTask, PointPlan};
@@ -23,10 +26,10 @@ pub(super) fn read(
     files: &mut Files,
 ) -> Result<(PointPlan, IndexMap<String, Inactive>)> {
     let mut top = Keys::new(document.top.clone(), Origin::File(0));
-    let duration = top.get("duration")?.map(|Positive(duration)| duration);
-    let seed = top.get("seed")?.unwrap_or(0);
-    let device = top.get("device")?.unwrap_or(DeviceId::Ordinal(0));
-    let sharing = top.get("sharing")?.unwrap_or_default();
+    let duration = top.get(DURATION)?.map(|Positive(duration)| duration);
+    let seed = top.get(SEED)?.unwrap_or(0);
+    let device = top.get(DEVICE)?.unwrap_or(DeviceId::Ordinal(0));
+    let sharing = top.get(SHARING)?.unwrap_or_default();
 
     let (mut tasks, mut names, mut inactive) = (Vec::new(), HashSet::new(), IndexMap::new());
     let (mut processes, mut places) = (Processes::new(sharing), Vec::new());
@@ -37,12 +40,12 @@ pub(super) fn read(
         let mut table = table.clone();
         table.retain(|key, _| !(spreads && key == "cpu"));
         let mut keys = Keys::new(table.clone(), at.clone());
-        keys.node("name");
+        keys.node(NAME);
         let spec = TaskSpec::read(&mut keys, name, device, files, TASK_KEYS)?;
         let request = processes.request(&mut keys, &spec)?;
-        let count = keys.get("count")?.map(|count: Count| count.0);
+        let count = keys.get(COUNT)?.map(|count: Count| count.0);
         let stagger: Nanos = keys
-            .get_unless("stagger", count.is_none().then_some("the task has no `count`"))?
+            .get_unless(STAGGER, count.is_none().then_some("the task has no `count`"))?
             .unwrap_or_default();
         let last_release = spec.timing.release + stagger * count.unwrap_or(0).saturating_sub(1);
         if duration.is_some_and(|duration| last_release >= duration) {
@@ -56,7 +59,7 @@ pub(super) fn read(
             let own_name = if count.is_some() { format!("{name}-{copy}") } else { name.clone() };
             if !names.insert(own_name.clone()) {
                 return Err(keys.error(
-                    "name",
+                    NAME,
                     format!("two tasks are named {own_name:?} once copies are numbered"),
                 ));
             }
@@ -82,17 +85,15 @@ pub(super) fn read(
 
     let on_cpu =
         sharing != Sharing::default() && !tasks.iter().any(|task| task.spec.device.is_gpu());
-    top.get_unless::<Sharing>("sharing", on_cpu.then_some("no task runs on a GPU"))?;
+    top.get_unless(SHARING, on_cpu.then_some("no task runs on a GPU"))?;
     let plan = PointPlan {
         duration,
         timeout: top
-            .get_unless("timeout", duration.map(|_| "`duration` ends each trial"))?
+            .get_unless(TIMEOUT, duration.map(|_| "`duration` ends each trial"))?
             .map(|Positive(timeout)| timeout),
-        repeat: top.get("repeat")?.map_or(1, |repeat: Repeat| repeat.0 as u32),
+        repeat: top.get(REPEAT)?.map_or(1, |repeat: Repeat| repeat.0 as u32),
         sharing,
-        setup_timeout: top
-            .get("setup_timeout")?
-            .map_or(Nanos::secs(60), |Positive(timeout)| timeout),
+        setup_timeout: top.get(SETUP_TIMEOUT)?.map_or(Nanos::secs(60), |Positive(timeout)| timeout),
         processes: processes.into_environments(),
         tasks,
     };

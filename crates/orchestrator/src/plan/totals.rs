@@ -3,8 +3,8 @@
 use settings::{Node, Result, Setting, Table};
 
 use super::document::Document;
-use super::keys::{Count, Repeat};
 use super::sweep::Sweep;
+use crate::keys::{Count, Repeat};
 
 const MOST_TASKS: usize = 200_000;
 const MOST_VALUES: usize = 2_000_000;

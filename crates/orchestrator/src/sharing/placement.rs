@@ -9,6 +9,7 @@ use workloads::gpu::Priority;
 
 use super::mode::Sharing;
 use super::sms::{Sms, SmsByMode};
+use crate::keys::{ENV, PROCESS, SMS};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -48,23 +49,23 @@ impl Processes {
         keys.get_unless::<Priority>("priority", no_stream)?;
         let no_choice = all_in_one.then_some("this `sharing` puts every GPU task in one process");
         let named: Option<String> = keys.get_unless(
-            "process",
+            PROCESS,
             no_choice.or(spec.kind.is_program().then_some("a program is its own process")),
         )?;
         let divides = on_gpu && sharing.sm_grant().is_some();
         let sms = keys
-            .get_unless("sms", (!divides).then_some("only `mps` and `green` divide a GPU's SMs"))?
+            .get_unless(SMS, (!divides).then_some("only `mps` and `green` divide a GPU's SMs"))?
             .and_then(|own: SmsByMode| own.under(sharing));
         if divides && sms.is_none() {
-            keys.get_unless::<SmsByMode>("sms", Some("it is for another `sharing`"))?;
+            keys.get_unless(SMS, Some("it is for another `sharing`"))?;
         }
         if sms.is_some() && named.is_some() {
             return Err(keys.clash(
-                "sms",
+                SMS,
                 "MPS caps a whole process, so a task with `sms` cannot name a `process`",
             ));
         }
-        let env: IndexMap<String, String> = keys.get("env")?.unwrap_or_default();
+        let env: IndexMap<String, String> = keys.get(ENV)?.unwrap_or_default();
         let visibility = spec.device.visibility().map(|(name, value)| (name.into(), value));
         Ok(Request {
             process: if all_in_one {
@@ -88,7 +89,7 @@ impl Processes {
                 environment.insert(name.clone(), value.clone()).filter(|other| other != value)
             {
                 return Err(keys.error(
-                    "env",
+                    ENV,
                     format!("one process cannot have both {name}={other} and {name}={value}"),
                 ));
             }

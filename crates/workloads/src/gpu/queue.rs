@@ -9,7 +9,8 @@ use testbench::time::now;
 use testbench::{Args, Buffer, Context, Event, Geometry, Graph, Kernel, Stream};
 
 use super::{Lane, Launch, Priority, Wait};
-use crate::workload::{Done, Setup, Workload};
+use crate::setup::Setup;
+use crate::workload::{Capacity, Completion, JobId, Workload};
 
 pub(crate) const MAX_IN_FLIGHT: usize = REPORT_SLOTS;
 /// How early a gated job is queued. It is also the longest that a gate outlives a stop.
@@ -20,7 +21,7 @@ pub(crate) trait GpuWork {
     fn enqueue(&mut self, stream: &Stream) -> Result<()>;
 
     /// Queues the same work as a job does, cut short if it could be long.
-    fn rehearse(&mut self, stream: &Stream) -> Result<()> {
+    fn enqueue_warm_up(&mut self, stream: &Stream) -> Result<()> {
         self.enqueue(stream)
     }
 
@@ -29,7 +30,7 @@ pub(crate) trait GpuWork {
         Ok(None)
     }
 
-    /// After a rehearsal: true if its result could be checked, and an error if it was wrong.
+    /// Checks the warm-up's result. False if it cannot be checked, and an error if it is wrong.
     fn verify(&mut self) -> Result<bool> {
         Ok(false)
     }
@@ -53,11 +54,14 @@ pub(crate) trait GpuWork {
 
 pub(crate) struct Queue {
     stream: Arc<Stream>,
-    /// A job, if jobs are launched as graphs.
+    /// The graph of one job, if jobs are launched as graphs.
     graph: Option<Graph>,
     work: Box<dyn GpuWork>,
     launch: Launch,
+    depth: usize,
+    /// The events and the jobs in flight are rings, which `submitted` and `completed` index.
     events: Vec<Event>,
+    jobs: [JobId; MAX_IN_FLIGHT],
     gate: Option<(Kernel, Args)>,
     sleeps: bool,
     submitted: u64,
@@ -71,7 +75,7 @@ impl Queue {
         context: &Context,
         work: Box<dyn GpuWork>,
     ) -> Result<Self> {
-        let options = setup.spec.gpu;
+        let options = setup.gpu;
         let [lowest, highest] = context.facts()?.stream_priorities;
         let priority = match options.priority {
             Priority::Low | Priority::None => lowest,
@@ -88,10 +92,11 @@ impl Queue {
             Lane::Shared(number) => (context.shared_stream(number, priority)?, priority),
         };
         setup.facts.priority = Some(priority);
-        let gate =
-            setup.spec.is_gated().then(|| context.kernel(kernels::CLOCK, "gate")).transpose()?;
+        let gate = (options.launch == Launch::Gated)
+            .then(|| context.kernel(kernels::CLOCK, "gate"))
+            .transpose()?;
         // Nobody times the end of an endless job, so it need not cost a core or hold the driver's locks.
-        let sleeps = options.wait == Wait::Block || setup.spec.kind.is_endless();
+        let sleeps = options.wait == Wait::Block || setup.endless;
         Ok(Self {
             stream,
             graph: None,
@@ -104,6 +109,8 @@ impl Queue {
                 (kernel, Args::default().with(0u64).with((GATE_LEAD * 10).unsigned()))
             }),
             sleeps,
+            depth: setup.queue_depth,
+            jobs: Default::default(),
             submitted: 0,
             completed: 0,
         })
@@ -154,17 +161,22 @@ impl Queue {
 }
 
 impl Workload for Queue {
-    fn submit(&mut self, gate: Option<GpuTime>) -> Result<()> {
+    fn capacity(&self) -> Capacity {
+        Capacity::Queued(self.depth)
+    }
+
+    fn submit(&mut self, job: JobId, gate: Option<GpuTime>) -> Result<()> {
         if let Some(until) = gate {
             self.hold_until(until)?;
         }
         self.issue()?;
         self.stream.record(self.event(self.submitted))?;
+        self.jobs[self.submitted as usize % MAX_IN_FLIGHT] = job;
         self.submitted += 1;
         Ok(())
     }
 
-    fn poll(&mut self, _end: HostTime) -> Result<Option<Done>> {
+    fn poll(&mut self, _end: HostTime, _next_due: Option<HostTime>) -> Result<Option<Completion>> {
         let event = self.event(self.completed);
         if self.sleeps {
             event.wait()?;
@@ -173,16 +185,17 @@ impl Workload for Queue {
         }
         let seen = now();
         let report = self.work.report(self.completed)?;
+        let job = self.jobs[self.completed as usize % MAX_IN_FLIGHT];
         self.completed += 1;
-        Ok(Some(Done { seen, report }))
+        Ok(Some(Completion::reported(job, seen, report)))
     }
 
     fn warm_up(&mut self) -> Result<bool> {
         self.hold_until(GpuTime(0))?;
-        self.capture(|work, stream| work.rehearse(stream))?;
+        self.capture(|work, stream| work.enqueue_warm_up(stream))?;
         match &self.graph {
             Some(graph) => graph.launch(&self.stream)?,
-            None => self.work.rehearse(&self.stream)?,
+            None => self.work.enqueue_warm_up(&self.stream)?,
         }
         for event in &self.events {
             self.stream.record(event)?;

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Positive, choice, json};
 use testbench::Context;
 
-use super::{Params, Site};
-use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::Setup;
+use super::params::{Params, ReadInputs};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, StampedKernel, THREADS};
+use crate::setup::Setup;
 
 const DEFAULT_ITERATIONS: u64 = 100;
 const ILPS: [u64; 4] = [1, 2, 4, 8];
@@ -24,47 +24,49 @@ pub struct Compute {
     pub unit: Unit,
     /// Independent chains in each thread.
     pub ilp: u64,
-    /// `None` if it runs to the end.
+    /// The iterations in one job, or `None` if it runs to the end.
     pub iterations: Option<u64>,
     /// If given, the iterations are calibrated to take this long alone.
     pub work: Option<Nanos>,
     pub shape: Shape,
 }
 
+settings::keys! {
+    KEYS:
+    UNIT: Unit = "unit", "The pipeline to load";
+    ILP: u64 = "ilp", "Independent chains in each thread",
+        || json!({ "enum": ILPS });
+    ITERATIONS: u64 = "iterations", "In one job";
+    WORK: Positive<Nanos> = "work", "As many iterations as take this long alone";
+    ENDLESS: bool = "endless", "One kernel that runs to the end";
+}
+
 impl Params for Compute {
     fn keys() -> Vec<Key> {
-        let own = [
-            Key::new::<Unit>("unit", "The pipeline to load"),
-            Key::shaped("ilp", "Independent chains in each thread", || json!({ "enum": ILPS })),
-            Key::new::<u64>("iterations", "In one job"),
-            Key::new::<Positive<Nanos>>("work", "As many iterations as take this long alone"),
-            Key::new::<bool>("endless", "One kernel that runs to the end"),
-        ];
-        [&own, Shape::KEYS].concat()
+        [KEYS, SHAPE_KEYS].concat()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        site.require_gpu(keys, "compute")?;
-        let ilp = keys.get("ilp")?.unwrap_or(4);
+    fn read(keys: &mut Keys, _inputs: &ReadInputs) -> settings::Result<Self> {
+        let ilp = keys.get(ILP)?.unwrap_or(4);
         if !ILPS.contains(&ilp) {
-            return Err(keys.error("ilp", "`ilp` must be 1, 2, 4 or 8"));
+            return Err(keys.error(ILP, "`ilp` must be 1, 2, 4 or 8"));
         }
-        let endless = keys.get("endless")?.unwrap_or(false);
+        let endless = keys.get(ENDLESS)?.unwrap_or(false);
         let no_length = endless.then_some("this task is `endless`");
-        let iterations = keys.get_unless("iterations", no_length)?;
-        let work = keys.get_unless("work", no_length)?.map(|Positive(work)| work);
+        let iterations = keys.get_unless(ITERATIONS, no_length)?;
+        let work = keys.get_unless(WORK, no_length)?.map(|Positive(work)| work);
         if iterations.is_some() && work.is_some() {
             return Err(
-                keys.error("work", "`iterations` and `work` both set a job's length: keep one")
+                keys.error(WORK, "`iterations` and `work` both set a job's length: keep one")
             );
         }
         let (unit, shape) =
-            (keys.get("unit")?.unwrap_or(Unit::Fp32), Shape::read(keys, true)?.endless_if(endless));
+            (keys.get(UNIT)?.unwrap_or(Unit::Fp32), Shape::read(keys, true)?.endless_if(endless));
         if unit == Unit::Tensor
             && shape.threads_per_block().is_some_and(|threads| !threads.is_multiple_of(WARP))
         {
             return Err(keys.clash(
-                "threads",
+                THREADS,
                 "the tensor cores take whole warps, so `threads` must be a multiple of 32",
             ));
         }
@@ -86,12 +88,16 @@ impl Params for Compute {
         let kernel = context.kernel(family, &format!("{}_{}", self.unit, self.ilp))?;
         setup.facts.iterations = self.iterations;
         let geometry = self.shape.filling(setup, context, &kernel)?;
-        let kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
+        let kernel = StampedKernel::new(setup, context, kernel, geometry, &self.shape)?;
         Ok(Box::new(kernel.with(self.iterations.unwrap_or(u64::MAX)).with(SEED)))
     }
 
     fn recording(&self) -> Recording {
         Recording::Iterations
+    }
+
+    fn records_blocks(&self) -> bool {
+        self.shape.record_blocks
     }
 
     fn describe(&self) -> String {
@@ -105,6 +111,10 @@ impl Params for Compute {
 
     fn is_endless(&self) -> bool {
         self.iterations.is_none()
+    }
+
+    fn why_not_timeable(&self) -> Option<&'static str> {
+        self.is_endless().then_some("an `endless` kernel has no job to time")
     }
 
     fn work(&self) -> Option<Nanos> {

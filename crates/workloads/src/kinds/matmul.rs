@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Within};
 use testbench::{Buffer, Context, Location};
 
-use super::{Params, Site, spot_checks};
-use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::Setup;
+use super::params::{Params, ReadInputs};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, StampedKernel, spot_checks};
+use crate::setup::Setup;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Matmul {
@@ -15,20 +15,23 @@ pub struct Matmul {
     pub shape: Shape,
 }
 
-/// Small whole numbers, so that every sum is exact in a float.
+/// The elements are small whole numbers, so that every sum is exact in a float.
 fn element(matrix: usize, index: usize) -> f32 {
     ((index as u32 ^ (matrix as u32) << 30).wrapping_mul(0x9E37_79B9) >> 28) as f32 - 7.0
 }
 
+settings::keys! {
+    KEYS:
+    WIDTH: Within<1, 16_384> = "width", "Of each matrix";
+}
+
 impl Params for Matmul {
     fn keys() -> Vec<Key> {
-        let own = [Key::new::<Within<1, 16_384>>("width", "Of each matrix")];
-        [&own, Shape::KEYS].concat()
+        [KEYS, SHAPE_KEYS].concat()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        site.require_gpu(keys, "matmul")?;
-        let width = keys.get("width")?.map_or(1024, |Within::<1, 16_384>(width)| width as u32);
+    fn read(keys: &mut Keys, _inputs: &ReadInputs) -> settings::Result<Self> {
+        let width = keys.get(WIDTH)?.map_or(1024, |Within(width)| width as u32);
         Ok(Self { width, shape: Shape::read(keys, true)? })
     }
 
@@ -44,12 +47,12 @@ impl Params for Matmul {
             vec![input(0)?, input(1)?, Buffer::new(context, Location::Device, 4 * elements)?];
         let kernel = context.kernel(kernels::MATMUL, "matmul")?;
         let geometry = self.shape.covering(context, &kernel, elements as u64)?;
-        let kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
+        let kernel = StampedKernel::new(setup, context, kernel, geometry, &self.shape)?;
         let kernel = buffers
             .iter()
             .fold(kernel, |kernel, buffer| kernel.with(buffer.address()))
             .with(self.width);
-        Ok(Box::new(kernel.using(buffers, move |report, buffers| {
+        Ok(Box::new(kernel.with_checked_buffers(buffers, move |report, buffers| {
             ensure!(
                 report.work == elements as u64,
                 "the GPU computed {} of {elements} elements",

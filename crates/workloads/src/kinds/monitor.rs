@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Positive};
 use testbench::Context;
 
-use super::{Params, Site};
-use crate::cpu::{self, CpuWork, Watch};
-use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::{Setup, Workload};
+use super::params::{Params, ReadInputs};
+use crate::cpu::{self, CpuWork, JobClock};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, StampedKernel};
+use crate::setup::Setup;
+use crate::workload::Workload;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Monitor {
@@ -30,22 +31,29 @@ pub enum Flaw {
     Stall { period: Nanos, length: Nanos },
 }
 
-/// One step of the clock, and room for a pass of the loop or for a second step, whichever is more.
+/// The default is one step of the clock, plus a pass of the loop or a second step, whichever is more.
 pub fn default_threshold(timer_step: Nanos) -> Nanos {
     const LOOP_ALLOWANCE: Nanos = Nanos(96);
     timer_step + timer_step.max(LOOP_ALLOWANCE)
 }
 
+settings::keys! {
+    KEYS:
+    THRESHOLD: Positive<Nanos> = "threshold", "A jump of the clock above this is a gap";
+}
+
 impl Params for Monitor {
     fn keys() -> Vec<Key> {
-        let own =
-            [Key::new::<Positive<Nanos>>("threshold", "A jump of the clock above this is a gap")];
-        [&own, Shape::KEYS].concat()
+        [KEYS, SHAPE_KEYS].concat()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
-        let threshold = keys.get("threshold")?.map(|Positive(threshold)| threshold);
-        Ok(Self { threshold, shape: Shape::read(keys, site.on_gpu)?, flaw: None })
+    fn runs_on_cpu() -> bool {
+        true
+    }
+
+    fn read(keys: &mut Keys, inputs: &ReadInputs) -> settings::Result<Self> {
+        let threshold = keys.get(THRESHOLD)?.map(|Positive(threshold)| threshold);
+        Ok(Self { threshold, shape: Shape::read(keys, inputs.on_gpu)?, flaw: None })
     }
 
     fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
@@ -69,7 +77,7 @@ impl Params for Monitor {
             self.shape.threads_per_block().is_none_or(|threads| threads < MONITOR_THREADS.into());
         let shape = Shape { threads: self.shape.threads.filter(|_| !is_too_small), ..self.shape };
         let geometry = shape.resolve(context, &kernel, MONITOR_THREADS, |_, _| 1)?;
-        let mut kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?
+        let mut kernel = StampedKernel::new(setup, context, kernel, geometry, &self.shape)?
             .logging_gaps(setup, threshold)?
             .with(threshold.unsigned());
         if let Some(Flaw::Stall { period, length }) = self.flaw {
@@ -92,6 +100,14 @@ impl Params for Monitor {
         Recording::Turns
     }
 
+    fn records_blocks(&self) -> bool {
+        self.shape.record_blocks
+    }
+
+    fn why_not_timeable(&self) -> Option<&'static str> {
+        Some("a monitor has no job to time")
+    }
+
     fn describe(&self) -> String {
         "monitor".into()
     }
@@ -104,9 +120,9 @@ impl Params for Monitor {
 struct CpuMonitor;
 
 impl CpuWork for CpuMonitor {
-    fn run(&mut self, watch: &mut Watch) -> Option<u64> {
+    fn run(&mut self, clock: &mut JobClock) -> Option<u64> {
         loop {
-            watch.tick()?;
+            clock.tick()?;
         }
     }
 }

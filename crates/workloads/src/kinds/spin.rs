@@ -10,14 +10,15 @@ use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Positive};
 use testbench::{Context, Stream};
 
-use super::{Params, Site};
-use crate::cpu::{self, CpuWork, Watch};
-use crate::gpu::{GpuWork, Shape, Stamped};
-use crate::workload::{Setup, Workload};
+use super::params::{Params, ReadInputs};
+use crate::cpu::{self, CpuWork, JobClock};
+use crate::gpu::{GpuWork, SHAPE_KEYS, Shape, StampedKernel};
+use crate::setup::Setup;
+use crate::workload::Workload;
 
 /// The spinner looks at the clock every 32 iterations, which on a full SM takes several microseconds.
 const GPU_THRESHOLD: Nanos = Nanos::micros(20);
-/// For estimates only.
+/// About how long an iteration takes. Only estimates use it.
 const NOMINAL_ITERATION: Nanos = Nanos(17);
 
 /// How long one job is.
@@ -26,7 +27,7 @@ pub enum Length {
     Iterations(u64),
     /// As many iterations as take this long alone, so preemption lengthens it.
     Work(Nanos),
-    /// Until the clock says so.
+    /// The job spins until this much time has passed, preempted or not.
     Time(Nanos),
     Endless,
 }
@@ -52,21 +53,27 @@ impl Spin {
     }
 }
 
+settings::keys! {
+    KEYS:
+    ITERATIONS: u64 = "iterations", "In one job";
+    WORK: Positive<Nanos> = "work", "As many iterations as take this long alone";
+    TIME: Nanos = "time", "Spin until the clock says so";
+}
+
 impl Params for Spin {
     fn keys() -> Vec<Key> {
-        let own = [
-            Key::new::<u64>("iterations", "In one job"),
-            Key::new::<Positive<Nanos>>("work", "As many iterations as take this long alone"),
-            Key::new::<Nanos>("time", "Spin until the clock says so"),
-        ];
-        [&own, Shape::KEYS].concat()
+        [KEYS, SHAPE_KEYS].concat()
     }
 
-    fn read(keys: &mut Keys, site: &Site) -> settings::Result<Self> {
+    fn runs_on_cpu() -> bool {
+        true
+    }
+
+    fn read(keys: &mut Keys, inputs: &ReadInputs) -> settings::Result<Self> {
         let iterations =
-            keys.get("iterations")?.map(|count| ("iterations", Length::Iterations(count)));
-        let work = keys.get("work")?.map(|Positive(work)| ("work", Length::Work(work)));
-        let time = keys.get("time")?.map(|time| ("time", Length::Time(time)));
+            keys.get(ITERATIONS)?.map(|count| (ITERATIONS.key.name, Length::Iterations(count)));
+        let work = keys.get(WORK)?.map(|Positive(work)| (WORK.key.name, Length::Work(work)));
+        let time = keys.get(TIME)?.map(|time| (TIME.key.name, Length::Time(time)));
         let mut given = [iterations, work, time].into_iter().flatten();
         let length = match (given.next(), given.next()) {
             (Some((first, _)), Some((second, _))) => {
@@ -77,7 +84,7 @@ impl Params for Spin {
             }
             (only, _) => only.map_or(Length::Endless, |(_, length)| length),
         };
-        Ok(Self { length, shape: Shape::read(keys, site.on_gpu)? })
+        Ok(Self { length, shape: Shape::read(keys, inputs.on_gpu)? })
     }
 
     fn gpu_work(&self, setup: &mut Setup, context: &Context) -> Result<Box<dyn GpuWork>> {
@@ -87,7 +94,7 @@ impl Params for Spin {
         let kernel = context.kernel(kernels::SPIN, "spin")?;
         let geometry = self.shape.resolve(context, &kernel, 1, |_, _| 1)?;
         let resident = u64::from(kernel.blocks_per_sm(&geometry)?) * u64::from(context.sms()?);
-        let mut kernel = Stamped::new(setup, context, kernel, geometry, &self.shape)?;
+        let mut kernel = StampedKernel::new(setup, context, kernel, geometry, &self.shape)?;
         // With more blocks than fit at once, the first thread sees only a part of each job.
         if geometry.blocks.map(u64::from).iter().product::<u64>() <= resident {
             kernel = kernel.logging_gaps(setup, GPU_THRESHOLD)?;
@@ -108,6 +115,10 @@ impl Params for Spin {
 
     fn recording(&self) -> Recording {
         Recording::Iterations
+    }
+
+    fn records_blocks(&self) -> bool {
+        self.shape.record_blocks
     }
 
     fn describe(&self) -> String {
@@ -173,7 +184,7 @@ fn value_after(iterations: u64) -> u32 {
 }
 
 struct GpuSpin {
-    kernel: Stamped,
+    kernel: StampedKernel,
     iterations: u64,
 }
 
@@ -182,8 +193,8 @@ impl GpuWork for GpuSpin {
         self.kernel.enqueue(stream)
     }
 
-    fn rehearse(&mut self, stream: &Stream) -> Result<()> {
-        self.kernel.rehearse(stream)
+    fn enqueue_warm_up(&mut self, stream: &Stream) -> Result<()> {
+        self.kernel.enqueue_warm_up(stream)
     }
 
     fn report(&self, job: u64) -> Result<Option<Report>> {
@@ -216,10 +227,10 @@ struct CpuSpin {
 }
 
 impl CpuWork for CpuSpin {
-    fn run(&mut self, watch: &mut Watch) -> Option<u64> {
+    fn run(&mut self, clock: &mut JobClock) -> Option<u64> {
         const STRIDE: u64 = 64;
         let (mut done, mut value) = (0, 0);
-        while done < self.iterations && watch.tick()? < self.time {
+        while done < self.iterations && clock.tick()? < self.time {
             let stride = STRIDE.min(self.iterations - done);
             for _ in 0..stride * SPIN_STEPS {
                 value = black_box(Step::ONE.apply(value));

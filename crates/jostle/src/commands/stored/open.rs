@@ -9,7 +9,7 @@ use model::run::Run;
 use records::RunFolder;
 
 use super::result::StoredResult;
-use crate::exit::UsageError;
+use crate::exit::usage;
 
 type Opener = fn(&RunFolder) -> Result<Box<dyn StoredResult>>;
 
@@ -22,6 +22,6 @@ pub(super) fn open(path: &Path) -> Result<(RunFolder, Box<dyn StoredResult>)> {
     let openers = map_result_types!(T => folder.holds::<T>().then_some(open_as::<T> as Opener));
     // A folder that holds no result gets the error for a missing run.
     let opener = openers.into_iter().flatten().next().unwrap_or(open_as::<Run>);
-    let result = opener(&folder).map_err(|error| UsageError(format!("{error:#}")))?;
+    let result = opener(&folder).map_err(usage)?;
     Ok((folder, result))
 }

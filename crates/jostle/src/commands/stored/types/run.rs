@@ -12,7 +12,9 @@ use crate::commands::stored::result::{Compared, Rendered, StoredResult, same_typ
 
 impl StoredResult for Run {
     fn open(folder: &RunFolder) -> Result<Self> {
-        folder.load()
+        let mut run = folder.load()?;
+        orchestrator::migrate_settings(&mut run);
+        Ok(run)
     }
 
     fn render(&self, folder: &RunFolder) -> Result<Rendered> {
