@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use crate::machine::{CLOCK_MHZ, sms, under_mps, visible};
+use crate::profile::profile;
 use crate::{export, fault, give, give_text, text};
 
 export! {
@@ -12,7 +13,10 @@ export! {
         }
         if fault("stub") { 34 } else if visible().is_empty() { 100 } else { 0 }
     }
-    fn cuDriverGetVersion(out: *mut i32) { give(out, 12020) }
+    fn cuDriverGetVersion(out: *mut i32) {
+        // CUDA 12.2 has no green contexts.
+        give(out, if fault("old-driver") || fault("old-ptx") { 12020 } else { 12050 })
+    }
     fn cuGetErrorName(code: u32, out: *mut *const c_char) {
         let name = match code {
             _ if fault("stub") => return 34,
@@ -34,6 +38,7 @@ export! {
     fn cuDeviceGetUuid_v2(out: *mut [u8; 16], device: i32) { give(out, [visible()[device as usize].1; 16]) }
     fn cuDeviceGetName(out: *mut u8, _length: i32, _device: i32) { give_text(out, "Stand-in") }
     fn cuDeviceTotalMem_v2(out: *mut usize, _device: i32) { give(out, MEMORY) }
+    fn cuDeviceCanAccessPeer(out: *mut i32, _device: i32, _peer: i32) { give(out, 0) }
     fn cuDeviceGetAttribute(out: *mut i32, attribute: u32, device: i32) {
         give(out, match attribute {
             2 | 3 => 1024,                                  // threads along x and y
@@ -41,27 +46,21 @@ export! {
             5 => i32::MAX,                                  // blocks along x
             6 | 7 => 65_535,                                // blocks along y and z
             13 => CLOCK_MHZ as i32 * 1000,
-            16 => sms(),
+            16 => sms() as i32,
             17 => fault("watchdog").into(),
             33 => visible()[device as usize].0.bus.into(),
             36 => 1_000_000,                                // the memory's clock, in kHz
             37 => 4000,                                     // its bus, in bits
             38 => 1 << 20,                                  // L2
             39 => 2048,                                     // threads on an SM
-            75 => if fault("pascal") { 6 } else { 9 },      // compute capability
+            75 => profile().compute_capability.0,
+            76 => profile().compute_capability.1,
             97 => 96 << 10,                                 // shared memory, opted in
             133 => under_mps().into(),
             _ => 0,
         })
     }
 
-    fn cuDevicePrimaryCtxRetain(out: *mut usize, device: i32) { give(out, device as usize + 1) }
-    fn cuDevicePrimaryCtxRelease_v2(_device: i32) { 0 }
-    fn cuCtxCreate_v2(out: *mut usize, _flags: u32, device: i32) { cuDevicePrimaryCtxRetain(out, device) }
-    fn cuCtxDestroy_v2(_context: usize) { 0 }
-    fn cuDeviceCanAccessPeer(out: *mut i32, _device: i32, _peer: i32) { give(out, 0) }
-    fn cuCtxSetCurrent(_context: usize) { 0 }
-    fn cuCtxGetStreamPriorityRange(lowest: *mut i32, highest: *mut i32) { give(lowest, 0) + give(highest, -5) }
 
     fn cuModuleLoadDataEx(out: *mut usize, _image: *const c_char) { if fault("old-ptx") { 222 } else { give(out, 1) } }
     fn cuModuleGetFunction(out: *mut *mut String, _module: usize, name: *const c_char) {

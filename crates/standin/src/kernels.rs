@@ -7,9 +7,22 @@ use ::kernels::abi::{
     Entry, FIRST_INTERVAL, Job, LAST_INTERVAL, REPORT_SLOTS, Report, Ring, SPIN_STEPS, State,
 };
 
-use crate::machine::{SMS, timer, timer_step};
-use crate::streams::{FAULT, Work, nap, spend};
+use crate::contexts::SmIds;
+use crate::machine::{timer, timer_step};
+use crate::work::{FAULT, Work, nap, spend};
 use crate::{arg, fault};
+
+/// The blocks of one launch, which go to its context's SMs in turn.
+pub(crate) struct Grid {
+    pub(crate) blocks: u64,
+    pub(crate) sm_ids: SmIds,
+}
+
+impl Grid {
+    fn sm_of(&self, block: u64) -> u32 {
+        self.sm_ids[block as usize % self.sm_ids.len()]
+    }
+}
 
 pub(crate) unsafe fn read<T>(address: u64) -> T {
     unsafe { (address as *const T).read_volatile() }
@@ -20,7 +33,7 @@ pub(crate) unsafe fn write<T>(base: u64, index: u64, value: T) {
 }
 
 /// Copies the arguments now, as a launch does.
-pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -> Work {
+pub(crate) unsafe fn bind(name: &str, grid: Grid, args: *const *const c_void) -> Work {
     unsafe {
         match name {
             "timer_steps" => {
@@ -51,6 +64,13 @@ pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -
                     write(longest, 0, if fault("tenant") { 2_400_000u64 } else { timer_step() })
                 })
             }
+            "mark_sm" => {
+                let (marks, count) = (arg!(args[0]: u64), arg!(args[1]: u32));
+                Box::new(move || {
+                    let used = (0..grid.blocks).map(|block| grid.sm_of(block));
+                    used.filter(|&sm| sm < count).for_each(|sm| write(marks, sm.into(), 1u32))
+                })
+            }
             "signal" => {
                 let (flag, value) = (arg!(args[0]: u64), arg!(args[1]: u64));
                 Box::new(move || write(flag, 0, value))
@@ -61,7 +81,7 @@ pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -
                 Box::new(move || {
                     run(
                         job,
-                        blocks,
+                        &grid,
                         if job.limit < 1_000_000_000 { u64::MAX } else { 100_000 },
                         |_| (0, 0),
                     )
@@ -77,7 +97,7 @@ pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -
             }
             "monitor" => {
                 let job = arg!(args[0]: Job);
-                Box::new(move || run(job, blocks, u64::MAX, |_| (0, 0)))
+                Box::new(move || run(job, &grid, u64::MAX, |_| (0, 0)))
             }
             "spin" => {
                 let (job, iterations, span, step) = (
@@ -90,7 +110,7 @@ pub(crate) unsafe fn bind(name: &str, blocks: u64, args: *const *const c_void) -
                 // The first million take a nanosecond each, and the rest almost nothing.
                 let length = iterations.min(1_000_000).max(iterations >> 16).min(span);
                 Box::new(move || {
-                    run(job, blocks, length, |stopped| {
+                    run(job, &grid, length, |stopped| {
                         let done = if stopped || iterations == u64::MAX { 0 } else { iterations };
                         (done, chain(step, done * SPIN_STEPS).into())
                     })
@@ -114,7 +134,7 @@ fn chain((multiplier, increment): (u32, u32), steps: u64) -> u32 {
 }
 
 /// One launch that lasts `length`. `result` gives its work and value, given whether it was stopped.
-unsafe fn run(job: Job, blocks: u64, length: u64, result: impl FnOnce(bool) -> (u64, u64)) {
+unsafe fn run(job: Job, grid: &Grid, length: u64, result: impl FnOnce(bool) -> (u64, u64)) {
     const REHEARSAL: u64 = 1_000_000;
     const CHECKPOINTS_FROM: u64 = 1 << 27;
     let put = |ring: Ring, entry: Entry| {
@@ -140,10 +160,10 @@ unsafe fn run(job: Job, blocks: u64, length: u64, result: impl FnOnce(bool) -> (
     let (end, (work, value)) = (timer().min(start.saturating_add(length)), result(stopped));
     spend(if stopped { 0 } else { length });
     put(job.intervals, Entry::new(state.intervals, start, end, FIRST_INTERVAL | LAST_INTERVAL));
-    (0..blocks).for_each(|block| {
+    (0..grid.blocks).for_each(|block| {
         put(
             job.blocks,
-            Entry::new(state.launches * blocks + block, start, end, (block % SMS as u64) as u32),
+            Entry::new(state.launches * grid.blocks + block, start, end, grid.sm_of(block)),
         )
     });
     unsafe {

@@ -1,8 +1,9 @@
 //! Stand-ins for `libcuda` and NVML, which tests load in their place to inject faults. It is never
-//! shipped, and no figure comes from it.
+//! shipped, and no measurement comes from it.
 //!
-//! It poses as two GPUs and a MIG instance, behind a CUDA 12.2 driver. Each stream is a thread.
-//! `STANDIN_FAULT` picks a fault, and `STANDIN_LOG` names a file that gets a line for each launch.
+//! It poses as two GPUs and a MIG instance, behind a CUDA 12.5 driver. Each stream is a thread.
+//! `STANDIN_GPU` picks the kind of GPU, `STANDIN_FAULT` picks a fault, and `STANDIN_LOG` names a file
+//! that gets a line for each launch.
 
 #![allow(non_snake_case, reason = "the symbols have the driver's names")]
 #![allow(
@@ -12,14 +13,20 @@
     reason = "the driver's contract holds"
 )]
 
+mod contexts;
 mod cuda;
+mod green;
 mod kernels;
 mod machine;
 mod nvml;
 mod plain;
+mod profile;
 mod streams;
+mod work;
 
 pub use machine::{CHIPS, Chip, MIG_UUID};
+
+const INVALID_VALUE: u32 = 1;
 
 fn fault(name: &str) -> bool {
     std::env::var("STANDIN_FAULT").is_ok_and(|fault| fault == name)

@@ -2,6 +2,8 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use crate::profile::profile;
+
 pub struct Chip {
     /// Every byte of its UUID.
     pub uuid_byte: u8,
@@ -24,7 +26,6 @@ pub const CHIPS: [Chip; 2] = [
 /// An instance on the second chip.
 pub const MIG_UUID: &str = "MIG-cccccccc-cccc-cccc-cccc-cccccccccccc";
 pub(crate) const CLOCK_MHZ: u64 = 1000;
-pub(crate) const SMS: i32 = 4;
 
 /// A client of the daemon that the tests' stand-in for the control program plays.
 pub(crate) fn under_mps() -> bool {
@@ -33,11 +34,13 @@ pub(crate) fn under_mps() -> bool {
         || crate::fault("mps-always")
 }
 
-pub(crate) fn sms() -> i32 {
+/// The SMs that this process may use, which an MPS cap lowers.
+pub(crate) fn sms() -> u32 {
+    let all = profile().sms;
     let cap = std::env::var("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
         .ok()
         .filter(|_| under_mps() && !crate::fault("mps-uncapped"));
-    cap.map_or(SMS, |percent| (percent.parse::<f64>().unwrap() * f64::from(SMS) / 100.0) as i32)
+    cap.map_or(all, |percent| (percent.parse::<f64>().unwrap() * f64::from(all) / 100.0) as u32)
 }
 
 /// The chip, and the byte of the UUID, of each device that CUDA sees.

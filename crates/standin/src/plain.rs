@@ -8,7 +8,7 @@ use ::kernels::abi::Reading;
 
 use crate::kernels::{read, write};
 use crate::machine::{CLOCK_MHZ, timer};
-use crate::streams::{FAULT, Work, spend};
+use crate::work::{FAULT, Work, spend};
 use crate::{arg, fault};
 
 /// Each is of 8 bytes.

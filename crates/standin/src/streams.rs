@@ -1,50 +1,45 @@
 //! Streams as threads, events as counters, and launches as closures.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{LazyLock, Mutex};
 
+use crate::contexts::{SmIds, all_sms, current_sms};
+use crate::kernels::Grid;
+use crate::work::{ELAPSED, FAULT, Work, nap, spend};
 use crate::{export, give, kernels, log, plain};
-
-pub(crate) type Work = Box<dyn FnOnce() + Send>;
 
 /// What a kernel takes beyond its work.
 const LAUNCH_NS: u64 = 2000;
 
-/// The error of a kernel that has faulted.
-pub(crate) static FAULT: AtomicU32 = AtomicU32::new(0);
 /// As on a real GPU, a fault spoils the whole context.
 static STICKY_ERROR: AtomicU32 = AtomicU32::new(0);
 static KERNELS_IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
 static LOADED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-static NULL_STREAM: LazyLock<Stream> = LazyLock::new(|| Stream::new(0));
+static NULL_STREAM: LazyLock<Stream> = LazyLock::new(|| Stream::new(0, all_sms()));
 
 pub struct Stream {
     queue: Sender<Work>,
     priority: i32,
+    sm_ids: SmIds,
 }
 
 /// The records that have not been reached, and the time of the last that has.
 #[derive(Default)]
 pub struct Event(AtomicUsize, AtomicU64);
 
-thread_local! {
-    /// A stream's own clock, which events read. Only work moves it, so the host's speed cannot.
-    static ELAPSED: Cell<u64> = const { Cell::new(0) };
-}
-
-pub(crate) fn spend(ns: u64) {
-    ELAPSED.set(ELAPSED.get() + ns);
-}
-
 impl Stream {
-    fn new(priority: i32) -> Self {
+    fn new(priority: i32, sm_ids: SmIds) -> Self {
         let (queue, work) = channel::<Work>();
         std::thread::spawn(move || work.iter().for_each(|work| work()));
-        Self { queue, priority }
+        Self { queue, priority: priority.clamp(-5, 0), sm_ids }
+    }
+
+    /// A handle for `cuStreamDestroy_v2` to free.
+    pub(crate) fn create(priority: i32, sm_ids: SmIds) -> *mut Self {
+        Box::into_raw(Box::new(Self::new(priority, sm_ids)))
     }
 }
 
@@ -54,13 +49,9 @@ fn enqueue(stream: Option<&Stream>, work: impl FnOnce() + Send + 'static) -> u32
 }
 
 /// Only a wait or a query discovers a fault, so the host's scheduler cannot pick the call that fails.
-fn outcome() -> u32 {
+fn discover_fault() -> u32 {
     STICKY_ERROR.fetch_max(FAULT.load(SeqCst), SeqCst);
     STICKY_ERROR.load(SeqCst)
-}
-
-pub(crate) fn nap() {
-    std::thread::sleep(std::time::Duration::from_micros(50));
 }
 
 /// With lazy loading, a kernel's first launch waits until the context is idle.
@@ -77,7 +68,7 @@ fn load(name: &str) {
 
 export! {
     fn cuStreamCreateWithPriority(out: *mut *mut Stream, _flags: u32, priority: i32) {
-        give(out, Box::into_raw(Box::new(Stream::new(priority.clamp(-5, 0)))))
+        give(out, Stream::create(priority, current_sms()))
     }
     fn cuStreamCreate(out: *mut *mut Stream, flags: u32) { cuStreamCreateWithPriority(out, flags, 0) }
     fn cuStreamGetPriority(stream: &Stream, out: *mut i32) { give(out, stream.priority) }
@@ -86,7 +77,7 @@ export! {
         let (reached, wait) = channel();
         enqueue(stream, move || reached.send(()).unwrap());
         wait.recv().unwrap();
-        outcome()
+        discover_fault()
     }
 
     fn cuEventCreate(out: *mut &'static Event, _flags: u32) { give(out, Box::leak(Box::default())) }
@@ -105,17 +96,17 @@ export! {
         while KERNELS_IN_FLIGHT.load(SeqCst) > 0 {
             nap();
         }
-        outcome()
+        discover_fault()
     }
     fn cuEventQuery(event: &Event) {
         std::thread::yield_now();
-        if event.0.load(SeqCst) > 0 { 600 } else { outcome() }
+        if event.0.load(SeqCst) > 0 { 600 } else { discover_fault() }
     }
     fn cuEventSynchronize(event: &Event) {
         while event.0.load(SeqCst) > 0 {
             nap();
         }
-        outcome()
+        discover_fault()
     }
 
     fn cuMemcpyAsync(to: usize, from: usize, size: usize, stream: Option<&Stream>) {
@@ -134,7 +125,8 @@ export! {
     ) {
         load(&*name);
         let (blocks, threads) = (u64::from(bx * by * bz), u64::from(tx * ty * tz));
-        let kernel = plain::bind(&*name, blocks, threads, args).unwrap_or_else(|| kernels::bind(&*name, blocks, args));
+        let grid = Grid { blocks, sm_ids: stream.map_or_else(current_sms, |stream| stream.sm_ids.clone()) };
+        let kernel = plain::bind(&*name, blocks, threads, args).unwrap_or_else(|| kernels::bind(&*name, grid, args));
         KERNELS_IN_FLIGHT.fetch_add(1, SeqCst);
         enqueue(stream, || {
             spend(LAUNCH_NS);

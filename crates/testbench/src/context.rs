@@ -127,7 +127,7 @@ impl Context {
             name: device.name()?,
             pci_id,
             compute_capability,
-            cuda_version: driver::version()?,
+            cuda_version: driver::version()?.to_string(),
             sms: device.sms()?,
             threads_per_sm: device
                 .attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?,

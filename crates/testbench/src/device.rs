@@ -117,7 +117,7 @@ impl Device {
 
     /// Whether the driver can queue many copies in one call; if not, why.
     pub fn batched_copies(&self) -> Result<()> {
-        driver::require("cuMemcpyBatchAsync", "`batch`", "12.8")
+        driver::require("cuMemcpyBatchAsync", "`batch`", driver::Version(12, 8))
     }
 
     /// The other end of a peer copy: the next GPU in CUDA's order.

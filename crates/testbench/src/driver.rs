@@ -1,10 +1,21 @@
 //! Finding the CUDA driver, and what it offers.
 
+use std::fmt;
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUresult};
 
 use crate::{Error, Result, safe};
+
+/// A release of CUDA: major, then minor.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) struct Version(pub(crate) i32, pub(crate) i32);
+
+impl fmt::Display for Version {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}.{}", self.0, self.1)
+    }
+}
 
 /// Loads and starts the driver, once. Every other driver call comes after this has succeeded.
 pub(crate) fn start() -> Result<()> {
@@ -34,27 +45,28 @@ fn load() -> Result<()> {
             })
     })?;
     // The newest entry point that Jostle cannot do without.
-    require("cuDeviceGetUuid_v2", "Jostle", "11.4")
+    require("cuDeviceGetUuid_v2", "Jostle", Version(11, 4))
 }
 
 /// Checks for an entry point, since calling one that the driver lacks would panic.
-pub(crate) fn require(symbol: &str, feature: &str, since: &str) -> Result<()> {
+pub(crate) fn require(symbol: &str, feature: &str, since: Version) -> Result<()> {
+    let version = version()?;
     // SAFETY: the symbol is looked up and never called.
-    if unsafe { sys::culib().get::<unsafe extern "C" fn()>(symbol.as_bytes()) }.is_ok() {
+    let exported = unsafe { sys::culib().get::<unsafe extern "C" fn()>(symbol.as_bytes()) }.is_ok();
+    if exported && version >= since {
         return Ok(());
     }
     Err(Error::Unavailable(format!(
-        "{feature} needs a driver for CUDA {since} or later; this one is for CUDA {} and lacks {symbol}",
-        version()?
+        "{feature} needs a driver for CUDA {since} or later; this one is for CUDA {version} and lacks {symbol}"
     )))
 }
 
-/// The newest CUDA that the driver supports, such as `12.8`.
-pub(crate) fn version() -> Result<String> {
+/// The newest CUDA that the driver supports.
+pub(crate) fn version() -> Result<Version> {
     let mut version = 0;
     // SAFETY: the pointer is to a live integer.
     unsafe { safe!(sys::cuDriverGetVersion(&mut version)) }?;
-    Ok(format!("{}.{}", version / 1000, version % 1000 / 10))
+    Ok(Version(version / 1000, version % 1000 / 10))
 }
 
 /// Refuses `CUDA_LAUNCH_BLOCKING`, under which the host cannot talk to a running kernel.

@@ -104,7 +104,7 @@ impl Kernel {
         if let Some(declared) = &self.declared {
             return Some(declared.iter().map(|parameter| parameter.bytes).collect());
         }
-        driver::require("cuFuncGetParamInfo", "checking arguments", "12.4").ok()?;
+        driver::require("cuFuncGetParamInfo", "checking arguments", driver::Version(12, 4)).ok()?;
         let size_of_parameter = |index| {
             let (mut offset, mut size) = (0, 0);
             // SAFETY: both pointers are to live integers. The call fails past the last parameter.

@@ -97,7 +97,7 @@ fn compile(context: &Context, file: &Path, source: &str) -> Result<String> {
 /// Words to end a message with, naming a module's kernels if the driver can list them.
 pub(crate) fn list_entries(module: sys::CUmodule) -> String {
     let list = || -> Result<Vec<String>> {
-        driver::require("cuModuleEnumerateFunctions", "listing kernels", "12.4")?;
+        driver::require("cuModuleEnumerateFunctions", "listing kernels", driver::Version(12, 4))?;
         let mut count = 0;
         // SAFETY: the array holds as many as the driver counted, and each name is a C string.
         unsafe {

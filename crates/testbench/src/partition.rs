@@ -28,7 +28,7 @@ fn sms_in(resource: &CUdevResource) -> u32 {
 /// The smallest groups, and last of all whatever SMs fit in none.
 fn groups(device: Device) -> Result<Vec<CUdevResource>> {
     let split = || -> Result<Vec<CUdevResource>> {
-        driver::require("cuGreenCtxStreamCreate", "`green`", "12.5")?;
+        driver::require("cuGreenCtxStreamCreate", "`green`", driver::Version(12, 5))?;
         // SAFETY: all zeroes is a valid resource, and the array holds `count` of them.
         unsafe {
             let [mut all, mut left_over]: [CUdevResource; 2] = std::mem::zeroed();

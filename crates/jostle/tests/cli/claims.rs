@@ -153,7 +153,7 @@ fn a_spinner_of_more_blocks_than_fit_claims_no_running_time() {
 
 #[test]
 fn a_fingerprint_says_what_cannot_be_tested_and_two_can_be_compared() {
-    let lab = standin("");
+    let lab = standin("old-driver");
     let taken = lab.call("jostle fingerprint fifo hot-line --out a").expect(0);
     let mut fingerprint = RunFolder::at(&lab.path("a")).load::<Fingerprint>().unwrap();
     let [fifo, hot_line] = &fingerprint.rules[..] else { panic!("{}", taken.stdout) };

@@ -132,12 +132,12 @@ fn a_lock_from_the_command_stays_until_it_is_restored() {
 #[test]
 fn each_obstacle_has_its_own_message_and_leaves_nothing_changed() {
     let obstacles = [
-        ("not-root", BOTH, "needs root", 0),
-        ("pascal", BOTH, "needs a Volta GPU or later", 2),
-        ("", "--lock-clocks 1112", "at most 1111 MHz", 0),
+        ("not-root", "small", BOTH, "needs root", 0),
+        ("", "pascal", BOTH, "needs a Volta GPU or later", 2),
+        ("", "small", "--lock-clocks 1112", "at most 1111 MHz", 0),
     ];
-    for (fault, options, cause, undone) in obstacles {
-        let mut lab = lab(fault);
+    for (fault, gpu, options, cause, undone) in obstacles {
+        let mut lab = lab(fault).env("STANDIN_GPU", gpu);
         assert!(
             lab.start(TICKS, options).wait().expect_error(1, &[cause]).record().trials.is_empty()
         );

@@ -47,7 +47,7 @@ fn ptx_that_is_too_new_names_both_versions() {
 #[test]
 fn a_driver_without_batched_copies_lacks_only_those() {
     let text = "task = [{ name = 'c', kind = 'copy', size = '4KiB', jobs = 2 }]\nsweep = { 'c.batch' = [1, 8] }";
-    let mut lab = standin("");
+    let mut lab = standin("old-driver");
     let run = lab.start(text, "").wait().expect_error(1, &["task `c`", "CUDA 12.8", "CUDA 12.2"]);
     assert_eq!(run.figure("0/tasks/c/jobs"), 2.0);
 }

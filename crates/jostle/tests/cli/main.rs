@@ -12,6 +12,7 @@ mod faults;
 mod figures;
 mod harness;
 mod made;
+mod partitions;
 mod programs;
 mod properties;
 mod recordings;

@@ -26,7 +26,7 @@ fn the_examples_run_as_written() {
     let mut lab = with_mps("");
     let run = lab.start(&example("sharing.toml"), options).wait();
     // The file expects a p99 of at most 10 ms. The stand-in's is this machine's, so it may go either way.
-    let met = (0..3).all(|point| {
+    let met = (0..4).all(|point| {
         let response = &run.summary()["points"][point]["tasks"]["service"]["response_ns"];
         let bounded =
             response["lower_bound"].as_array().is_some_and(|all| all.contains(&"p99".into()));

@@ -48,7 +48,7 @@ fn a_mode_that_the_machine_lacks_is_skipped_in_a_sweep_and_fails_outside_one() {
     let swept = format!(
         "{TWO_TASKS}\nsweep = {{ sharing = ['green', 'mps', 'streams'] }}\nexpect = [{{ metric = 'a.jobs', min = 10 }}]"
     );
-    let mut lab = standin("").env("PATH", "");
+    let mut lab = standin("old-driver").env("PATH", "");
     let run = lab.run(&swept, "--set repeat=2");
     let skipped =
         [0, 1].map(|point| run.summary()["points"][point]["skipped"].as_str().unwrap().to_owned());
