@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use crate::machine::{CLOCK_MHZ, sms, under_mps, visible};
 use crate::profile::profile;
-use crate::{export, fault, give, give_text, text};
+use crate::{INVALID_VALUE, export, fault, give, give_text, text};
 
 export! {
     fn cuInit(_flags: u32) {
@@ -21,10 +21,12 @@ export! {
         let name = match code {
             _ if fault("stub") => return 34,
             2 => c"CUDA_ERROR_OUT_OF_MEMORY",
+            36 => c"CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER",
             100 => c"CUDA_ERROR_NO_DEVICE",
             222 => c"CUDA_ERROR_UNSUPPORTED_PTX_VERSION",
             700 => c"CUDA_ERROR_ILLEGAL_ADDRESS",
-            _ => c"CUDA_ERROR_UNKNOWN",
+            917 => c"CUDA_ERROR_STREAM_DETACHED",
+            _ => return give(out, std::ptr::null()) + INVALID_VALUE,
         };
         give(out, name.as_ptr())
     }

@@ -32,6 +32,11 @@ fn fault(name: &str) -> bool {
     std::env::var("STANDIN_FAULT").is_ok_and(|fault| fault == name)
 }
 
+/// The number in a fault of the form `NAME=NUMBER`.
+fn numbered_fault(name: &str) -> Option<u32> {
+    std::env::var("STANDIN_FAULT").ok()?.strip_prefix(name)?.strip_prefix('=')?.parse().ok()
+}
+
 /// Appends a line to the file that `variable` names, if it is set.
 fn log(variable: &str, line: &str) {
     if let Ok(path) = std::env::var(variable) {

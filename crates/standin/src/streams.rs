@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex};
 use crate::contexts::{SmIds, all_sms, current_sms};
 use crate::kernels::Grid;
 use crate::work::{ELAPSED, FAULT, Work, nap, spend};
-use crate::{export, give, kernels, log, plain};
+use crate::{export, give, kernels, log, numbered_fault, plain};
 
 /// What a kernel takes beyond its work.
 const LAUNCH_NS: u64 = 2000;
@@ -123,6 +123,9 @@ export! {
         name: *const String, bx: u32, by: u32, bz: u32, tx: u32, ty: u32, tz: u32, _shared: u32,
         stream: Option<&Stream>, args: *const *const c_void, _extra: usize,
     ) {
+        if let Some(status) = numbered_fault("launch-status") {
+            return status;
+        }
         load(&*name);
         let (blocks, threads) = (u64::from(bx * by * bz), u64::from(tx * ty * tz));
         let grid = Grid { blocks, sm_ids: stream.map_or_else(current_sms, |stream| stream.sm_ids.clone()) };

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::ptr;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use kernels::Family;
 use model::Nanos;
 use model::facts::{Chip, GpuFacts, Limits, NvmlFacts};
 
 use crate::module::Module;
+use crate::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use crate::{Device, Error, Kernel, Result, Stream, driver, exchange, module, safe};
 
 /// A driver object's handle.

@@ -5,7 +5,9 @@ use std::mem::{offset_of, zeroed};
 
 use cudarc::cupti::sys::{self, CUpti_ProfilerRange as Range, CUptiResult};
 
-use crate::{CallError, Context, Error, Outcome, Result, safe};
+use crate::error::status_text;
+use crate::sys::entry_point;
+use crate::{CallError, CallStatus, Context, Error, Result, safe};
 
 /// Jostle's name for each metric, and NVIDIA's. All are percentages.
 const METRICS: [(&str, &CStr); 5] = [
@@ -22,21 +24,29 @@ pub type Rates = [(&'static str, f64); METRICS.len()];
 /// Enough to tell one kernel from several.
 const MOST_RANGES: usize = 2;
 
-impl Outcome for CUptiResult {
+/// What a CUPTI call returns. A newer CUPTI has statuses that cudarc's enum lacks.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Status(u32);
+
+entry_point!(sys::culib(), fn cuptiGetResultString(status: Status, text: *mut *const c_char) -> Status);
+
+impl CallStatus for Status {
     type Value = ();
 
     fn check(self, call: &'static str, file: &'static str, line: u32) -> Result<()> {
-        let description = match self {
-            Self::CUPTI_SUCCESS => return Ok(()),
-            Self::CUPTI_ERROR_INSUFFICIENT_PRIVILEGES => {
+        let description = match self.0 {
+            code if code == CUptiResult::CUPTI_SUCCESS as u32 => return Ok(()),
+            code if code == CUptiResult::CUPTI_ERROR_INSUFFICIENT_PRIVILEGES as u32 => {
                 "the driver lets only root read them: see NVreg_RestrictProfilingToAdminUsers"
             }
             _ => {
                 "CUPTI cannot profile here, as under MPS, beside another profiler, or on a chip that is newer than it"
             }
         };
-        let (code, name) = (self as u32, format!("{self:?}"));
-        Err(CallError { code, name, description: description.into(), call, file, line }.into())
+        let name = status_text(self, cuptiGetResultString).unwrap_or_else(|| "CUPTI error".into());
+        Err(CallError { code: self.0, name, description: description.into(), call, file, line }
+            .into())
     }
 }
 
@@ -44,9 +54,11 @@ impl Outcome for CUptiResult {
 /// block back. CUPTI counts a block's size up to the end of its last field.
 macro_rules! cupti {
     ($function:ident($block:ident ..= $last:ident) { $($field:ident: $value:expr),* $(,)? }) => {{
+        const _: unsafe fn(*mut sys::$block) -> CUptiResult = sys::$function;
+        entry_point!(sys::culib(), fn $function(block: *mut sys::$block) -> Status);
         let mut block = sys::$block { $($field: $value,)* ..zeroed() };
         block.structSize = offset_of!(sys::$block, $last) + size_of_val(&block.$last);
-        safe!(sys::$function(&mut block)).map(|()| block)
+        safe!($function(&mut block)).map(|()| block)
     }};
 }
 

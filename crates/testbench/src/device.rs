@@ -2,10 +2,10 @@
 
 use std::ffi::CStr;
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use model::facts::{Chip, DeviceId};
 use uuid::Uuid;
 
+use crate::sys::{self, CUdevice_attribute as Attribute};
 use crate::{Error, Result, driver, safe};
 
 /// A GPU or MIG instance that CUDA can see.

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::{self, CUresult};
-
+use crate::sys::{self, CUresult};
 use crate::{Error, Result, safe};
 
 /// A release of CUDA: major, then minor.

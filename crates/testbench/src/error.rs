@@ -2,8 +2,9 @@
 
 use std::ffi::{CStr, c_char};
 
-use cudarc::driver::sys;
 use nvml_wrapper::error::NvmlError;
+
+use crate::sys::{self, CUresult, Status};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -30,7 +31,7 @@ impl Error {
     }
 
     /// Replaces the error of a call that failed with `code` by one that explains it.
-    pub(crate) fn explain(self, code: sys::CUresult, explanation: impl FnOnce() -> String) -> Self {
+    pub(crate) fn explain(self, code: CUresult, explanation: impl FnOnce() -> String) -> Self {
         match &self {
             Self::Call(call) if call.code == code as u32 => {
                 Self::Unavailable(format!("{} ({}, error {})", explanation(), call.name, call.code))
@@ -53,7 +54,7 @@ pub struct CallError {
 }
 
 /// What a call that [`safe!`](crate::safe) checks may return.
-pub trait Outcome {
+pub trait CallStatus {
     type Value;
 
     fn check(self, call: &'static str, file: &'static str, line: u32) -> Result<Self::Value>;
@@ -73,39 +74,48 @@ pub trait Outcome {
 #[macro_export]
 macro_rules! safe {
     ($call:expr) => {
-        $crate::Outcome::check($call, stringify!($call), file!(), line!())
+        $crate::CallStatus::check($call, stringify!($call), file!(), line!())
     };
     // For a driver call with one status that is an answer and no failure: false if it gave that one.
     ($call:expr, or $answer:path) => {
         match $call {
-            $answer => Ok(false),
-            status => {
-                $crate::Outcome::check(status, stringify!($call), file!(), line!()).map(|()| true)
-            }
+            status if status.is($answer) => Ok(false),
+            status => $crate::CallStatus::check(status, stringify!($call), file!(), line!())
+                .map(|()| true),
         }
     };
 }
 
-impl Outcome for sys::CUresult {
+impl CallStatus for Status {
     type Value = ();
 
     #[inline]
     fn check(self, call: &'static str, file: &'static str, line: u32) -> Result<()> {
-        if self == Self::CUDA_SUCCESS {
+        if self.is(CUresult::CUDA_SUCCESS) {
             return Ok(());
         }
-        let name = error_text(self, sys::cuGetErrorName).unwrap_or_else(|| "CUDA error".into());
-        let description = match self {
-            Self::CUDA_ERROR_MPS_MAX_CLIENTS_REACHED | Self::CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED => {
-                "MPS has no room for another client: use fewer processes, or a lower CUDA_DEVICE_MAX_CONNECTIONS".into()
-            }
-            _ => error_text(self, sys::cuGetErrorString).unwrap_or_else(|| "no description".into()),
+        let name = status_text(self, sys::cuGetErrorName).unwrap_or_else(|| "CUDA error".into());
+        let description = if self.is(CUresult::CUDA_ERROR_MPS_MAX_CLIENTS_REACHED)
+            || self.is(CUresult::CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED)
+        {
+            "MPS has no room for another client: use fewer processes, or a lower CUDA_DEVICE_MAX_CONNECTIONS".into()
+        } else {
+            status_text(self, sys::cuGetErrorString).unwrap_or_else(|| "no description".into())
         };
-        Err(CallError { code: self as u32, name, description, call, file, line }.into())
+        Err(CallError { code: self.0, name, description, call, file, line }.into())
     }
 }
 
-impl<T> Outcome for Result<T, NvmlError> {
+/// For a program that calls the driver through cudarc itself.
+impl CallStatus for CUresult {
+    type Value = ();
+
+    fn check(self, call: &'static str, file: &'static str, line: u32) -> Result<()> {
+        Status(self as u32).check(call, file, line)
+    }
+}
+
+impl<T> CallStatus for Result<T, NvmlError> {
     type Value = T;
 
     fn check(self, call: &'static str, file: &'static str, line: u32) -> Result<T> {
@@ -118,15 +128,17 @@ impl<T> Outcome for Result<T, NvmlError> {
     }
 }
 
-type Lookup = unsafe fn(sys::CUresult, *mut *const c_char) -> sys::CUresult;
-
-/// `None` from a toolkit's stub library, which answers no call at all.
+/// The text that a library's `lookup` has for a status. `None` if it does not know the status, or
+/// is a toolkit's stub, which answers no call at all.
 #[cold]
-fn error_text(code: sys::CUresult, lookup: Lookup) -> Option<String> {
+pub(crate) fn status_text<S>(
+    status: S,
+    lookup: unsafe fn(S, *mut *const c_char) -> S,
+) -> Option<String> {
     let mut text = std::ptr::null();
-    // SAFETY: the driver leaves `text` null, or points it at a static C string.
+    // SAFETY: the library leaves `text` null, or points it at a static C string.
     unsafe {
-        lookup(code, &mut text);
+        lookup(status, &mut text);
         (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
     }
 }

@@ -2,9 +2,8 @@
 
 use std::ptr;
 
-use cudarc::driver::sys::{self, CUstreamCaptureMode};
-
 use crate::context::Handle;
+use crate::sys::{self, CUstreamCaptureMode};
 use crate::{Error, Result, Stream, safe};
 
 /// What it uses must outlive it.

@@ -4,13 +4,11 @@ use std::ffi::{CString, c_void};
 use std::ptr;
 
 use bytemuck::Pod;
-use cudarc::driver::sys::{
-    self, CUdevice_attribute as Attribute, CUfunction_attribute as Property,
-};
 
 use crate::context::Handle;
 use crate::module::Module;
 use crate::signature::{self, Parameter};
+use crate::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute as Property};
 use crate::{Context, Error, Result, driver, safe};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -19,11 +19,12 @@ mod ring;
 mod signature;
 mod stop;
 mod stream;
+mod sys;
 pub mod time;
 
 pub use context::Context;
 pub use device::Device;
-pub use error::{CallError, Error, Outcome, Result};
+pub use error::{CallError, CallStatus, Error, Result};
 pub use exchange::ClockLink;
 pub use graph::Graph;
 pub use kernel::{Args, Geometry, Kernel};

@@ -5,8 +5,8 @@ use std::ptr;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 use bytemuck::Pod;
-use cudarc::driver::sys::{self, CUresult};
 
+use crate::sys::{self, CUresult};
 use crate::{Context, Error, Result, safe};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUjit_option, CUresult};
 use cudarc::nvrtc::{self, CompileError, CompileOptions};
 
 use crate::context::Handle;
+use crate::sys::{self, CUjit_option, CUresult};
 use crate::{Context, Error, Result, driver, safe};
 
 #[derive(Clone)]

@@ -7,9 +7,8 @@ mod allotment;
 
 use std::ptr;
 
-use cudarc::driver::sys::{self, CUdevResource};
-
 use crate::context::{Handle, Origin};
+use crate::sys::{self, CUdevResource};
 use crate::{Args, Context, Device, Error, Geometry, Pinned, Result, Stream, driver, safe};
 pub use allotment::Size;
 use allotment::{allot, running_totals};

@@ -2,11 +2,10 @@
 
 use std::ptr;
 
-use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
-
 use model::Nanos;
 
 use crate::context::{Handle, Origin};
+use crate::sys::{self, CUevent_flags, CUresult, CUstream_flags};
 use crate::{Args, Buffer, Context, Error, Geometry, Kernel, Result, safe};
 
 /// Dropping a stream waits for its work. Declare it before the memory that the work uses.

@@ -45,6 +45,18 @@ fn ptx_that_is_too_new_names_both_versions() {
 }
 
 #[test]
+fn a_status_newer_than_the_bindings_is_reported_by_its_number() {
+    for (status, message) in [
+        (36, "CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER (error 36)"),
+        (917, "CUDA_ERROR_STREAM_DETACHED (error 917)"),
+        (54321, "CUDA error (error 54321)"),
+    ] {
+        let mut lab = standin(&format!("launch-status={status}"));
+        lab.start(ONE_JOB, "").wait().expect_error(1, &[message, "cuLaunchKernel"]);
+    }
+}
+
+#[test]
 fn a_driver_without_batched_copies_lacks_only_those() {
     let text = "task = [{ name = 'c', kind = 'copy', size = '4KiB', jobs = 2 }]\nsweep = { 'c.batch' = [1, 8] }";
     let mut lab = standin("old-driver");
