@@ -79,7 +79,7 @@ export! {
     }
     fn cuFuncSetAttribute(_function: usize, _attribute: u32, _value: i32) { 0 }
 
-    fn cuMemAlloc_v2(out: *mut *mut c_void, size: usize) { if size > MEMORY { 2 } else { give(out, libc::malloc(size)) } }
+    fn cuMemAlloc_v2(out: *mut *mut c_void, size: usize) { if size > MEMORY { 2 } else { give(out, libc::calloc(size, 1)) } }
     fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) { give(free, MEMORY / 2) + give(total, MEMORY) }
     fn cuMemHostAlloc(out: *mut *mut c_void, size: usize, _flags: u32) { cuMemAlloc_v2(out, size) }
     fn cuMemFree_v2(memory: *mut c_void) { libc::free(memory); 0 }

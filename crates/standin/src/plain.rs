@@ -11,9 +11,18 @@ use crate::machine::{CLOCK_MHZ, timer};
 use crate::work::{FAULT, Work, spend};
 use crate::{arg, fault};
 
-/// Each is of 8 bytes.
+/// How many parameters a kernel has. Each is of 8 bytes.
 pub(crate) fn parameters(name: &str) -> usize {
     if name.starts_with("move_") { 3 } else { 1 }
+}
+
+/// A pointer to each argument in the buffer that a launch's `extra` gives, if it has the right size.
+pub(crate) unsafe fn unpack(name: &str, extra: *const usize) -> Option<Vec<*const c_void>> {
+    let [1, buffer, 2, size, 0] = (unsafe { extra.cast::<[usize; 5]>().read() }) else {
+        return None;
+    };
+    let pointers = (0..parameters(name)).map(|index| (buffer + 8 * index) as *const c_void);
+    (unsafe { read::<usize>(size as u64) } == 8 * parameters(name)).then(|| pointers.collect())
 }
 
 /// The SM clock, as a hold finds it. There are two holds to a sample.

@@ -9,7 +9,7 @@ use std::sync::{LazyLock, Mutex};
 use crate::contexts::{SmIds, all_sms, current_sms};
 use crate::kernels::Grid;
 use crate::work::{ELAPSED, FAULT, Work, nap, spend};
-use crate::{export, give, kernels, log, numbered_fault, plain};
+use crate::{INVALID_VALUE, export, give, kernels, log, numbered_fault, plain};
 
 /// What a kernel takes beyond its work.
 const LAUNCH_NS: u64 = 2000;
@@ -121,11 +121,17 @@ export! {
     }
     fn cuLaunchKernel(
         name: *const String, bx: u32, by: u32, bz: u32, tx: u32, ty: u32, tz: u32, _shared: u32,
-        stream: Option<&Stream>, args: *const *const c_void, _extra: usize,
+        stream: Option<&Stream>, args: *const *const c_void, extra: *const usize,
     ) {
         if let Some(status) = numbered_fault("launch-status") {
             return status;
         }
+        let unpacked = (!extra.is_null()).then(|| plain::unpack(&*name, extra));
+        let args = match &unpacked {
+            None => args,
+            Some(Some(pointers)) => pointers.as_ptr(),
+            Some(None) => return INVALID_VALUE,
+        };
         load(&*name);
         let (blocks, threads) = (u64::from(bx * by * bz), u64::from(tx * ty * tz));
         let grid = Grid { blocks, sm_ids: stream.map_or_else(current_sms, |stream| stream.sm_ids.clone()) };

@@ -214,14 +214,12 @@ impl Context {
 
     /// One of the built-in kernels. Its family is loaded on first use.
     pub fn kernel(&self, family: Family, entry: &str) -> Result<Kernel> {
-        self.kernel_in(family.name, entry, || {
-            module::load(self, family.name, family.ptx.as_bytes())
-        })
+        self.kernel_in(family.name, entry, || module::load_built_in(self.device(), family))
     }
 
     /// A kernel in a `.ptx`, `.cubin` or `.cu` file, which is loaded on first use.
     pub fn kernel_from_file(&self, file: &Path, entry: &str) -> Result<Kernel> {
-        self.kernel_in(&file.to_string_lossy(), entry, || module::load_file(self, file))
+        self.kernel_in(&file.to_string_lossy(), entry, || module::load_file(self.device(), file))
     }
 
     fn kernel_in(

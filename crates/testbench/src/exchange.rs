@@ -57,8 +57,9 @@ impl ClockLink {
     /// Ties the two clocks together at this moment. Takes a few milliseconds on an idle GPU.
     pub fn anchor(&self) -> Result<Anchor> {
         self.context.bind()?;
-        self.pings.clear()?;
-        self.answers.clear()?;
+        for slots in [&self.pings, &self.answers] {
+            (0..ROUNDS).for_each(|round| slots.store(round * STRIDE, 0));
+        }
         let slots = Args::default().with(self.pings.address()).with(self.answers.address());
         let args = slots.with(ROUNDS as u64).with(STRIDE as u64).with(PATIENCE.unsigned());
         self.stream.launch(&self.kernel, &Geometry::ONE_THREAD, &args)?;

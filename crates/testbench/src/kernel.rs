@@ -1,15 +1,13 @@
-//! A loaded kernel, with the geometry and arguments of a launch.
+//! A loaded kernel, and the geometry of a launch.
 
-use std::ffi::{CString, c_void};
+use std::ffi::CString;
 use std::ptr;
-
-use bytemuck::Pod;
 
 use crate::context::Handle;
 use crate::module::Module;
 use crate::signature::{self, Parameter};
 use crate::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute as Property};
-use crate::{Context, Error, Result, driver, safe};
+use crate::{Args, Context, Error, Result, driver, safe};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Geometry {
@@ -40,43 +38,12 @@ fn product(sides: [u32; 3]) -> u64 {
     sides.into_iter().map(u64::from).fold(1, u64::saturating_mul)
 }
 
-/// A kernel's arguments, laid out once so that a launch allocates nothing.
-#[derive(Default)]
-pub struct Args {
-    values: Vec<Box<[u8]>>,
-    pointers: Vec<Handle<*mut c_void>>,
-}
-
-impl Args {
-    /// Appends an argument. A pointer is its `u64` address.
-    pub fn with(self, value: impl Pod) -> Self {
-        self.with_bytes(bytemuck::bytes_of(&value))
-    }
-
-    pub fn with_bytes(mut self, value: &[u8]) -> Self {
-        self.values.push(value.into());
-        self.pointers =
-            self.values.iter_mut().map(|bytes| Handle(bytes.as_mut_ptr().cast())).collect();
-        self
-    }
-
-    /// Replaces an argument with another of the same size.
-    pub fn set(&mut self, index: usize, value: impl Pod) {
-        let bytes = &mut self.values[index];
-        bytes.copy_from_slice(bytemuck::bytes_of(&value));
-        self.pointers[index] = Handle(bytes.as_mut_ptr().cast());
-    }
-
-    pub(crate) fn as_raw(&self) -> *mut *mut c_void {
-        self.pointers.as_ptr().cast_mut().cast()
-    }
-}
-
 #[derive(Clone)]
 pub struct Kernel {
     pub(crate) raw: Handle<sys::CUfunction>,
     context: Context,
-    declared: Option<Vec<Parameter>>,
+    /// `None` for a cubin, if the driver is too old to describe it.
+    parameters: Option<Vec<Parameter>>,
 }
 
 impl Kernel {
@@ -87,7 +54,8 @@ impl Kernel {
         // SAFETY: the module is loaded in this context, and the name is a C string.
         unsafe { safe!(sys::cuModuleGetFunction(&mut raw, module.raw.0, name.as_ptr())) }?;
         let declared = module.ptx.as_ref().and_then(|ptx| signature::parameters(ptx, entry));
-        Ok(Self { raw: Handle(raw), context: context.clone(), declared })
+        let parameters = declared.or_else(|| parameters_from_driver(raw));
+        Ok(Self { raw: Handle(raw), context: context.clone(), parameters })
     }
 
     fn property(&self, property: Property) -> Result<u32> {
@@ -97,37 +65,27 @@ impl Kernel {
         Ok(value as u32)
     }
 
-    /// The size of each parameter: from its PTX, or else from a driver that is new enough.
-    fn parameter_sizes(&self) -> Option<Vec<usize>> {
-        if let Some(declared) = &self.declared {
-            return Some(declared.iter().map(|parameter| parameter.bytes).collect());
-        }
-        driver::require("cuFuncGetParamInfo", "checking arguments", driver::Version(12, 4)).ok()?;
-        let size_of_parameter = |index| {
-            let (mut offset, mut size) = (0, 0);
-            // SAFETY: both pointers are to live integers. The call fails past the last parameter.
-            unsafe { safe!(sys::cuFuncGetParamInfo(self.raw.0, index, &mut offset, &mut size)) }
-                .ok()
-                .map(|()| size)
-        };
-        Some((0..).map_while(size_of_parameter).collect())
+    pub(crate) fn has_known_parameters(&self) -> bool {
+        self.parameters.is_some()
     }
 
     /// Whether a parameter is a float, if its PTX says.
     pub fn takes_float(&self, index: usize) -> Option<bool> {
-        self.declared.as_ref()?.get(index)?.is_float
+        self.parameters.as_ref()?.get(index)?.is_float
     }
 
     /// Checks the number and sizes of `args`, if those of the parameters can be found.
+    #[inline]
     pub fn check_args(&self, args: &Args) -> Result<()> {
-        let Some(wanted) = self.parameter_sizes() else { return Ok(()) };
-        let given: Vec<usize> = args.values.iter().map(|value| value.len()).collect();
-        if wanted != given {
-            return Err(Error::Unavailable(format!(
-                "the kernel takes arguments of {wanted:?} bytes, and `args` gives {given:?}"
-            )));
+        let Some(parameters) = &self.parameters else { return Ok(()) };
+        let (wanted, given) = (parameters.iter().map(|parameter| &parameter.bytes), args.sizes());
+        if wanted.clone().eq(given) {
+            return Ok(());
         }
-        Ok(())
+        Err(Error::Unavailable(format!(
+            "the kernel takes arguments of {:?} bytes, and `args` gives {given:?}",
+            Vec::from_iter(wanted)
+        )))
     }
 
     /// How many blocks of this size and shared memory an SM holds at once.
@@ -206,4 +164,15 @@ impl Kernel {
         }
         Ok(())
     }
+}
+
+fn parameters_from_driver(function: sys::CUfunction) -> Option<Vec<Parameter>> {
+    driver::require("cuFuncGetParamInfo", "checking arguments", driver::Version(12, 4)).ok()?;
+    let parameter = |index| {
+        let (mut offset, mut bytes) = (0, 0);
+        // SAFETY: both pointers are to live integers. The call fails past the last parameter.
+        unsafe { safe!(sys::cuFuncGetParamInfo(function, index, &mut offset, &mut bytes)) }.ok()?;
+        Some(Parameter { bytes, is_float: None })
+    };
+    Some((0..).map_while(parameter).collect())
 }

@@ -2,6 +2,7 @@
 //!
 //! The driver and NVML are loaded at run time, so this builds and starts on a machine with neither.
 
+mod args;
 mod context;
 pub mod counters;
 mod device;
@@ -15,6 +16,7 @@ mod memory;
 mod module;
 pub mod nvml;
 pub mod partition;
+mod pinned;
 mod ring;
 mod signature;
 mod stop;
@@ -22,13 +24,15 @@ mod stream;
 mod sys;
 pub mod time;
 
+pub use args::Args;
 pub use context::Context;
 pub use device::Device;
 pub use error::{CallError, CallStatus, Error, Result};
 pub use exchange::ClockLink;
 pub use graph::Graph;
-pub use kernel::{Args, Geometry, Kernel};
-pub use memory::{Buffer, Location, Pinned};
+pub use kernel::{Geometry, Kernel};
+pub use memory::{Buffer, Location};
+pub use pinned::Pinned;
 pub use ring::DeviceRing;
 pub use stop::StopFlag;
 pub use stream::{CopyBatch, Event, Stream};

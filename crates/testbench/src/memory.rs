@@ -1,8 +1,8 @@
 //! Memory that kernels and copy engines use.
 
-use std::marker::PhantomData;
 use std::ptr;
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
 
 use bytemuck::Pod;
 
@@ -18,30 +18,20 @@ pub enum Location {
     Pageable,
 }
 
-/// Bytes whose address is the same for the host and for every device.
-pub struct Buffer {
+/// Owns memory, and frees it when it is dropped.
+pub(crate) struct Allocation {
     address: u64,
-    len: usize,
     location: Location,
     context: Context,
-    _pageable: Vec<u8>,
 }
 
-impl Buffer {
-    /// Filled with zeroes.
-    pub fn new(context: &Context, location: Location, len: usize) -> Result<Self> {
-        let buffer = Self::unfilled(context, location, len)?;
-        buffer.fill(0)?;
-        Ok(buffer)
-    }
-
-    /// The allocation alone, with whatever the memory held.
-    pub fn unfilled(context: &Context, location: Location, len: usize) -> Result<Self> {
+impl Allocation {
+    fn new(context: &Context, location: Location, len: usize) -> Result<Self> {
         context.bind()?;
         let too_large =
             || format!("there is no room for {len} bytes of {location:?} memory").to_lowercase();
         let explain = |error: Error| error.explain(CUresult::CUDA_ERROR_OUT_OF_MEMORY, too_large);
-        let (mut address, mut pageable) = (0, Vec::new());
+        let mut address = 0;
         match location {
             Location::Device => {
                 // SAFETY: the pointer is to a live integer.
@@ -57,11 +47,54 @@ impl Buffer {
                 address = host as u64;
             }
             Location::Pageable => {
-                pageable.try_reserve_exact(len).map_err(|_| Error::Unavailable(too_large()))?;
-                address = pageable.as_mut_ptr() as u64;
+                // Rust may not read what `malloc` gives. The driver's memory is mapped, and has values.
+                // SAFETY: takes no pointer.
+                address = unsafe { libc::calloc(len.max(1), 1) } as u64;
+                if address == 0 {
+                    return Err(Error::Unavailable(too_large()));
+                }
             }
         }
-        Ok(Self { address, len, location, context: context.clone(), _pageable: pageable })
+        Ok(Self { address, location, context: context.clone() })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let _ = self.context.bind();
+        // SAFETY: the address came from the matching allocator. The driver's frees wait for the device.
+        unsafe {
+            match self.location {
+                Location::Device => _ = sys::cuMemFree_v2(self.address),
+                Location::Pinned => _ = sys::cuMemFreeHost(self.address as *mut _),
+                Location::Pageable => libc::free(self.address as *mut _),
+            }
+        }
+    }
+}
+
+/// Bytes whose address is the same for the host and for every device.
+pub struct Buffer {
+    pub(crate) memory: Arc<Allocation>,
+    len: usize,
+}
+
+impl Buffer {
+    /// A buffer filled with zeroes.
+    pub fn new(context: &Context, location: Location, len: usize) -> Result<Self> {
+        let mut buffer = Self::unfilled(context, location, len)?;
+        buffer.fill(0)?;
+        Ok(buffer)
+    }
+
+    /// A buffer whose bytes have unspecified values. They may be read all the same.
+    pub fn unfilled(context: &Context, location: Location, len: usize) -> Result<Self> {
+        Ok(Self { memory: Arc::new(Allocation::new(context, location, len)?), len })
+    }
+
+    /// Whether `len` bytes from `offset` lie within it.
+    pub(crate) fn contains(&self, offset: usize, len: usize) -> bool {
+        offset.checked_add(len).is_some_and(|end| end <= self.len)
     }
 
     /// Device memory that holds `items`.
@@ -69,7 +102,7 @@ impl Buffer {
         let buffer = Self::unfilled(context, Location::Device, size_of_val(items))?;
         // SAFETY: both ranges are that long.
         unsafe {
-            safe!(sys::cuMemcpy(buffer.address, items.as_ptr() as u64, buffer.len))?;
+            safe!(sys::cuMemcpy(buffer.memory.address, items.as_ptr() as u64, buffer.len))?;
             safe!(sys::cuStreamSynchronize(ptr::null_mut()))?;
         }
         Ok(buffer)
@@ -77,12 +110,16 @@ impl Buffer {
 
     /// The `T` at `offset` bytes. Whatever writes it must have finished.
     pub fn read<T: Pod>(&self, offset: usize) -> Result<T> {
-        assert!(offset + size_of::<T>() <= self.len);
+        assert!(self.contains(offset, size_of::<T>()), "the read is out of bounds");
         let mut item = T::zeroed();
-        self.context.bind()?;
+        self.memory.context.bind()?;
         // SAFETY: both ranges are in bounds, and any bytes are a valid `T`.
         unsafe {
-            safe!(sys::cuMemcpy(&raw mut item as u64, self.address + offset as u64, size_of::<T>()))
+            safe!(sys::cuMemcpy(
+                &raw mut item as u64,
+                self.memory.address + offset as u64,
+                size_of::<T>()
+            ))
         }?;
         Ok(item)
     }
@@ -90,9 +127,9 @@ impl Buffer {
     /// A byte of host memory, which a copy may be writing.
     #[inline]
     pub fn host_byte(&self, offset: usize) -> &AtomicU8 {
-        assert!(offset < self.len && self.location != Location::Device);
+        assert!(offset < self.len && self.memory.location != Location::Device);
         // SAFETY: in bounds, and it lives as long as `self`.
-        unsafe { AtomicU8::from_ptr((self.address as *mut u8).add(offset)) }
+        unsafe { AtomicU8::from_ptr((self.memory.address as *mut u8).add(offset)) }
     }
 
     /// The NUMA node of pinned memory's first page, if Linux will say.
@@ -106,103 +143,39 @@ impl Buffer {
                 &raw mut node,
                 0usize,
                 0usize,
-                self.address,
+                self.memory.address,
                 NODE_OF_ADDRESS,
             )
         };
-        (self.location == Location::Pinned)
+        (self.memory.location == Location::Pinned)
             .then(ask)
             .filter(|&status| status == 0)
             .and_then(|_| node.try_into().ok())
     }
 
     pub fn location(&self) -> Location {
-        self.location
+        self.memory.location
     }
 
     pub fn address(&self) -> u64 {
-        self.address
+        self.memory.address
     }
 
     pub fn size(&self) -> usize {
         self.len
     }
 
-    /// Sets every byte, and waits until that is done. Nothing else may be using the buffer.
-    pub fn fill(&self, byte: u8) -> Result<()> {
-        // SAFETY: the range is this buffer's own, and no Rust reference points into it.
+    /// Sets every byte, and waits until that is done. No kernel or copy may be using the buffer.
+    pub fn fill(&mut self, byte: u8) -> Result<()> {
+        // SAFETY: the range is this buffer's own, and `&mut self` rules out any reference into it.
         unsafe {
-            if self.location != Location::Device {
-                ptr::write_bytes(self.address as *mut u8, byte, self.len);
+            if self.memory.location != Location::Device {
+                ptr::write_bytes(self.memory.address as *mut u8, byte, self.len);
                 return Ok(());
             }
-            self.context.bind()?;
-            safe!(sys::cuMemsetD8_v2(self.address, byte, self.len))?;
+            self.memory.context.bind()?;
+            safe!(sys::cuMemsetD8_v2(self.memory.address, byte, self.len))?;
             safe!(sys::cuStreamSynchronize(ptr::null_mut()))
         }
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        let _ = self.context.bind();
-        // SAFETY: the address came from the matching allocator. Freeing waits for the device.
-        unsafe {
-            match self.location {
-                Location::Device => sys::cuMemFree_v2(self.address),
-                Location::Pinned => sys::cuMemFreeHost(self.address as *mut _),
-                Location::Pageable => return,
-            }
-        };
-    }
-}
-
-/// An array in pinned memory, which the host reads and writes while a kernel does.
-pub struct Pinned<T> {
-    buffer: Buffer,
-    len: usize,
-    item: PhantomData<T>,
-}
-
-impl<T: Pod> Pinned<T> {
-    pub fn new(context: &Context, len: usize) -> Result<Self> {
-        Ok(Self {
-            buffer: Buffer::new(context, Location::Pinned, len * size_of::<T>())?,
-            len,
-            item: PhantomData,
-        })
-    }
-
-    pub fn address(&self) -> u64 {
-        self.buffer.address
-    }
-
-    pub fn clear(&self) -> Result<()> {
-        self.buffer.fill(0)
-    }
-
-    fn item(&self, index: usize) -> *mut T {
-        assert!(index < self.len);
-        (self.buffer.address as *mut T).wrapping_add(index)
-    }
-
-    /// An item that is wider than a word may be caught half written.
-    pub fn read(&self, index: usize) -> T {
-        // SAFETY: in bounds and aligned, and any bytes are a valid `T`.
-        unsafe { self.item(index).read_volatile() }
-    }
-}
-
-impl Pinned<u32> {
-    pub fn word(&self, index: usize) -> &AtomicU32 {
-        // SAFETY: in bounds and aligned, and it lives as long as `self`.
-        unsafe { AtomicU32::from_ptr(self.item(index)) }
-    }
-}
-
-impl Pinned<u64> {
-    pub fn store(&self, index: usize, value: u64) {
-        // SAFETY: in bounds and aligned.
-        unsafe { AtomicU64::from_ptr(self.item(index)) }.store(value, Ordering::Release);
     }
 }

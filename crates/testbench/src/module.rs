@@ -1,25 +1,30 @@
 //! Loading kernels: PTX and cubins through the driver, and CUDA C++ through NVRTC if it is there.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_void};
 use std::path::Path;
 use std::ptr;
-use std::sync::Arc;
 
 use cudarc::nvrtc::{self, CompileError, CompileOptions};
+use kernels::Family;
 
 use crate::context::Handle;
 use crate::sys::{self, CUjit_option, CUresult};
-use crate::{Context, Error, Result, driver, safe};
+use crate::{Device, Error, Result, driver, safe};
 
-#[derive(Clone)]
 pub(crate) struct Module {
     pub(crate) raw: Handle<sys::CUmodule>,
-    /// A user's PTX, which tells its kernels' parameters.
-    pub(crate) ptx: Option<Arc<str>>,
+    /// The PTX that it came from, which declares its kernels' parameters.
+    pub(crate) ptx: Option<Cow<'static, str>>,
+}
+
+pub(crate) fn load_built_in(device: Device, family: Family) -> Result<Module> {
+    let raw = load(device, family.name, family.ptx.as_bytes())?;
+    Ok(Module { raw, ptx: Some(family.ptx.into()) })
 }
 
 /// Loads PTX or a cubin into the bound context. `name` is for errors.
-pub(crate) fn load(context: &Context, name: &str, image: &[u8]) -> Result<Module> {
+fn load(device: Device, name: &str, image: &[u8]) -> Result<Handle<sys::CUmodule>> {
     let terminated = [image, b"\0"].concat();
     let (mut module, mut log) = (ptr::null_mut(), [0u8; 2048]);
     let mut options =
@@ -29,13 +34,13 @@ pub(crate) fn load(context: &Context, name: &str, image: &[u8]) -> Result<Module
         (terminated.as_ptr().cast(), options.as_mut_ptr(), values.as_mut_ptr());
     // SAFETY: the image ends in a NUL, and the log is as long as the option says.
     let loaded = unsafe { safe!(sys::cuModuleLoadDataEx(&mut module, start, 2, options, values)) };
-    let Err(error) = loaded else { return Ok(Module { raw: Handle(module), ptx: None }) };
+    let Err(error) = loaded else { return Ok(Handle(module)) };
 
     let text = String::from_utf8_lossy(image);
     let directive =
         |word| text.lines().find_map(|line| line.strip_prefix(word)).unwrap_or("?").trim();
     let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-    let (cuda, (major, minor)) = (driver::version()?, context.device().compute_capability()?);
+    let (cuda, (major, minor)) = (driver::version()?, device.compute_capability()?);
     Err(error
         .explain(CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION, || {
             format!(
@@ -54,18 +59,21 @@ pub(crate) fn load(context: &Context, name: &str, image: &[u8]) -> Result<Module
         }))
 }
 
-pub(crate) fn load_file(context: &Context, file: &Path) -> Result<Module> {
+pub(crate) fn load_file(device: Device, file: &Path) -> Result<Module> {
     let name = file.to_string_lossy();
     let unreadable = |error| Error::Unavailable(format!("cannot read {name}: {error}"));
     let image = if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu")) {
-        compile(context, file, &std::fs::read_to_string(file).map_err(unreadable)?)?.into_bytes()
+        compile(device, file, &std::fs::read_to_string(file).map_err(unreadable)?)?.into_bytes()
     } else {
         std::fs::read(file).map_err(unreadable)?
     };
-    Ok(Module { ptx: str::from_utf8(&image).ok().map(Arc::from), ..load(context, &name, &image)? })
+    Ok(Module {
+        raw: load(device, &name, &image)?,
+        ptx: String::from_utf8(image).ok().map(Cow::from),
+    })
 }
 
-fn compile(context: &Context, file: &Path, source: &str) -> Result<String> {
+fn compile(device: Device, file: &Path, source: &str) -> Result<String> {
     let name = file.to_string_lossy();
     // SAFETY: loading NVRTC runs its initialisers, which ask nothing of the caller.
     if !unsafe { nvrtc::sys::is_culib_present() } {
@@ -73,7 +81,7 @@ fn compile(context: &Context, file: &Path, source: &str) -> Result<String> {
             "{name} needs NVRTC, which was not found: put it on LD_LIBRARY_PATH as libnvrtc.so, or give PTX from `nvcc -ptx`"
         )));
     }
-    let (major, minor) = context.device().compute_capability()?;
+    let (major, minor) = device.compute_capability()?;
     let options = CompileOptions {
         options: vec![format!("--gpu-architecture=compute_{major}{minor}")],
         include_paths: file

@@ -1,20 +1,29 @@
 //! Streams, the work that goes into them, and events.
 
 use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use model::Nanos;
 
 use crate::context::{Handle, Origin};
+use crate::memory::Allocation;
 use crate::sys::{self, CUevent_flags, CUresult, CUstream_flags};
-use crate::{Args, Buffer, Context, Error, Geometry, Kernel, Result, safe};
+use crate::{Args, Buffer, Context, Error, Geometry, Kernel, Location, Result, safe};
 
 /// Dropping a stream waits for its work. Declare it before the memory that the work uses.
 pub struct Stream {
     pub(crate) raw: Handle<sys::CUstream>,
-    context: Context,
+    pub(crate) context: Context,
+    /// Whether a [`Graph`](crate::Graph) is capturing its work.
+    pub(crate) capturing: AtomicBool,
 }
 
 impl Stream {
+    fn adopt(raw: sys::CUstream, context: &Context) -> Self {
+        Self { raw: Handle(raw), context: context.clone(), capturing: false.into() }
+    }
+
     /// A stream of the given priority, which the null stream blocks as it does any ordinary stream.
     pub fn new(context: &Context, priority: i32) -> Result<Self> {
         Self::create(context, priority, CUstream_flags::CU_STREAM_DEFAULT)
@@ -25,13 +34,13 @@ impl Stream {
         Self::create(context, priority, CUstream_flags::CU_STREAM_NON_BLOCKING)
     }
 
-    /// An ordinary stream, made with no word of priority. Also gives the one that it got.
+    /// An ordinary stream, created without specifying a priority, and the priority that it got.
     pub fn plain(context: &Context) -> Result<(Self, i32)> {
         let mut raw = ptr::null_mut();
         context.bind()?;
         // SAFETY: the pointer is to a live handle.
         unsafe { safe!(sys::cuStreamCreate(&mut raw, CUstream_flags::CU_STREAM_DEFAULT as u32)) }?;
-        let stream = Self { raw: Handle(raw), context: context.clone() };
+        let stream = Self::adopt(raw, context);
         stream.priority().map(|priority| (stream, priority))
     }
 
@@ -54,7 +63,7 @@ impl Stream {
                 _ => safe!(sys::cuStreamCreateWithPriority(&mut raw, flags as u32, priority)),
             }
         }?;
-        let stream = Self { raw: Handle(raw), context: context.clone() };
+        let stream = Self::adopt(raw, context);
         let granted = stream.priority()?;
         if granted != priority {
             return Err(Error::Unavailable(format!(
@@ -67,7 +76,7 @@ impl Stream {
     /// The context's default stream.
     pub fn null(context: &Context) -> Result<Self> {
         context.bind()?;
-        Ok(Self { raw: Handle(ptr::null_mut()), context: context.clone() })
+        Ok(Self::adopt(ptr::null_mut(), context))
     }
 
     /// The driver's handle, for a library such as cuBLAS. It lives as long as `self`.
@@ -75,14 +84,29 @@ impl Stream {
         self.raw.0
     }
 
-    /// Queues a kernel. `args` must match its parameters, and the memory that they point to must
-    /// outlive it; the driver checks neither.
+    /// Queues a kernel, or fails if `args` differ from its parameters in number or size.
+    ///
+    /// What the kernel does with an address is not checked: keep that memory until it has ended.
     #[inline]
     pub fn launch(&self, kernel: &Kernel, geometry: &Geometry, args: &Args) -> Result<()> {
+        kernel.check_args(args)?;
+        let size = args.packed().len();
+        let mut packed = [
+            ptr::without_provenance_mut(sys::CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize),
+            args.packed().as_ptr().cast_mut().cast(),
+            ptr::without_provenance_mut(sys::CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT as usize),
+            (&raw const size).cast_mut().cast(),
+            ptr::without_provenance_mut(sys::CU_LAUNCH_PARAM_END_AS_INT as usize),
+        ];
+        // Given pointers, the driver follows as many as the kernel has parameters. So arguments that
+        // could not be checked go in one buffer, whose size it is told.
+        let (args, extra) = match kernel.has_known_parameters() {
+            true => (args.pointers(), ptr::null_mut()),
+            false => (ptr::null_mut(), packed.as_mut_ptr()),
+        };
         let Geometry { blocks: [bx, by, bz], threads: [tx, ty, tz], shared } = *geometry;
-        let (function, stream, args, extra) =
-            (kernel.raw.0, self.raw.0, args.as_raw(), ptr::null_mut());
-        // SAFETY: the driver copies the arguments before it returns.
+        let (function, stream) = (kernel.raw.0, self.raw.0);
+        // SAFETY: the driver reads only within the arguments, and copies them before it returns.
         unsafe {
             safe!(sys::cuLaunchKernel(
                 function, bx, by, bz, tx, ty, tz, shared, stream, args, extra
@@ -94,7 +118,13 @@ impl Stream {
     #[inline]
     pub fn copy(&self, to: &Buffer, from: &Buffer) -> Result<()> {
         assert!(from.size() <= to.size());
-        // SAFETY: both ranges are in bounds, and freeing either waits for the device.
+        if self.capturing.load(Ordering::Relaxed)
+            && [to, from].iter().any(|end| end.location() == Location::Pageable)
+        {
+            return Err(Error::Unavailable("a graph cannot hold a copy of pageable memory".into()));
+        }
+        // SAFETY: both ranges are in bounds. The driver is done with pageable memory when the call
+        // returns, and freeing any other waits for the device.
         unsafe { safe!(sys::cuMemcpyAsync(to.address(), from.address(), from.size(), self.raw.0)) }
     }
 
@@ -119,7 +149,7 @@ impl Stream {
         let (count, mut first, mut failed) = (batch.sizes.len(), 0, 0);
         let (to, from, sizes) =
             (batch.to.as_mut_ptr(), batch.from.as_mut_ptr(), batch.sizes.as_mut_ptr());
-        // SAFETY: the arrays hold `count` items each, and `CopyBatch::new` kept every range in bounds.
+        // SAFETY: the arrays hold `count` items each, and the batch keeps every range allocated.
         unsafe {
             safe!(sys::cuMemcpyBatchAsync(
                 to,
@@ -157,21 +187,30 @@ impl Drop for Stream {
     }
 }
 
-/// Many copies of one size between two buffers, which must outlive it.
+/// Many copies of one size between two buffers, whose memory it keeps allocated.
 pub struct CopyBatch {
     to: Vec<u64>,
     from: Vec<u64>,
     sizes: Vec<usize>,
+    _memory: [Arc<Allocation>; 2],
 }
 
 impl CopyBatch {
     /// A copy of `size` bytes at each offset.
     pub fn new(to: &Buffer, from: &Buffer, size: usize, offsets: &[usize]) -> Self {
-        assert!(offsets.iter().all(|offset| offset + size <= to.size().min(from.size())));
+        assert!(
+            offsets.iter().all(|&offset| to.contains(offset, size) && from.contains(offset, size)),
+            "a copy is out of bounds"
+        );
         let within = |buffer: &Buffer| {
             offsets.iter().map(|&offset| buffer.address() + offset as u64).collect()
         };
-        Self { to: within(to), from: within(from), sizes: vec![size; offsets.len()] }
+        Self {
+            to: within(to),
+            from: within(from),
+            sizes: vec![size; offsets.len()],
+            _memory: [to.memory.clone(), from.memory.clone()],
+        }
     }
 }
 

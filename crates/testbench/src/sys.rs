@@ -8,9 +8,10 @@
 use std::ffi::{c_char, c_void};
 
 pub(crate) use cudarc::driver::sys::{
-    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUcontext, CUdevResource,
-    CUdevResourceDesc, CUdevResourceType, CUdevice, CUdevice_attribute, CUdeviceptr, CUevent,
-    CUevent_flags, CUfunction, CUfunction_attribute, CUgraph, CUgraphExec, CUgreenCtx,
+    CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT,
+    CU_LAUNCH_PARAM_END_AS_INT, CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUcontext,
+    CUdevResource, CUdevResourceDesc, CUdevResourceType, CUdevice, CUdevice_attribute, CUdeviceptr,
+    CUevent, CUevent_flags, CUfunction, CUfunction_attribute, CUgraph, CUgraphExec, CUgreenCtx,
     CUgreenCtxCreate_flags, CUjit_option, CUmemLocation, CUmemLocationType, CUmemcpyAttributes,
     CUmemcpySrcAccessOrder, CUmodule, CUresult, CUstream, CUstream_flags, CUstreamCaptureMode,
     CUuuid, culib, is_culib_present,

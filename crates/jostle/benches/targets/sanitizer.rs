@@ -26,7 +26,8 @@ const SIZE: u64 = 4096;
 
 fn open() -> (Context, [Buffer; 2]) {
     let context = jostle::instrument::open("0".parse().unwrap()).unwrap().unwrap();
-    let buffers = [(); 2].map(|()| Buffer::new(&context, Location::Device, SIZE as usize).unwrap());
+    let mut buffers =
+        [(); 2].map(|()| Buffer::new(&context, Location::Device, SIZE as usize).unwrap());
     buffers[0].fill(1).unwrap();
     (context, buffers)
 }

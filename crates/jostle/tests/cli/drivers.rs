@@ -5,6 +5,7 @@ use model::facts::DeviceId;
 use model::rows::{BlockRow, JobRow};
 use standin::{CHIPS, MIG_UUID};
 
+use crate::harness::QUICK;
 use crate::support::Lab;
 use crate::{CUDA, lab_with, no_gpu, standin};
 
@@ -53,6 +54,21 @@ fn a_status_newer_than_the_bindings_is_reported_by_its_number() {
     ] {
         let mut lab = standin(&format!("launch-status={status}"));
         lab.start(ONE_JOB, "").wait().expect_error(1, &[message, "cuLaunchKernel"]);
+    }
+}
+
+#[test]
+fn a_cubin_with_too_few_arguments_is_never_launched_whether_or_not_the_driver_describes_it() {
+    for (fault, status, cause) in
+        [("", 2, "takes arguments of [8] bytes"), ("old-driver", 1, "(error 1)")]
+    {
+        let mut lab = standin(fault);
+        std::fs::write(lab.path("k.cubin"), b"\x7fELF\xff").unwrap();
+        let line = format!("bench k.cubin entry=wait_for --skip-batched {QUICK}");
+        let rows = lab.harness(&format!("{line} --arg u64=5000")).expect(0).bench().rows;
+        assert_eq!(rows[0].alone.as_ref().unwrap().net_ns, Some(Nanos(5000)));
+        let refused = lab.harness(&line).expect(status);
+        assert!(format!("{}{}", refused.stdout, refused.stderr).contains(cause), "{fault}");
     }
 }
 

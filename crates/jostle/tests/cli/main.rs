@@ -21,6 +21,7 @@ mod scenarios;
 mod scripts;
 mod shared;
 mod sharing;
+mod soundness;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweeps;

@@ -104,7 +104,8 @@ impl Params for Copies {
             setup.facts.sms = Some(context.sms()?);
         }
         let own = Buffer::new(context, Location::Device, span)?;
-        let (to, from) = if self.direction == Direction::To { (own, other) } else { (other, own) };
+        let (to, mut from) =
+            if self.direction == Direction::To { (own, other) } else { (other, own) };
         from.fill(FILLING)?;
 
         // The driver promises nothing for two copies to one place in one call.

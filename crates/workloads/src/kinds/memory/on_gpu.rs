@@ -37,7 +37,7 @@ pub(super) fn build(
     let location =
         if memory.location == Place::Pinned { Location::Pinned } else { Location::Device };
     let buffer = |_| Buffer::new(context, location, (slots * slot_bytes + shift) as usize);
-    let buffers: Vec<_> =
+    let mut buffers: Vec<_> =
         (0..if op == Op::Copy { 2 } else { 1 }).map(buffer).collect::<Result<_, _>>()?;
     let [from, to] = [0, buffers.len() - 1].map(|which| buffers[which].address() + shift);
     let walk = Walk {
