@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use bytemuck::Pod;
 
-use crate::context::Handle;
+use crate::sys::Handle;
 
 /// A kernel's arguments, laid out once so that a launch allocates nothing.
 #[derive(Default)]

@@ -21,7 +21,7 @@ const METRICS: [(&str, &CStr); 5] = [
 /// Percentages, by name.
 pub type Rates = [(&'static str, f64); METRICS.len()];
 
-/// Enough to tell one kernel from several.
+/// Two ranges are enough to tell one kernel from several.
 const MOST_RANGES: usize = 2;
 
 /// What a CUPTI call returns. A newer CUPTI has statuses that cudarc's enum lacks.

@@ -13,7 +13,7 @@ use crate::{Error, Result, driver, safe};
 pub struct Device {
     pub(crate) raw: sys::CUdevice,
     pub ordinal: u16,
-    /// By UUID, however it was asked for.
+    /// Its UUID, however it was asked for.
     pub id: DeviceId,
 }
 
@@ -100,7 +100,7 @@ impl Device {
         Ok(bytes as u64)
     }
 
-    /// Under an MPS cap, the capped count.
+    /// The number of SMs. Under an MPS cap, it is the capped count.
     pub fn sms(&self) -> Result<u32> {
         self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
     }

@@ -10,25 +10,10 @@ const ROUNDS: usize = 512;
 /// A burst that is slowed this much makes do with fewer rounds.
 const LONGEST_BURST: Nanos = Nanos::millis(20);
 /// Far longer than a burst takes, even in turns with dozens of other contexts.
-const PATIENCE: Nanos = Nanos::secs(2);
+const TIMEOUT: Nanos = Nanos::secs(2);
 /// Words from one round's slot to the next. Cache lines lie at different distances from the bus,
 /// so a line for each round finds the shortest trips.
 const STRIDE: usize = 16;
-
-/// The usual step of the GPU's clock, as a kernel sees it.
-pub(crate) fn timer_step(context: &Context) -> Result<Nanos> {
-    const COUNT: usize = 63;
-    let kernel = context.kernel(kernels::CLOCK, "timer_steps")?;
-    let (seen, stream) = (Pinned::<u32>::new(context, COUNT)?, Stream::null(context)?);
-    stream.launch(
-        &kernel,
-        &Geometry::ONE_THREAD,
-        &Args::default().with(seen.address()).with(COUNT as u32),
-    )?;
-    stream.synchronize()?;
-    let mut steps: [u32; COUNT] = std::array::from_fn(|index| seen.read(index));
-    Ok(Nanos((*steps.select_nth_unstable(COUNT / 2).1).into()))
-}
 
 /// Exchanges stamps with a GPU. It runs a kernel, so it is for use before and after a measurement.
 pub struct ClockLink {
@@ -61,7 +46,7 @@ impl ClockLink {
             (0..ROUNDS).for_each(|round| slots.store(round * STRIDE, 0));
         }
         let slots = Args::default().with(self.pings.address()).with(self.answers.address());
-        let args = slots.with(ROUNDS as u64).with(STRIDE as u64).with(PATIENCE.unsigned());
+        let args = slots.with(ROUNDS as u64).with(STRIDE as u64).with(TIMEOUT.unsigned());
         self.stream.launch(&self.kernel, &Geometry::ONE_THREAD, &args)?;
         let exchanges = self.burst();
         (0..ROUNDS).for_each(|round| self.pings.store(round * STRIDE, 1));
@@ -108,9 +93,9 @@ impl ClockLink {
                     return Ok(Exchange { before, stamp: GpuTime(stamp), after: now() });
                 }
             }
-            if now() - before > PATIENCE {
+            if now() - before > TIMEOUT {
                 return Err(Error::Unavailable(format!(
-                    "the GPU did not answer a clock exchange within {PATIENCE}"
+                    "the GPU did not answer a clock exchange within {TIMEOUT}"
                 )));
             }
         }

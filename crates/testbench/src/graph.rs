@@ -3,8 +3,7 @@
 use std::ptr;
 use std::sync::atomic::Ordering;
 
-use crate::context::Handle;
-use crate::sys::{self, CUstreamCaptureMode};
+use crate::sys::{self, CUstreamCaptureMode, Handle};
 use crate::{Context, Error, Result, Stream, safe};
 
 /// Captured work. It faults if it is launched after a buffer that it uses has been freed.

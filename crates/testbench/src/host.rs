@@ -23,7 +23,7 @@ pub fn machine() -> Result<Machine> {
     Ok(Machine { host, kernel, arch, cores: cores()? })
 }
 
-/// Of a result that begins now.
+/// The provenance of a result that begins now.
 pub fn provenance() -> Result<Provenance> {
     Ok(Provenance {
         jostle: env!("CARGO_PKG_VERSION").into(),

@@ -1,12 +1,16 @@
 //! A loaded kernel, and the geometry of a launch.
 
 use std::ffi::CString;
+use std::path::Path;
 use std::ptr;
 
-use crate::context::Handle;
-use crate::module::Module;
+use kernels::Family;
+
+use crate::module::{self, Module};
 use crate::signature::{self, Parameter};
-use crate::sys::{self, CUdevice_attribute as Attribute, CUfunction_attribute as Property};
+use crate::sys::{
+    self, CUdevice_attribute as Attribute, CUfunction_attribute as Property, CUresult, Handle,
+};
 use crate::{Args, Context, Error, Result, driver, safe};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,7 +51,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub(crate) fn find(context: &Context, module: &Module, entry: &str) -> Result<Self> {
+    fn find(context: &Context, module: &Module, entry: &str) -> Result<Self> {
         let name = CString::new(entry)
             .map_err(|_| Error::Unavailable(format!("{entry:?} is no kernel's name")))?;
         let mut raw = ptr::null_mut();
@@ -163,6 +167,37 @@ impl Kernel {
             }?;
         }
         Ok(())
+    }
+}
+
+impl Context {
+    /// One of the built-in kernels. Its family is loaded on first use.
+    pub fn kernel(&self, family: Family, entry: &str) -> Result<Kernel> {
+        self.kernel_in(family.name, entry, || module::load_built_in(self.device(), family))
+    }
+
+    /// A kernel in a `.ptx`, `.cubin` or `.cu` file, which is loaded on first use.
+    pub fn kernel_from_file(&self, file: &Path, entry: &str) -> Result<Kernel> {
+        self.kernel_in(&file.to_string_lossy(), entry, || module::load_file(self.device(), file))
+    }
+
+    fn kernel_in(
+        &self,
+        name: &str,
+        entry: &str,
+        load: impl FnOnce() -> Result<Module>,
+    ) -> Result<Kernel> {
+        self.bind()?;
+        let mut modules = self.cache().modules.lock().expect("no thread panics while loading");
+        let module = match modules.get(name) {
+            Some(module) => module,
+            None => modules.entry(name.into()).or_insert(load()?),
+        };
+        Kernel::find(self, module, entry).map_err(|error| {
+            error.explain(CUresult::CUDA_ERROR_NOT_FOUND, || {
+                format!("{name} has no kernel `{entry}`{}", module::list_entries(module.raw.0))
+            })
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! What every instrument stands on: clocks, devices, and the CUDA driver behind owning types.
+//! The base of every instrument: clocks, devices, and the CUDA driver behind owning types.
 //!
 //! The driver and NVML are loaded at run time, so this builds and starts on a machine with neither.
 
@@ -9,6 +9,7 @@ mod device;
 mod driver;
 mod error;
 mod exchange;
+mod facts;
 mod graph;
 pub mod host;
 mod kernel;

@@ -8,8 +8,7 @@ use std::ptr;
 use cudarc::nvrtc::{self, CompileError, CompileOptions};
 use kernels::Family;
 
-use crate::context::Handle;
-use crate::sys::{self, CUjit_option, CUresult};
+use crate::sys::{self, CUjit_option, CUresult, Handle};
 use crate::{Device, Error, Result, driver, safe};
 
 pub(crate) struct Module {

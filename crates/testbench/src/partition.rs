@@ -7,8 +7,8 @@ mod allotment;
 
 use std::ptr;
 
-use crate::context::{Handle, Origin};
-use crate::sys::{self, CUdevResource};
+use crate::context::Origin;
+use crate::sys::{self, CUdevResource, Handle};
 use crate::{Args, Context, Device, Error, Geometry, Pinned, Result, Stream, driver, safe};
 pub use allotment::Size;
 use allotment::{allot, running_totals};
@@ -77,8 +77,8 @@ pub fn split(
     let allotted = allot(&groups.iter().map(sms_in).collect::<Vec<_>>(), &requests)?;
     let mut partitions: Vec<Partition> = Vec::new();
     for range in &allotted {
-        let context = green(whole, &mut groups[range.clone()])?;
-        let (sms, sm_ids) = (context.sms()?, sm_ids(&context)?);
+        let context = green_context(whole, &mut groups[range.clone()])?;
+        let (sms, sm_ids) = (context.sms()?, probe_sm_ids(&context)?);
         let mut others = partitions.iter().zip(&allotted).filter(|(_, theirs)| *theirs != range);
         let overlaps = others.any(|(other, _)| other.sm_ids.iter().any(|id| sm_ids.contains(id)));
         if overlaps || sm_ids.len() != sms as usize {
@@ -93,7 +93,7 @@ pub fn split(
     Ok(partitions)
 }
 
-fn green(whole: &Context, groups: &mut [CUdevResource]) -> Result<Context> {
+fn green_context(whole: &Context, groups: &mut [CUdevResource]) -> Result<Context> {
     let (mut description, mut green, mut raw) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
     let (device, required) =
         (whole.device(), sys::CUgreenCtxCreate_flags::CU_GREEN_CTX_DEFAULT_STREAM as u32);
@@ -111,7 +111,8 @@ fn green(whole: &Context, groups: &mut [CUdevResource]) -> Result<Context> {
     Context::adopt(raw, device, Origin::Green { raw: Handle(green), whole: whole.clone(), sms })
 }
 
-fn sm_ids(context: &Context) -> Result<Vec<u32>> {
+/// The SMs on which the blocks of a probe kernel run.
+fn probe_sm_ids(context: &Context) -> Result<Vec<u32>> {
     const MOST_SMS: u32 = 1024;
     let marks = Pinned::<u32>::new(context, MOST_SMS as usize)?;
     // Enough large blocks to fill the whole GPU twice, if the partition did not hold them in.

@@ -44,7 +44,7 @@ impl StopFlag {
         }
     }
 
-    /// For a kernel to poll, if the flag is pinned.
+    /// The address for a kernel to poll, if the flag is pinned.
     pub fn address(&self) -> u64 {
         self.word().as_ptr() as u64
     }

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use model::Nanos;
 
-use crate::context::{Handle, Origin};
+use crate::context::Origin;
 use crate::memory::Allocation;
-use crate::sys::{self, CUevent_flags, CUresult, CUstream_flags};
+use crate::sys::{self, CUevent_flags, CUresult, CUstream_flags, Handle};
 use crate::{Args, Buffer, Context, Error, Geometry, Kernel, Location, Result, safe};
 
 /// Dropping a stream waits for its work. Declare it before the memory that the work uses.
@@ -44,7 +44,7 @@ impl Stream {
         stream.priority().map(|priority| (stream, priority))
     }
 
-    pub(crate) fn priority(&self) -> Result<i32> {
+    fn priority(&self) -> Result<i32> {
         let mut granted = 0;
         // SAFETY: the pointer is to a live integer.
         unsafe { safe!(sys::cuStreamGetPriority(self.raw.0, &mut granted)) }.map(|()| granted)
@@ -174,6 +174,28 @@ impl Stream {
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the handle is alive.
         unsafe { safe!(sys::cuStreamSynchronize(self.raw.0)) }
+    }
+}
+
+impl Context {
+    /// The stream of this number, which is made if nobody holds it.
+    pub fn shared_stream(&self, number: u8, priority: i32) -> Result<Arc<Stream>> {
+        let mut streams =
+            self.cache().streams.lock().expect("no thread panics while it makes a stream");
+        let held =
+            streams.get(&number).and_then(|stream| stream.upgrade()?.downcast::<Stream>().ok());
+        let Some(stream) = held else {
+            let stream = Arc::new(Stream::new(self, priority)?);
+            streams.insert(number, Arc::downgrade(&stream) as _);
+            return Ok(stream);
+        };
+        self.bind()?;
+        match stream.priority()? {
+            own if own == priority => Ok(stream),
+            own => Err(Error::Unavailable(format!(
+                "stream {number} cannot have both priority {own} and {priority}"
+            ))),
+        }
     }
 }
 

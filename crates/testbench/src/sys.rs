@@ -17,6 +17,16 @@ pub(crate) use cudarc::driver::sys::{
     CUuuid, culib, is_culib_present,
 };
 
+/// A driver object's handle.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Handle<T>(pub(crate) T);
+
+// SAFETY: the driver's objects may be used from any thread.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above; the driver does its own locking.
+unsafe impl<T> Sync for Handle<T> {}
+
 /// What a driver call returns.
 #[derive(Clone, Copy)]
 #[repr(transparent)]

@@ -1,18 +1,13 @@
-//! The one time base: `CLOCK_MONOTONIC_RAW`, which no time service speeds up or slows down.
+//! The host's time, and waiting for it.
+
+mod clock;
 
 use std::time::{Duration, Instant};
 
 use model::{HostTime, Nanos};
-use nix::time::{ClockId, clock_gettime};
 
 use crate::StopFlag;
-
-#[inline]
-pub fn now() -> HostTime {
-    let time =
-        clock_gettime(ClockId::CLOCK_MONOTONIC_RAW).expect("Linux has a raw monotonic clock");
-    HostTime(0) + Nanos::secs(time.tv_sec()) + Nanos(time.tv_nsec())
-}
+pub use clock::now;
 
 /// Waits until `until` or until `stop` is raised, and returns the time then.
 ///
@@ -33,11 +28,11 @@ pub fn wait_until(until: HostTime, spin: Nanos, stop: &StopFlag) -> HostTime {
     }
 }
 
-/// Checks `condition` often at first, and then every few milliseconds. False if it did not come true within `patience`.
-pub fn wait_for(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
+/// Checks `condition` often at first, and then every few milliseconds. False if it did not come true within `timeout`.
+pub fn wait_for(timeout: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let began = Instant::now();
     while !condition() {
-        if began.elapsed() > patience {
+        if began.elapsed() > timeout {
             return false;
         }
         let nap = (began.elapsed() / 4).clamp(Duration::from_micros(100), Duration::from_millis(5));

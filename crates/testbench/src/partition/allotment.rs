@@ -20,7 +20,7 @@ impl From<u32> for Size {
 }
 
 impl Size {
-    /// Rounded up to a whole SM.
+    /// The size in SMs, rounded up.
     pub fn count(self) -> u32 {
         self.sms().ceil() as u32
     }
