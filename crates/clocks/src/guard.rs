@@ -10,11 +10,11 @@ use processes::signals::Signals;
 
 use crate::{Journal, State, restore, state};
 
-/// Dropping it waits until the changes are undone.
+/// A running guard process. Dropping this waits until the changes are undone.
 pub struct Guard {
     process: Child,
     chip: Chip,
-    /// The journal is this run's, and not one that made the request fail.
+    /// Whether the journal is this run's, and not one that made the request fail.
     applied: bool,
 }
 
@@ -64,7 +64,7 @@ impl Drop for Guard {
     }
 }
 
-/// The guard. It says whether the changes were made, and holds them until its input closes.
+/// The guard process itself. It says whether the changes were made, and holds them until its input closes.
 pub fn stand_guard(order: &str) -> Result<()> {
     // A signal that ends the run closes the pipe. One that does not must not unlock its clocks.
     Signals::catch()?;

@@ -1,4 +1,4 @@
-//! The note of what has been changed on a GPU.
+//! The journal of what has been changed on a GPU.
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -13,9 +13,9 @@ use testbench::nvml::Knobs;
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Changes {
     lock: Option<ClockLock>,
-    /// The mode before it was changed.
+    /// The persistence mode before it was changed.
     persistence_was: Option<bool>,
-    /// The user asked for them to stay.
+    /// Whether the user asked for the changes to stay.
     kept: bool,
 }
 
@@ -31,7 +31,7 @@ pub enum State {
     Abandoned,
 }
 
-/// In memory that every user sees and that a reboot clears, as it does the settings.
+/// The journal's file. It is in memory that every user sees and that a reboot clears, as it does the settings.
 fn path(chip: &Chip) -> PathBuf {
     let folder = std::env::var_os("JOSTLE_STATE").map_or("/dev/shm".into(), PathBuf::from);
     folder.join(format!("jostle-clocks-{}.json", chip.pci_id))
@@ -109,18 +109,22 @@ impl Journal {
     fn change(&mut self, knobs: &mut Knobs, request: ClockRequest) -> Result<()> {
         if let Some(on) = request.persistence {
             let persistence_was = Some(knobs.persistence()?);
-            self.step(Changes { persistence_was, ..self.changes }, || knobs.set_persistence(on))?;
+            self.record_and_apply(Changes { persistence_was, ..self.changes }, || {
+                knobs.set_persistence(on)
+            })?;
             // That ends the handle of a GPU whose memory is a NUMA node.
             *knobs = Knobs::of(&self.chip)?;
         }
         if let Some(lock) = request.lock {
-            self.step(Changes { lock: Some(lock), ..self.changes }, || knobs.lock(lock))?;
+            self.record_and_apply(Changes { lock: Some(lock), ..self.changes }, || {
+                knobs.lock(lock)
+            })?;
         }
         Ok(())
     }
 
     /// The note comes before the change, so that no kill can leave a change with no note.
-    fn step(
+    fn record_and_apply(
         &mut self,
         after: Changes,
         change: impl FnOnce() -> testbench::Result<()>,
@@ -132,7 +136,7 @@ impl Journal {
         Ok(())
     }
 
-    /// If this fails, the journal stays.
+    /// Undoes the changes and removes the journal. If that fails, the journal stays.
     pub fn undo(self) -> Result<()> {
         let mut knobs = Knobs::of(&self.chip)?;
         let unlocked = self.changes.lock.map(|_| knobs.unlock()).transpose();

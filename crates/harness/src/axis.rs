@@ -5,7 +5,7 @@ use std::str::FromStr;
 use itertools::Itertools;
 use settings::{Node, Origin, Value};
 
-/// In one axis, and in one benchmark's sweep.
+/// The most values in one axis, and the most configurations in one benchmark's sweep.
 pub(crate) const MOST_CONFIGURATIONS: usize = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,7 +37,7 @@ impl Axis {
         Self::of(name, Kind::Int, values.into_iter().map(|value| Value::Integer(value.into())))
     }
 
-    /// Two to each of these powers.
+    /// An integer axis of two to each of these powers.
     pub fn pow2(name: &str, powers: impl IntoIterator<Item = u32>) -> Self {
         let value = |power| 2i64.checked_pow(power).expect("a power of two must be below 63");
         Self::int(name, powers.into_iter().map(value))
@@ -51,7 +51,7 @@ impl Axis {
         Self::of(name, Kind::Text, values.into_iter().map(|text| Value::Text(text.into())))
     }
 
-    /// For [`generic!`](crate::generic).
+    /// An axis of type names, for [`generic!`](crate::generic).
     #[doc(hidden)]
     pub fn types(name: &str, types: &[&str]) -> Self {
         Self { kind: Kind::Type, ..Self::text(name, types.iter().copied()) }
@@ -61,7 +61,7 @@ impl Axis {
         Self { name: name.into(), values, kind: Kind::Any }
     }
 
-    /// From a well-formed `NAME=[..]`.
+    /// Parses `NAME=[..]`, which must be well formed.
     pub(crate) fn parse(text: &str) -> Self {
         let Override { name, values, .. } = text.parse().expect("it is well formed");
         Self::any(&name, values.into_iter().map(|(_, node)| node).collect())
@@ -108,7 +108,7 @@ impl Axis {
 pub struct Override {
     pub name: String,
     pub(crate) text: String,
-    /// Each as it was typed, and as it reads.
+    /// Each value as it was typed, and as it was parsed.
     values: Vec<(String, Node)>,
 }
 

@@ -6,22 +6,17 @@ use settings::{Table, suggest};
 use testbench::Context;
 
 use crate::axis::MOST_CONFIGURATIONS;
-use crate::{Axis, Override, Settings, State};
-
-/// Something wrong with what the user typed, found before any launch.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct BadInput(pub String);
+use crate::{Axis, BadInput, Override, Settings, State};
 
 type Body = Box<dyn Fn(&mut State) -> Result<()>>;
-/// Looks a benchmark over: first with no device, and then in each context.
+/// Checks a benchmark: first with no device, and then in each context.
 type Check = Box<dyn Fn(&Benchmark, Option<&Context>) -> Result<()>>;
 
 pub struct Benchmark {
     pub(crate) name: String,
     pub(crate) axes: Vec<Axis>,
     /// Further names that the command line may make axes of.
-    pub(crate) open: Vec<String>,
+    pub(crate) optional_axes: Vec<String>,
     /// The axes `blocks` and `threads` of a search, which are not crossed with the others.
     pub(crate) searched: Vec<Axis>,
     pub(crate) settings: Settings,
@@ -36,7 +31,7 @@ impl Benchmark {
         Self {
             name: name.into(),
             axes: Vec::new(),
-            open: Vec::new(),
+            optional_axes: Vec::new(),
             searched: Vec::new(),
             settings: Settings::default(),
             on_cpu: false,
@@ -45,18 +40,18 @@ impl Benchmark {
         }
     }
 
-    /// Crosses it with the axes so far. The last varies fastest.
+    /// Adds an axis, crossed with those so far. The last varies fastest.
     pub fn axis(mut self, axis: Axis) -> Self {
         self.axes.push(axis);
         self
     }
 
-    /// The command line's options come before these.
+    /// Sets its own settings. The command line's options take precedence.
     pub fn settings(self, settings: Settings) -> Self {
         Self { settings, ..self }
     }
 
-    /// It needs no GPU, and runs once however many there are.
+    /// Marks it as needing no GPU. It then runs once however many there are.
     pub fn cpu_only(self) -> Self {
         Self { on_cpu: true, ..self }
     }
@@ -85,7 +80,7 @@ impl Benchmark {
     }
 
     fn axis_names(&self) -> impl Iterator<Item = &String> {
-        self.axes.iter().map(|axis| &axis.name).chain(&self.open)
+        self.axes.iter().map(|axis| &axis.name).chain(&self.optional_axes)
     }
 
     fn set(&mut self, given: &Override) -> Result<(), String> {

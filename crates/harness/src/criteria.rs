@@ -9,7 +9,7 @@ use model::Nanos;
 /// A measurement so far.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress<'a> {
-    /// In the order in which they were taken. There is at least one.
+    /// The samples' times, in the order in which they were taken. There is at least one.
     pub times: &'a [Nanos],
     /// The wall time that they took.
     pub spent: Nanos,
@@ -21,7 +21,7 @@ pub struct Progress<'a> {
 pub trait Criterion: Debug {
     fn is_met(&self, progress: &Progress) -> bool;
 
-    /// The same in a race, where only the median matters.
+    /// Whether the rule is met in a race, where only the median matters.
     fn is_met_in_race(&self, progress: &Progress) -> bool {
         self.is_met(progress)
     }
@@ -72,7 +72,7 @@ impl Median {
 /// Stop once the relative standard deviation is low, or has stopped changing.
 #[derive(Clone, Copy, Debug)]
 pub struct Deviation {
-    /// As a share of the mean.
+    /// The standard deviation to reach, as a share of the mean.
     pub max_noise: f64,
     /// The samples must add up to this first.
     pub min_time: Nanos,
@@ -101,7 +101,7 @@ impl Criterion for Deviation {
 /// Stop once further samples add no information: the entropy of the readings has levelled off.
 #[derive(Clone, Copy, Debug)]
 pub struct Entropy {
-    /// In degrees, of the line fitted to the entropy in bits against the count of samples.
+    /// The slope, in degrees, of the line fitted to the entropy in bits against the count of samples.
     pub max_angle: f64,
     /// How well that line must fit.
     pub min_r2: f64,

@@ -46,7 +46,7 @@ pub struct Definition {
 }
 
 /// One configuration of a definition.
-pub(crate) struct Subject {
+pub(crate) struct Configuration {
     pub(crate) spec: TaskSpec,
     pub(crate) elements: Option<u64>,
     pub(crate) bytes: [Option<u64>; 2],
@@ -54,7 +54,7 @@ pub(crate) struct Subject {
     pub(crate) inactive: Vec<settings::Inactive>,
 }
 
-/// `KEY=VALUE`.
+/// Parses `KEY=VALUE`.
 fn pair(text: &str, at: &Origin) -> settings::Result<(String, Node)> {
     let (key, value) = text.split_once('=').ok_or_else(|| at.error("expected KEY=VALUE"))?;
     Ok((key.trim().to_ascii_lowercase(), Node::from_option(value.trim(), at)?))
@@ -71,7 +71,7 @@ fn each_text(node: &mut Node, visit: &mut dyn FnMut(&mut Node)) {
 }
 
 impl Definition {
-    /// From a command line: a kind or a kernel file, its `KEY=VALUE`s, and each of its arguments.
+    /// Reads a command line: a kind or a kernel file, its `KEY=VALUE`s, and each of its arguments.
     pub fn from_words(subject: &Path, keys: &[String], args: &[String]) -> Result<Self, BadInput> {
         let (word, source) = (subject.to_string_lossy(), Rc::<Source>::default());
         let option = |text: &str| Origin::Option(text.into());
@@ -176,7 +176,11 @@ impl Definition {
         BadInput(error.locate(&self.source.label, &self.source.text))
     }
 
-    pub(crate) fn subject(&self, values: &Table, device: DeviceId) -> settings::Result<Subject> {
+    pub(crate) fn configuration(
+        &self,
+        values: &Table,
+        device: DeviceId,
+    ) -> settings::Result<Configuration> {
         let (mut table, mut unused): (_, IndexMap<_, _>) =
             (self.table.clone(), values.iter().collect());
         Self::templates(&mut table, &mut |node| {
@@ -212,6 +216,6 @@ impl Definition {
             bytes("bytes_read", "read_per_element")?,
             bytes("bytes_written", "written_per_element")?,
         ];
-        Ok(Subject { spec, elements, bytes, inactive: keys.inactive("") })
+        Ok(Configuration { spec, elements, bytes, inactive: keys.inactive("") })
     }
 }

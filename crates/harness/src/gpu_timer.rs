@@ -5,7 +5,7 @@
 //! host:                   queue all this ......................... release
 //! ```
 //!
-//! The first hold keeps the host's time to launch out of the reading. Both measure the SM clock.
+//! A hold is the blocking kernel. The first keeps the host's time to launch out of the reading. Both measure the SM clock.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -25,23 +25,23 @@ use testbench::{
 
 use crate::Settings;
 use crate::digest::Digest;
-use crate::work::{Issue, Timer, Work, drive};
+use crate::work::{Issue, Timer, Work, launch_once};
 
 /// A call to NVML can take longer than a sample.
 const ASK_NVML_EVERY: Nanos = Nanos::millis(20);
 /// A GPU that is still slow after this many pauses in a row is not going to recover.
 const MOST_PAUSES: u32 = 4;
 
-pub(crate) struct Rig {
+pub(crate) struct GpuTimer {
     pub(crate) stream: Arc<Stream>,
     pub(crate) context: Context,
     pub(crate) gpu: Gpu,
     pub(crate) stop: StopFlag,
     /// How far a reading depends on its stream and its place in it, once that is known.
-    pub(crate) wander: Option<Nanos>,
+    pub(crate) resolution: Option<Nanos>,
     hold: Kernel,
     empty: Kernel,
-    /// For the hold before the work, and the one after it.
+    /// The arguments of the hold before the work, and of the one after it.
     holds: [Args; 2],
     released: Pinned<u32>,
     readings: Pinned<Reading>,
@@ -50,7 +50,7 @@ pub(crate) struct Rig {
     reference_mhz: u32,
     pauses: u32,
     sensors: Option<Sensors>,
-    reasons: (HostTime, Option<u64>),
+    last_throttle_reasons: (HostTime, Option<u64>),
     counters: Option<testbench::Result<Counters>>,
 }
 
@@ -69,14 +69,14 @@ impl Drop for Release<'_> {
     }
 }
 
-impl Rig {
+impl GpuTimer {
     pub(crate) fn new(context: &Context, gpu: Gpu) -> Result<Self> {
         let (released, readings) = (Pinned::new(context, 1)?, Pinned::new(context, 2)?);
         let hold = |slot: usize| {
             let reading = readings.address() + (slot * size_of::<Reading>()) as u64;
             Args::default().with(released.address()).with(reading).with(0u64)
         };
-        let mut rig = Self {
+        let mut gpu_timer = Self {
             stream: Arc::new(Stream::new(context, 0)?),
             context: context.clone(),
             stop: StopFlag::pinned(context)?,
@@ -88,22 +88,24 @@ impl Rig {
             events: [Event::timed(context)?, Event::timed(context)?],
             flush: Buffer::new(context, Location::Device, gpu.facts.l2_bytes.max(1) as usize)?,
             reference_mhz: gpu.limits.default_clock_mhz,
-            wander: None,
+            resolution: None,
             pauses: 0,
             sensors: Sensors::of(&gpu.facts.chip()).ok(),
-            reasons: (HostTime(0), None),
+            last_throttle_reasons: (HostTime(0), None),
             counters: None,
             gpu,
         };
         // A GPU that runs at the clock that it was locked to is not throttled.
-        rig.reference_mhz = match rig.gpu.facts.nvml.clock_lock {
+        gpu_timer.reference_mhz = match gpu_timer.gpu.facts.nvml.clock_lock {
             Some(ClockLock::Mhz(mhz)) => mhz,
-            Some(ClockLock::Base) => {
-                rig.sensors.as_ref().and_then(|sensors| sensors.sample().sm_clock_mhz).unwrap_or(0)
-            }
-            Some(ClockLock::Max) | None => rig.reference_mhz,
+            Some(ClockLock::Base) => gpu_timer
+                .sensors
+                .as_ref()
+                .and_then(|sensors| sensors.sample().sm_clock_mhz)
+                .unwrap_or(0),
+            Some(ClockLock::Max) | None => gpu_timer.reference_mhz,
         };
-        Ok(rig)
+        Ok(gpu_timer)
     }
 
     pub(crate) fn empty_kernel(&self) -> impl Work + use<> {
@@ -121,7 +123,7 @@ impl Rig {
         method: Method,
         settings: &Settings,
     ) -> Result<SampleRow> {
-        let sample = drive(work, stream, |issue| {
+        let sample = launch_once(work, stream, |issue| {
             stream.fill(&self.flush, 0)?;
             self.time(stream, method, settings, |_| issue())
         })?;
@@ -191,10 +193,13 @@ impl Rig {
     }
 
     fn throttle_reasons(&mut self, throttled: bool) -> Option<u64> {
-        if (throttled && self.pauses < MOST_PAUSES) || now() - self.reasons.0 > ASK_NVML_EVERY {
-            self.reasons = (now(), self.sensors.as_ref().and_then(Sensors::throttle_reasons));
+        if (throttled && self.pauses < MOST_PAUSES)
+            || now() - self.last_throttle_reasons.0 > ASK_NVML_EVERY
+        {
+            self.last_throttle_reasons =
+                (now(), self.sensors.as_ref().and_then(Sensors::throttle_reasons));
         }
-        self.reasons.1
+        self.last_throttle_reasons.1
     }
 
     fn recover(&mut self, throttled: bool, settings: &Settings) {
@@ -224,7 +229,7 @@ impl Rig {
             Buffer::new(&self.context, Location::Device, 2 * self.flush.size())?,
         );
         let counted = counters.measure(|pass| {
-            drive(work, stream, |issue: Issue| {
+            launch_once(work, stream, |issue: Issue| {
                 digest.of(&filler, stream)?;
                 pass.count(|| issue().and_then(|()| Ok(stream.synchronize()?)))
             })

@@ -9,20 +9,20 @@ use model::bench::{Measurement, Method, SampleRow};
 use testbench::Stream;
 
 use crate::Settings;
-use crate::rig::Rig;
+use crate::gpu_timer::GpuTimer;
 use crate::series::Series;
 use crate::watchdog::Watchdog;
-use crate::work::{Work, drive};
+use crate::work::{Work, launch_once};
 
-/// Readings of an empty kernel.
+/// How many times an empty kernel is sampled, for the overhead or the resolution.
 const CALIBRATION_SAMPLES: usize = 48;
-const WANDER_STREAMS: usize = 6;
+const RESOLUTION_STREAMS: usize = 6;
 const BATCH_LENGTH: Nanos = Nanos::millis(4);
 /// More launches than this behind the blocking kernel could fill the driver's queue.
 const HELD_LAUNCHES: i64 = 2;
 
 pub(crate) struct Meter<'a> {
-    pub(crate) rig: &'a mut Rig,
+    pub(crate) gpu_timer: &'a mut GpuTimer,
     pub(crate) stream: Arc<Stream>,
     pub(crate) settings: &'a Settings,
     pub(crate) method: Method,
@@ -32,55 +32,59 @@ pub(crate) struct Meter<'a> {
 impl Meter<'_> {
     /// The least difference between two readings that means anything.
     pub(crate) fn resolution(&self) -> Nanos {
-        self.rig.wander.unwrap_or(self.rig.gpu.facts.timer_step_ns)
+        self.gpu_timer.resolution.unwrap_or(self.gpu_timer.gpu.facts.timer_step_ns)
     }
 
     /// Finds how far an empty kernel's reading moves from stream to stream and launch to launch. No
     /// number of samples on one stream takes that out. Nothing else may be running.
-    pub(crate) fn find_wander(&mut self) -> Result<()> {
-        if self.rig.wander.is_some() || self.method != Method::Cold {
+    pub(crate) fn measure_resolution(&mut self) -> Result<()> {
+        if self.gpu_timer.resolution.is_some() || self.method != Method::Cold {
             return Ok(());
         }
-        let streams = (0..WANDER_STREAMS).map(|_| Stream::new(&self.rig.context, 0).map(Arc::new));
+        let streams =
+            (0..RESOLUTION_STREAMS).map(|_| Stream::new(&self.gpu_timer.context, 0).map(Arc::new));
         let mut times = Vec::new();
         for stream in streams.collect::<Result<Vec<_>, _>>()? {
-            let mut meter = Meter { stream, rig: self.rig, ..*self };
-            times.extend_from_slice(meter.empties(CALIBRATION_SAMPLES / WANDER_STREAMS)?.times());
+            let mut meter = Meter { stream, gpu_timer: self.gpu_timer, ..*self };
+            times.extend_from_slice(
+                meter.sample_empty_kernel(CALIBRATION_SAMPLES / RESOLUTION_STREAMS)?.times(),
+            );
         }
         times.sort();
         let outliers = times.len() / 16;
-        self.rig.wander =
+        self.gpu_timer.resolution =
             Some(self.resolution().max(times[times.len() - 1 - outliers] - times[outliers]));
         Ok(())
     }
 
-    fn empties(&mut self, count: usize) -> Result<Series> {
-        let (mut empty, mut series) = (self.rig.empty_kernel(), Series::default());
+    fn sample_empty_kernel(&mut self, count: usize) -> Result<Series> {
+        let (mut empty, mut series) = (self.gpu_timer.empty_kernel(), Series::default());
         self.warm_up(&mut empty, &mut series)?;
         (0..count).try_for_each(|_| series.take(|| self.sample(&mut empty)))?;
         Ok(series)
     }
 
-    /// Does something that waits for up to `launches` launches.
-    pub(crate) fn guarded<T>(
+    /// Runs `step` under the watchdog, with the time allowed for `launches` launches.
+    pub(crate) fn with_timeout<T>(
         &mut self,
         launches: u64,
-        step: impl FnOnce(&mut Rig, &Stream) -> Result<T>,
+        step: impl FnOnce(&mut GpuTimer, &Stream) -> Result<T>,
     ) -> Result<T> {
-        self.watchdog
-            .during(self.settings.launch_timeout * launches, || step(self.rig, &self.stream))
+        self.watchdog.with_timeout(self.settings.launch_timeout * launches, || {
+            step(self.gpu_timer, &self.stream)
+        })
     }
 
     fn sample_by(&mut self, method: Method, work: &mut dyn Work) -> Result<SampleRow> {
         let settings = self.settings;
-        self.guarded(1, |rig, stream| rig.sample(work, stream, method, settings))
+        self.with_timeout(1, |gpu_timer, stream| gpu_timer.sample(work, stream, method, settings))
     }
 
     pub(crate) fn sample(&mut self, work: &mut dyn Work) -> Result<SampleRow> {
         self.sample_by(self.method, work)
     }
 
-    /// Never behind the blocking kernel: a first launch may wait for the GPU to load its code.
+    /// Launches once, and never behind the blocking kernel: a first launch may wait for the GPU to load its code.
     pub(crate) fn warm_up(&mut self, work: &mut dyn Work, series: &mut Series) -> Result<()> {
         if self.method != Method::Once {
             series.warm_up(self.sample_by(Method::Unblocked, work)?);
@@ -97,10 +101,10 @@ impl Meter<'_> {
         if self.method == Method::Once {
             return Ok(None);
         }
-        Ok(Some(self.empties(CALIBRATION_SAMPLES)?.centre(self.resolution())))
+        Ok(Some(self.sample_empty_kernel(CALIBRATION_SAMPLES)?.smoothed_median(self.resolution())))
     }
 
-    /// `overhead` is as [`overhead`](Self::overhead) gave it.
+    /// Summarises `series`. `overhead` is as [`overhead`](Self::overhead) gave it.
     pub(crate) fn summarise(&self, series: &Series, overhead: Option<Nanos>) -> Measurement {
         series.summarise(self.method, self.settings, self.resolution(), overhead)
     }
@@ -110,11 +114,11 @@ impl Meter<'_> {
         let each = cold.time_ns.p50.max(Nanos::micros(2));
         let launches = (BATCH_LENGTH.0 / each.0).max(HELD_LAUNCHES);
         let (settings, method, mut series) = (self.settings, self.method, Series::default());
-        let mut batch = |rig: &mut Rig, stream: &Stream| {
-            let mut launch = || drive(work, stream, |issue| issue());
+        let mut batch = |gpu_timer: &mut GpuTimer, stream: &Stream| {
+            let mut launch = || launch_once(work, stream, |issue| issue());
             // So that the first to be timed finds the caches as the rest do.
             launch()?;
-            let whole = rig.time(stream, method, settings, |release| {
+            let whole = gpu_timer.time(stream, method, settings, |release| {
                 (0..HELD_LAUNCHES).try_for_each(|_| launch())?;
                 release.now();
                 (HELD_LAUNCHES..launches).try_for_each(|_| launch())
@@ -122,7 +126,7 @@ impl Meter<'_> {
             Ok(SampleRow { time_ns: whole.time_ns / launches, ..whole })
         };
         for _ in 0..if each > BATCH_LENGTH { 1 } else { 5 } {
-            series.take(|| self.guarded(HELD_LAUNCHES as u64 + 1, &mut batch))?;
+            series.take(|| self.with_timeout(HELD_LAUNCHES as u64 + 1, &mut batch))?;
         }
         cold.batched_ns = median::of(series.times().iter().copied());
         cold.batched_throttled = Some(series.is_throttled());

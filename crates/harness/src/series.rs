@@ -1,4 +1,4 @@
-//! The samples of one measurement, and the figures drawn from them.
+//! The samples of one measurement, and the statistics drawn from them.
 
 use analysis::median;
 use anyhow::Result;
@@ -13,7 +13,7 @@ use crate::criteria::Progress;
 pub(crate) struct Series {
     /// Every launch, warm-ups included.
     pub(crate) samples: Vec<SampleRow>,
-    /// The times of the others: those that were not throttled, then those that were.
+    /// The times of all but the warm-ups: first those that were not throttled, then those that were.
     times: [Vec<Nanos>; 2],
     pub(crate) spent: Nanos,
     pub(crate) converged: bool,
@@ -37,7 +37,7 @@ impl Series {
         self.times[0].is_empty() && !self.times[1].is_empty()
     }
 
-    /// Those that count.
+    /// The times that count: the unthrottled ones, if there are any.
     pub(crate) fn times(&self) -> &[Nanos] {
         &self.times[usize::from(self.is_throttled())]
     }
@@ -73,13 +73,13 @@ impl Series {
 
     /// The mean of the times within `resolution` of their median. Readings alternate between two
     /// values about that far apart, and the median itself jumps from one to the other.
-    pub(crate) fn centre(&self, resolution: Nanos) -> Nanos {
+    pub(crate) fn smoothed_median(&self, resolution: Nanos) -> Nanos {
         let middle = median::of(self.times().iter().copied()).expect("there is a sample");
         let near = self.times().iter().filter(|&&time| (time - middle).0.abs() <= resolution.0);
         Nanos(median::mean_and_deviation(&near.copied().collect::<Vec<_>>()).0.round() as i64)
     }
 
-    /// There must be a sample. `overhead` is the [centre](Self::centre) of no work at all.
+    /// Summarises at least one sample. `overhead` is the [smoothed median](Self::smoothed_median) of no work at all.
     pub(crate) fn summarise(
         &self,
         method: Method,
@@ -111,7 +111,7 @@ impl Series {
             throttled_samples: self.times[1].len(),
             throttled,
             time_ns,
-            net_ns: overhead.map(|overhead| self.centre(resolution) - overhead),
+            net_ns: overhead.map(|overhead| self.smoothed_median(resolution) - overhead),
             host_ns: median::of(counted().filter_map(|sample| sample.host_ns)),
             batched_ns: None,
             batched_throttled: None,

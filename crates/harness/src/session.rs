@@ -11,72 +11,21 @@ use model::run::{Params, Tenancy};
 use processes::signals::Signals;
 use records::RunFolder;
 use settings::Table;
-use testbench::{ClockLink, Context, Device};
+use testbench::{ClockLink, Context};
 
-use crate::rig::Rig;
+use crate::gpu_timer::GpuTimer;
 use crate::store::Store;
 use crate::watchdog::{Rescue, Watchdog};
-use crate::{Benchmark, State};
-
-/// Why a session did not reach its end.
-#[derive(Debug, thiserror::Error)]
-pub enum Halt {
-    #[error("ended by signal {0}")]
-    Signal(u8),
-    /// Only a new process can use the GPU again. It goes on with [`Session::resume`].
-    #[error("a kernel faulted or hung")]
-    Spoiled,
-    #[error("{0:#}")]
-    Failed(anyhow::Error),
-}
-
-impl From<anyhow::Error> for Halt {
-    fn from(error: anyhow::Error) -> Self {
-        error.downcast().unwrap_or_else(Self::Failed)
-    }
-}
-
-/// Work that runs beside a measurement. Set-up and freeing happen while it is stopped.
-pub trait Neighbours {
-    /// Returns once all of it is running.
-    fn start(&mut self) -> Result<()>;
-
-    /// Fails if any of it did not run until now.
-    fn stop(&mut self) -> Result<()>;
-}
-
-/// Where the measurements take place.
-pub trait Surroundings {
-    /// The context to measure in.
-    fn open(&mut self, device: DeviceId) -> Result<Context>;
-
-    /// What runs beside them, in words.
-    fn describe(&self) -> Option<String> {
-        None
-    }
-
-    fn neighbours(&mut self) -> Option<&mut dyn Neighbours> {
-        None
-    }
-}
-
-/// A whole GPU, with nothing beside the measurement.
-pub struct Alone;
-
-impl Surroundings for Alone {
-    fn open(&mut self, device: DeviceId) -> Result<Context> {
-        Ok(Context::new(Device::find(device)?)?)
-    }
-}
+use crate::{Benchmark, Halt, State, Surroundings};
 
 pub struct Session {
     store: Store,
     watchdog: Arc<Watchdog>,
     /// The program that serves as the clocks' guard, and the changes to make to each GPU.
     control: Option<(PathBuf, ClockRequest)>,
-    /// What earlier processes left.
+    /// The rows that earlier processes left.
     earlier: Vec<Row>,
-    next: usize,
+    next_configuration: usize,
 }
 
 impl Session {
@@ -104,7 +53,7 @@ impl Session {
     fn with(folder: &RunFolder, bench: Bench, signals: Signals, rescue: Rescue) -> Result<Self> {
         let (earlier, store) = (bench.rows.clone(), Store::new(folder, bench)?);
         let watchdog = Watchdog::start(signals, store.clone(), rescue);
-        Ok(Self { store, watchdog, control: None, earlier, next: 0 })
+        Ok(Self { store, watchdog, control: None, earlier, next_configuration: 0 })
     }
 
     /// Changes each GPU's settings while it is in use. `program` is as `clocks::Guard` needs it.
@@ -118,31 +67,35 @@ impl Session {
         mut self,
         benchmarks: &[Benchmark],
         devices: &[DeviceId],
-        stage: &mut dyn Surroundings,
+        surroundings: &mut dyn Surroundings,
         progress: &mut dyn FnMut(&str),
     ) -> Result<(Bench, Option<Halt>)> {
-        self.store.edit(|bench| bench.beside = stage.describe());
+        self.store.edit(|bench| bench.beside = surroundings.describe());
         let (on_gpu, on_cpu): (Vec<_>, Vec<_>) =
             benchmarks.iter().partition(|benchmark| benchmark.needs_gpu());
         let mut all = || -> Result<()> {
             for &device in devices.iter().filter(|_| !on_gpu.is_empty()) {
                 // NVML is slow to start, and so is a context.
                 std::thread::spawn(|| drop(testbench::nvml::start()));
-                let context = stage.open(device)?;
+                let context = surroundings.open(device)?;
                 on_gpu.iter().try_for_each(|benchmark| benchmark.check_all(Some(&context)))?;
                 let profiled = on_gpu.iter().all(|benchmark| benchmark.settings.run_once);
-                let (mut rig, _guard) = self.rig(&context, profiled)?;
-                self.sweep(&on_gpu, Some(&mut rig), stage, progress)?;
+                let (mut gpu_timer, _guard) = self.prepare_gpu(&context, profiled)?;
+                self.sweep(&on_gpu, Some(&mut gpu_timer), surroundings, progress)?;
             }
-            self.sweep(&on_cpu, None, stage, progress)
+            self.sweep(&on_cpu, None, surroundings, progress)
         };
         let halt = all().err().map(Halt::from);
-        // It holds a flag, and so a context.
-        self.watchdog.attend(None, None);
+        // The watchdog holds a stop flag, which would keep the context alive.
+        self.watchdog.set_row(None, None);
         Ok((self.store.close(halt.as_ref())?, halt))
     }
 
-    fn rig(&self, context: &Context, profiled: bool) -> Result<(Rig, Option<clocks::Guard>)> {
+    fn prepare_gpu(
+        &self,
+        context: &Context,
+        profiled: bool,
+    ) -> Result<(GpuTimer, Option<clocks::Guard>)> {
         let facts = context.facts()?;
         let (program, request) = self.control.clone().unzip();
         let (nvml, guard) = clocks::take_on(&program.unwrap_or_default(), facts, request)?;
@@ -164,29 +117,34 @@ impl Session {
             bench.devices.retain(|known| known.facts.id != facts.id);
             bench.devices.push(gpu.clone());
         });
-        Ok((Rig::new(context, gpu)?, guard))
+        Ok((GpuTimer::new(context, gpu)?, guard))
     }
 
     fn sweep(
         &mut self,
         benchmarks: &[&Benchmark],
-        mut rig: Option<&mut Rig>,
-        stage: &mut dyn Surroundings,
+        mut gpu_timer: Option<&mut GpuTimer>,
+        surroundings: &mut dyn Surroundings,
         progress: &mut dyn FnMut(&str),
     ) -> Result<()> {
-        let device = rig.as_ref().map_or(DeviceId::Cpu, |rig| rig.gpu.facts.id);
+        let device = gpu_timer.as_ref().map_or(DeviceId::Cpu, |gpu_timer| gpu_timer.gpu.facts.id);
         for benchmark in benchmarks {
             for values in benchmark.configurations() {
                 let params = values.iter().map(|(name, node)| (name.clone(), node.value.to_json()));
-                let row = Row::new(&benchmark.name, device, self.next, Params(params.collect()));
-                self.next += 1;
+                let row = Row::new(
+                    &benchmark.name,
+                    device,
+                    self.next_configuration,
+                    Params(params.collect()),
+                );
+                self.next_configuration += 1;
                 progress(format!("{} {}", row.benchmark, row.params).trim_end());
                 // A search whose last geometry failed is taken up again without it.
                 let is_done = |last: &Row| {
                     (last.configuration, last.candidate.is_none()) > (row.configuration, false)
                 };
                 if !self.earlier.last().is_some_and(is_done) {
-                    self.measure(benchmark, &values, row, rig.as_deref_mut(), stage)?;
+                    self.measure(benchmark, &values, row, gpu_timer.as_deref_mut(), surroundings)?;
                 }
             }
         }
@@ -198,17 +156,17 @@ impl Session {
         benchmark: &Benchmark,
         values: &Table,
         row: Row,
-        rig: Option<&mut Rig>,
-        stage: &mut dyn Surroundings,
+        gpu_timer: Option<&mut GpuTimer>,
+        surroundings: &mut dyn Surroundings,
     ) -> Result<()> {
         self.watchdog.check_signals()?;
-        let context = rig.as_ref().map(|rig| rig.context.clone());
-        let neighbours = stage.neighbours().map(|neighbours| neighbours as _);
+        let context = gpu_timer.as_ref().map(|gpu_timer| gpu_timer.context.clone());
+        let neighbours = surroundings.neighbours().map(|neighbours| neighbours as _);
         let mut state = State::new(
             values,
             row,
             benchmark.settings.clone(),
-            rig,
+            gpu_timer,
             neighbours,
             &self.watchdog,
             &self.store,

@@ -10,8 +10,8 @@ use settings::{Setting, Table, Value, suggest};
 use testbench::time::now;
 use testbench::{Context, StopFlag, Stream};
 
+use crate::gpu_timer::GpuTimer;
 use crate::measure::Meter;
-use crate::rig::Rig;
 use crate::series::Series;
 use crate::store::Store;
 use crate::watchdog::Watchdog;
@@ -36,7 +36,7 @@ pub struct State<'a> {
     /// False for work that launches no kernel, and so has no net time.
     pub(crate) is_kernel: bool,
     samples: Vec<SampleRow>,
-    rig: Option<&'a mut Rig>,
+    gpu_timer: Option<&'a mut GpuTimer>,
     stream: Option<Arc<Stream>>,
     store: &'a Store,
 }
@@ -46,13 +46,14 @@ impl<'a> State<'a> {
         values: &'a Table,
         row: Row,
         settings: Settings,
-        rig: Option<&'a mut Rig>,
+        gpu_timer: Option<&'a mut GpuTimer>,
         neighbours: Option<&'a mut dyn Neighbours>,
         watchdog: &'a Watchdog,
         store: &'a Store,
     ) -> Self {
-        let stop = rig.as_ref().map_or_else(StopFlag::on_host, |rig| rig.stop.clone());
-        watchdog.attend(Some(row.clone()), Some(stop.clone()));
+        let stop =
+            gpu_timer.as_ref().map_or_else(StopFlag::on_host, |gpu_timer| gpu_timer.stop.clone());
+        watchdog.set_row(Some(row.clone()), Some(stop.clone()));
         let (found, samples, earlier, searched, stream) = Default::default();
         Self {
             values,
@@ -66,7 +67,7 @@ impl<'a> State<'a> {
             stop,
             is_kernel: true,
             samples,
-            rig,
+            gpu_timer,
             stream,
             store,
         }
@@ -95,17 +96,17 @@ impl<'a> State<'a> {
         Ok(text)
     }
 
-    fn rig(&self) -> Result<&Rig> {
-        self.rig.as_deref().context(NO_GPU)
+    fn gpu_timer(&self) -> Result<&GpuTimer> {
+        self.gpu_timer.as_deref().context(NO_GPU)
     }
 
     pub fn context(&self) -> Result<Context> {
-        Ok(self.rig()?.context.clone())
+        Ok(self.gpu_timer()?.context.clone())
     }
 
     /// The device's facts and limits.
     pub fn gpu(&self) -> Result<&Gpu> {
-        Ok(&self.rig()?.gpu)
+        Ok(&self.gpu_timer()?.gpu)
     }
 
     /// Return this to leave the configuration out.
@@ -113,7 +114,7 @@ impl<'a> State<'a> {
         Err(Skip(reason.into()).into())
     }
 
-    /// The launch waits for the GPU, so there is no blocking kernel and no batched measurement.
+    /// Declares that the launch waits for the GPU, so there is no blocking kernel and no batched measurement.
     pub fn synchronises(&mut self) -> &mut Self {
         (self.settings.blocking_kernel, self.settings.skip_batched) = (false, true);
         self
@@ -167,7 +168,7 @@ impl<'a> State<'a> {
         Ok(())
     }
 
-    /// Measures all that `launch` puts on the stream, and returns the figures for it alone.
+    /// Measures all that `launch` puts on the stream, and returns its measurement without neighbours.
     pub fn measure<E: Into<anyhow::Error>>(
         &mut self,
         mut launch: impl FnMut(&Stream) -> Result<(), E>,
@@ -204,13 +205,15 @@ impl<'a> State<'a> {
         Ok(alone)
     }
 
-    /// None, unless they were asked for and can be had.
+    /// The hardware's counters for `work`. Empty unless they were asked for and can be read.
     pub(crate) fn counters(&mut self, work: &mut dyn Work) -> Result<IndexMap<String, f64>> {
         const MOST_PASSES: u64 = 20;
         if !self.settings.counters {
             return Ok(IndexMap::new());
         }
-        let counted = self.meter()?.guarded(MOST_PASSES, |rig, stream| rig.count(work, stream))?;
+        let counted = self
+            .meter()?
+            .with_timeout(MOST_PASSES, |gpu_timer, stream| gpu_timer.count(work, stream))?;
         let warn = |cause: &String| self.store.warn(format!("there are no counters: {cause}"));
         let mut counters = counted.inspect_err(warn).unwrap_or_default();
         for (name, _) in
@@ -237,7 +240,7 @@ impl<'a> State<'a> {
     ) -> Result<Measurement> {
         let (watchdog, settings) = (self.watchdog, self.settings.clone());
         let time = |work: &mut dyn FnMut() -> Result<Account>| {
-            watchdog.during(settings.launch_timeout, || {
+            watchdog.with_timeout(settings.launch_timeout, || {
                 let began = now();
                 let (account, time_ns) = (work()?, now() - began);
                 Ok(SampleRow { time_ns, accesses: account.accesses, ..SampleRow::default() })
@@ -266,22 +269,24 @@ impl<'a> State<'a> {
     }
 
     pub(crate) fn meter(&mut self) -> Result<Meter<'_>> {
-        let (rig, settings) = (self.rig.as_deref_mut().context(NO_GPU)?, &self.settings);
+        let (gpu_timer, settings) =
+            (self.gpu_timer.as_deref_mut().context(NO_GPU)?, &self.settings);
         let method = match settings {
             Settings { run_once: true, .. } => Method::Once,
             Settings { blocking_kernel: false, .. } => Method::Unblocked,
             _ => {
-                rig.context
+                gpu_timer
+                    .context
                     .require_asynchronous_launches()
                     .map_err(|error| Halt::Failed(error.into()))?;
-                rig.context.admit_kernel(Some(settings.blocking_timeout))?;
+                gpu_timer.context.admit_kernel(Some(settings.blocking_timeout))?;
                 Method::Cold
             }
         };
-        rig.context.bind()?;
-        let stream = self.stream.clone().unwrap_or_else(|| rig.stream.clone());
-        let mut meter = Meter { rig, stream, settings, method, watchdog: self.watchdog };
-        meter.find_wander()?;
+        gpu_timer.context.bind()?;
+        let stream = self.stream.clone().unwrap_or_else(|| gpu_timer.stream.clone());
+        let mut meter = Meter { gpu_timer, stream, settings, method, watchdog: self.watchdog };
+        meter.measure_resolution()?;
         Ok(meter)
     }
 
@@ -293,19 +298,19 @@ impl<'a> State<'a> {
         let (alone, series) = measure(self, true)?;
         (self.row.alone, self.samples) = (Some(alone), series.samples);
         if self.neighbours.is_some() {
-            let (beside, series) = self.in_company(|state| measure(state, false))?;
+            let (beside, series) = self.beside_neighbours(|state| measure(state, false))?;
             self.samples.extend(
                 series.samples.into_iter().map(|sample| SampleRow { beside: true, ..sample }),
             );
             self.row.beside = Some(beside);
         }
         let peak = self.peak();
-        derive(&mut self.row, peak);
+        fill_in_rates(&mut self.row, peak);
         Ok(self.row.alone.clone().expect("it was just set"))
     }
 
     /// Runs `measure` with the neighbours running, if there are any.
-    pub(crate) fn in_company<T>(
+    pub(crate) fn beside_neighbours<T>(
         &mut self,
         measure: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
@@ -328,7 +333,10 @@ impl<'a> State<'a> {
     }
 
     fn peak(&self) -> Option<u64> {
-        self.rig.as_ref().map(|rig| rig.gpu.limits.peak_bytes_per_s).filter(|&peak| peak > 0)
+        self.gpu_timer
+            .as_ref()
+            .map(|gpu_timer| gpu_timer.gpu.limits.peak_bytes_per_s)
+            .filter(|&peak| peak > 0)
     }
 
     /// Stores what was measured, given how the benchmark's function ended. Passes on a [`Halt`].
@@ -336,13 +344,13 @@ impl<'a> State<'a> {
         let (peak, searched) = (self.peak(), !self.found.is_empty());
         for (mut row, samples) in self.found {
             (row.load, row.summaries) = (self.row.load, self.row.summaries.clone());
-            derive(&mut row, peak);
+            fill_in_rates(&mut row, peak);
             self.store.add(row, samples)?;
         }
         let error = match ended {
             Ok(()) if searched => return Ok(()),
             Ok(()) if self.row.alone.is_some() => {
-                derive(&mut self.row, peak);
+                fill_in_rates(&mut self.row, peak);
                 return self.store.add(self.row, self.samples);
             }
             Ok(()) => anyhow!("it measured nothing"),
@@ -351,7 +359,7 @@ impl<'a> State<'a> {
             }
             Err(error) => error,
         };
-        // Its samples are kept, but half a measurement, or one of work that then failed, is no figure.
+        // Its samples are kept, but half a measurement, or one of work that then failed, is no result.
         let mut row = Row { alone: None, beside: None, slowdown: None, ..self.row };
         match (error.downcast_ref(), error.downcast_ref()) {
             (Some(Skip(reason)), _) | (_, Some(testbench::Error::Unfit(reason))) => {
@@ -383,7 +391,7 @@ pub(crate) fn skip_if_short(
 }
 
 /// Fills in the rates and the slowdown.
-fn derive(row: &mut Row, peak: Option<u64>) {
+fn fill_in_rates(row: &mut Row, peak: Option<u64>) {
     let sum = |parts: &[Option<u64>]| parts.iter().flatten().copied().reduce(u64::saturating_add);
     let Load { elements, bytes_read, bytes_written, other_bytes, .. } = row.load;
     for measurement in row.alone.iter_mut().chain(&mut row.beside) {

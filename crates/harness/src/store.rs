@@ -16,7 +16,7 @@ const SAVE_EVERY: Nanos = Nanos::millis(500);
 struct Inner {
     folder: RunFolder,
     bench: Bench,
-    /// Until the store is closed.
+    /// `None` once the store is closed.
     samples: Option<TableWriter<SampleRow>>,
     /// When `bench` was saved, if it has changed since.
     stale_since: Option<HostTime>,

@@ -14,8 +14,8 @@ use testbench::time::now;
 use crate::Halt;
 use crate::store::Store;
 
-const LOOK_EVERY: Nanos = Nanos::millis(20);
-/// For the measuring thread to come back by itself once its kernels are told to stop.
+const POLL_EVERY: Nanos = Nanos::millis(20);
+/// How long the measuring thread has to return by itself once its kernels are told to stop.
 const GRACE: Nanos = Nanos::millis(1500);
 const TIMED_OUT: &str = "a launch did not end within --launch-timeout";
 
@@ -23,49 +23,50 @@ const TIMED_OUT: &str = "a launch did not end within --launch-timeout";
 pub type Rescue = Box<dyn FnOnce(&model::bench::Bench, &Halt) + Send>;
 
 #[derive(Default)]
-struct Subject {
+struct Watched {
     /// What is being measured.
     row: Option<Row>,
-    /// Stops it, if it is a built-in kernel.
+    /// The flag that stops the work, if that is a built-in kernel.
     stop: Option<StopFlag>,
     deadline: Option<HostTime>,
-    /// Its flag is then raised for good, so only a new process can go on.
+    /// After a timeout the stop flag is raised for good, so only a new process can go on.
     timed_out: bool,
 }
 
 pub(crate) struct Watchdog {
     signals: Signals,
-    subject: Mutex<Subject>,
+    watched: Mutex<Watched>,
 }
 
 impl Watchdog {
     /// It watches until it is dropped.
     pub(crate) fn start(signals: Signals, store: Store, rescue: Rescue) -> Arc<Self> {
-        let watchdog = Arc::new(Self { signals, subject: Mutex::default() });
+        let watchdog = Arc::new(Self { signals, watched: Mutex::default() });
         let weak = Arc::downgrade(&watchdog);
         std::thread::spawn(move || watch(&weak, &store, rescue));
         watchdog
     }
 
-    fn subject(&self) -> MutexGuard<'_, Subject> {
-        self.subject.lock().expect("nothing panics while it holds the subject")
+    fn watched(&self) -> MutexGuard<'_, Watched> {
+        self.watched.lock().expect("nothing panics while it holds the lock")
     }
 
-    pub(crate) fn attend(&self, row: Option<Row>, stop: Option<StopFlag>) {
-        *self.subject() = Subject { row, stop, ..Subject::default() };
+    /// Starts to watch a new configuration, or none.
+    pub(crate) fn set_row(&self, row: Option<Row>, stop: Option<StopFlag>) {
+        *self.watched() = Watched { row, stop, ..Watched::default() };
     }
 
     /// Notes which geometry of a search is running.
-    pub(crate) fn trying(&self, candidate: Option<Candidate>) {
-        self.subject().row.iter_mut().for_each(|row| row.candidate = candidate);
+    pub(crate) fn set_candidate(&self, candidate: Option<Candidate>) {
+        self.watched().row.iter_mut().for_each(|row| row.candidate = candidate);
     }
 
     pub(crate) fn candidate(&self) -> Option<Candidate> {
-        self.subject().row.as_ref()?.candidate
+        self.watched().row.as_ref()?.candidate
     }
 
     pub(crate) fn has_timed_out(&self) -> bool {
-        self.subject().timed_out
+        self.watched().timed_out
     }
 
     pub(crate) fn check_signals(&self) -> Result<(), Halt> {
@@ -73,21 +74,25 @@ impl Watchdog {
     }
 
     /// Runs `step`, which may take `limit`. What a stop cut short is no result.
-    pub(crate) fn during<T>(&self, limit: Nanos, step: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.subject().deadline = Some(now() + limit);
+    pub(crate) fn with_timeout<T>(
+        &self,
+        limit: Nanos,
+        step: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        self.watched().deadline = Some(now() + limit);
         let result = step();
-        self.subject().deadline = None;
+        self.watched().deadline = None;
         self.check_signals()?;
         ensure!(!self.has_timed_out(), TIMED_OUT);
         result
     }
 
     /// Why the measuring thread must come back, if it must. Its kernels are then told to stop.
-    fn look(&self) -> Option<Halt> {
-        let mut subject = self.subject();
-        subject.timed_out |= subject.deadline.is_some_and(|deadline| now() > deadline);
-        let halt = self.check_signals().err().or(subject.timed_out.then_some(Halt::Spoiled))?;
-        subject.stop.iter().for_each(StopFlag::raise);
+    fn poll(&self) -> Option<Halt> {
+        let mut watched = self.watched();
+        watched.timed_out |= watched.deadline.is_some_and(|deadline| now() > deadline);
+        let halt = self.check_signals().err().or(watched.timed_out.then_some(Halt::Spoiled))?;
+        watched.stop.iter().for_each(StopFlag::raise);
         Some(halt)
     }
 }
@@ -96,9 +101,9 @@ fn watch(watchdog: &Weak<Watchdog>, store: &Store, rescue: Rescue) {
     let mut since = None;
     while let Some(watchdog) = watchdog.upgrade() {
         if let Some(halt) =
-            watchdog.look().filter(|_| now() - *since.get_or_insert_with(now) > GRACE)
+            watchdog.poll().filter(|_| now() - *since.get_or_insert_with(now) > GRACE)
         {
-            let hung = watchdog.subject().row.take().filter(|_| matches!(halt, Halt::Spoiled));
+            let hung = watchdog.watched().row.take().filter(|_| matches!(halt, Halt::Spoiled));
             let _ = hung
                 .map(|row| store.add(Row { failed: Some(TIMED_OUT.into()), ..row }, Vec::new()));
             let _ = store.close(Some(&halt)).map(|bench| rescue(&bench, &halt));
@@ -107,6 +112,6 @@ fn watch(watchdog: &Weak<Watchdog>, store: &Store, rescue: Rescue) {
         // Rows reach the disk even while a long measurement follows them.
         let _ = store.save_if_due();
         drop(watchdog);
-        std::thread::sleep(LOOK_EVERY.to_duration());
+        std::thread::sleep(POLL_EVERY.to_duration());
     }
 }

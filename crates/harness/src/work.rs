@@ -15,7 +15,7 @@ pub trait Work {
     /// Does it once, calling [`Timer::time`] around the part that counts.
     fn launch(&mut self, timer: &mut Timer) -> Result<()>;
 
-    /// Of the last launch, which has completed.
+    /// The kernel's counts for the last launch, which has completed.
     fn account(&self) -> Result<Account> {
         Ok(Account::default())
     }
@@ -27,6 +27,7 @@ impl<F: FnMut(&mut Timer) -> Result<()>> Work for F {
     }
 }
 
+/// Puts the timed part of a launch on its stream.
 pub(crate) type Issue<'a> = &'a mut dyn FnMut() -> Result<()>;
 
 pub struct Timer<'a> {
@@ -36,7 +37,7 @@ pub struct Timer<'a> {
 }
 
 impl Timer<'_> {
-    /// For work that is not timed.
+    /// The stream, for work that is not timed.
     pub fn stream(&self) -> &Stream {
         self.stream
     }
@@ -52,7 +53,7 @@ impl Timer<'_> {
 }
 
 /// Launches `work` once, with `around` given the timed part to issue.
-pub(crate) fn drive<T>(
+pub(crate) fn launch_once<T>(
     work: &mut dyn Work,
     stream: &Stream,
     mut around: impl FnMut(Issue) -> Result<T>,

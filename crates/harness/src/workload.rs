@@ -10,12 +10,12 @@ use workloads::kinds::memory::{Memory, Op, Place};
 use workloads::standalone::{OnCpu, OnGpu};
 use workloads::{Kind, TaskSpec};
 
-use crate::definition::Subject;
+use crate::definition::Configuration;
 use crate::tune::{Space, Tunable};
 use crate::{Account, Axis, BadInput, Benchmark, Definition, State, Timer, Work};
 
 struct Job<'a> {
-    solo: OnGpu<'a>,
+    standalone: OnGpu<'a>,
     kind: &'a Kind,
 }
 
@@ -28,31 +28,31 @@ fn account(kind: &Kind, report: Option<Report>) -> Account {
 
 impl Work for Job<'_> {
     fn launch(&mut self, timer: &mut Timer) -> Result<()> {
-        timer.time(|_| self.solo.launch())
+        timer.time(|_| self.standalone.launch())
     }
 
     fn account(&self) -> Result<Account> {
-        Ok(account(self.kind, self.solo.report()?))
+        Ok(account(self.kind, self.standalone.report()?))
     }
 }
 
 impl Tunable for Job<'_> {
     fn reshape(&mut self, geometry: &Geometry) -> Result<()> {
-        self.solo.reshape(geometry)
+        self.standalone.reshape(geometry)
     }
 
     fn buffers(&self) -> Vec<&Buffer> {
-        self.solo.buffers().iter().collect()
+        self.standalone.buffers().iter().collect()
     }
 
     fn rewind(&mut self) -> Result<()> {
-        self.solo.rewind()
+        self.standalone.rewind()
     }
 }
 
 /// Tells the state what a job gets through: as the user says, or else as the kind knows.
-fn describe_load(state: &mut State, subject: &Subject, facts: &TaskFacts) {
-    let Subject { spec: TaskSpec { kind, device, .. }, elements, bytes, .. } = subject;
+fn describe_load(state: &mut State, configuration: &Configuration, facts: &TaskFacts) {
+    let Configuration { spec: TaskSpec { kind, device, .. }, elements, bytes, .. } = configuration;
     let l2_bytes = state.gpu().map_or(0, |gpu| gpu.facts.l2_bytes);
     let (load, moved) = (&mut state.row.load, facts.bytes_per_job);
     // Bytes that a job goes over again and again come from the L2, and not from memory.
@@ -85,7 +85,7 @@ fn describe_load(state: &mut State, subject: &Subject, facts: &TaskFacts) {
 impl Definition {
     /// `device` says only whether it is for a GPU. With a `space`, it is tuned and not measured.
     pub fn into_benchmark(self, device: DeviceId, space: Option<Space>) -> Benchmark {
-        let (mut axes, open) = (self.axes.clone(), self.axis_names());
+        let (mut axes, optional_axes) = (self.axes.clone(), self.axis_names());
         let own_or = |default: Axis| {
             axes.iter()
                 .position(|axis| axis.name == default.name)
@@ -99,7 +99,7 @@ impl Definition {
         let check = Box::new(move |whole: &Benchmark, context: Option<&Context>| {
             checked.check(whole, device, context)
         });
-        Benchmark { axes, open, searched, on_cpu: !device.is_gpu(), check, ..benchmark }
+        Benchmark { axes, optional_axes, searched, on_cpu: !device.is_gpu(), check, ..benchmark }
     }
 
     fn check(
@@ -112,13 +112,13 @@ impl Definition {
         Space::default().narrowed(&benchmark.searched).map_err(|error| self.locate(&error))?;
         let (mut first_clash, mut always_idle): (_, Option<Vec<Inactive>>) = (None, None);
         for values in benchmark.configurations() {
-            let Subject { spec, inactive, .. } = match self.subject(&values, device) {
+            let Configuration { spec, inactive, .. } = match self.configuration(&values, device) {
                 // Values that do not go together skip a configuration, so long as there are others.
                 Err(error) if error.is_clash => {
                     first_clash.get_or_insert(error);
                     continue;
                 }
-                subject => subject.map_err(|error| self.locate(&error))?,
+                configuration => configuration.map_err(|error| self.locate(&error))?,
             };
             always_idle
                 .get_or_insert_with(|| inactive.clone())
@@ -140,24 +140,26 @@ impl Definition {
     }
 
     fn run(&self, state: &mut State, device: DeviceId, space: Option<&Space>) -> Result<()> {
-        let mut subject =
-            self.subject(state.values, device).or_else(|error| state.skip(error.message))?;
-        let space = space.map(|space| search_space(&mut subject.spec, space, state)).transpose()?;
+        let mut configuration =
+            self.configuration(state.values, device).or_else(|error| state.skip(error.message))?;
+        let space =
+            space.map(|space| search_space(&mut configuration.spec, space, state)).transpose()?;
         let (spec, stop, limit) =
-            (&subject.spec, state.stop.clone(), state.settings.launch_timeout);
+            (&configuration.spec, state.stop.clone(), state.settings.launch_timeout);
         if !device.is_gpu() {
-            let mut solo = OnCpu::new(spec, stop)?;
-            describe_load(state, &subject, solo.facts());
-            return state.measure_on_host(|| Ok(account(&spec.kind, solo.run()?))).map(drop);
+            let mut standalone = OnCpu::new(spec, stop)?;
+            describe_load(state, &configuration, standalone.facts());
+            return state.measure_on_host(|| Ok(account(&spec.kind, standalone.run()?))).map(drop);
         }
 
-        let mut job = Job { solo: OnGpu::new(spec, &state.context()?, stop)?, kind: &spec.kind };
-        let sizes = job.solo.buffers().iter().map(|buffer| buffer.size() as u64);
+        let mut job =
+            Job { standalone: OnGpu::new(spec, &state.context()?, stop)?, kind: &spec.kind };
+        let sizes = job.standalone.buffers().iter().map(|buffer| buffer.size() as u64);
         state.row.load.buffer_bytes = sizes.reduce(u64::saturating_add);
-        describe_load(state, &subject, job.solo.facts());
+        describe_load(state, &configuration, job.standalone.facts());
         state.is_kernel = !matches!(spec.kind, Kind::Copy(_));
-        state.use_stream(job.solo.stream());
-        if job.solo.may_wait() {
+        state.use_stream(job.standalone.stream());
+        if job.standalone.may_wait() {
             state.synchronises();
         }
         if let Some(space) = space {
@@ -168,7 +170,7 @@ impl Definition {
             || spec.kind.work().is_some()
             || spec.gpu.launch != Default::default()
         {
-            state.watchdog.during(limit, || job.solo.rehearse())?;
+            state.watchdog.with_timeout(limit, || job.standalone.rehearse())?;
         }
         state.measure_work(&mut job).map(drop)
     }

@@ -25,24 +25,26 @@ fn bounds(series: &Series, slack: f64) -> (f64, f64) {
 /// Samples the `live` candidates in turn, twice as often each round, and after each round drops
 /// those that are clearly slower than the best.
 pub(super) fn race(
-    field: &mut [Series],
+    candidates: &mut [Series],
     live: &mut Vec<usize>,
     settings: &Settings,
     resolution: Nanos,
     mut sample: impl FnMut(usize) -> Result<SampleRow>,
 ) -> Result<()> {
     let is_done = |series: &Series| series.converged || series.spent >= settings.timeout;
-    let out_of_time = |field: &[Series], rounds| {
+    let out_of_time = |candidates: &[Series], rounds| {
         rounds >= FEWEST_ROUNDS
-            && field.iter().map(|series| series.spent.0).sum::<i64>() >= settings.timeout.0
+            && candidates.iter().map(|series| series.spent.0).sum::<i64>() >= settings.timeout.0
     };
     let (mut rounds, mut goal) = (0, 1);
-    while !out_of_time(field, rounds) && !live.iter().all(|&entrant| is_done(&field[entrant])) {
+    while !out_of_time(candidates, rounds)
+        && !live.iter().all(|&candidate| is_done(&candidates[candidate]))
+    {
         goal *= 2;
-        while rounds < goal && !out_of_time(field, rounds) {
-            for &entrant in live.iter() {
-                if !is_done(&field[entrant]) {
-                    field[entrant].take(|| sample(entrant))?;
+        while rounds < goal && !out_of_time(candidates, rounds) {
+            for &candidate in live.iter() {
+                if !is_done(&candidates[candidate]) {
+                    candidates[candidate].take(|| sample(candidate))?;
                 }
             }
             rounds += 1;
@@ -51,19 +53,21 @@ pub(super) fn race(
         // How far samples of one candidate usually lie apart, which a few of its own cannot tell.
         let spreads = live
             .iter()
-            .map(|&entrant| bounds(&field[entrant], 0.0))
+            .map(|&candidate| bounds(&candidates[candidate], 0.0))
             .map(|(low, high)| high / low.max(1.0) - 1.0);
         let spreads = spreads.sorted_by(f64::total_cmp).collect_vec();
         let slack = 2.0 * spreads[spreads.len() * 3 / 4];
         let best = live
             .iter()
-            .map(|&entrant| bounds(&field[entrant], slack).1)
+            .map(|&candidate| bounds(&candidates[candidate], slack).1)
             .fold(f64::INFINITY, f64::min);
-        live.retain(|&entrant| bounds(&field[entrant], slack).0 <= best + resolution.0 as f64);
+        live.retain(|&candidate| {
+            bounds(&candidates[candidate], slack).0 <= best + resolution.0 as f64
+        });
 
-        for &entrant in live.iter() {
-            let progress = field[entrant].progress(resolution);
-            field[entrant].converged = progress.times.len() >= settings.min_samples
+        for &candidate in live.iter() {
+            let progress = candidates[candidate].progress(resolution);
+            candidates[candidate].converged = progress.times.len() >= settings.min_samples
                 && settings.criterion.is_met_in_race(&progress);
         }
     }
@@ -98,11 +102,11 @@ mod tests {
         for noise in [0.002, 0.02] {
             let (mut found, mut taken) = (0, 0);
             for _ in 0..100 {
-                let mut field: Vec<Series> = (0..100).map(|_| Series::default()).collect();
-                let sample = |entrant: usize| {
+                let mut candidates: Vec<Series> = (0..100).map(|_| Series::default()).collect();
+                let sample = |candidate: usize| {
                     taken += 1;
                     let time =
-                        1e5 * (1.0 + entrant as f64 / 100.0 + random.random_range(-noise..noise));
+                        1e5 * (1.0 + candidate as f64 / 100.0 + random.random_range(-noise..noise));
                     let preempted = if random.random_ratio(1, 20) { 2e6 } else { 0.0 };
                     Ok(SampleRow {
                         time_ns: Nanos((time + preempted) as i64),
@@ -113,9 +117,9 @@ mod tests {
                     (0..100).collect_vec(),
                     Settings { timeout: Nanos::secs(3600), ..Settings::default() },
                 );
-                race(&mut field, &mut live, &settings, Nanos(32), sample).unwrap();
+                race(&mut candidates, &mut live, &settings, Nanos(32), sample).unwrap();
                 found += usize::from(live[0] == 0);
-                assert!(live.iter().all(|&entrant| entrant < 5));
+                assert!(live.iter().all(|&candidate| candidate < 5));
             }
             assert!(found >= 98 && taken < 100 * 100 * 20, "{found} found in {taken} samples");
         }

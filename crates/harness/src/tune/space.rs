@@ -82,7 +82,7 @@ impl Space {
             && threads.is_none_or(|threads| threads == geometry.threads)
     }
 
-    /// Each once. The one given comes first, and then the commonest block, from the largest grid down.
+    /// Every geometry, once. The one given comes first, and then the commonest block, from the largest grid down.
     pub(super) fn geometries(&self, sms: u32) -> Vec<Geometry> {
         const COMMONEST: u64 = 256;
         let (grid, block) = (self.reference.0.map(|blocks| blocks.on(sms, 1)), self.reference.1);
