@@ -10,7 +10,8 @@ pub struct BadInput(pub String);
 pub enum Halt {
     #[error("ended by signal {0}")]
     Signal(u8),
-    /// Only a new process can use the GPU again. It goes on with [`Session::resume`].
+    /// Only a new process can use the GPU again. It goes on with
+    /// [`Session::resume`](crate::Session::resume).
     #[error("a kernel faulted or hung")]
     Spoiled,
     #[error("{0:#}")]

@@ -3,7 +3,7 @@
 //!
 //! It poses as two GPUs and a MIG instance, behind a CUDA 12.5 driver. Each stream is a thread.
 //! `STANDIN_GPU` picks the kind of GPU, `STANDIN_FAULT` picks a fault, and `STANDIN_LOG` names a file
-//! that gets a line for each launch.
+//! that gets a line for each launch. `STANDIN_TIMELINE` names one that also gets a line as each ends.
 
 #![allow(non_snake_case, reason = "the symbols have the driver's names")]
 #![allow(

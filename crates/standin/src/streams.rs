@@ -137,9 +137,12 @@ export! {
         let grid = Grid { blocks, sm_ids: stream.map_or_else(current_sms, |stream| stream.sm_ids.clone()) };
         let kernel = plain::bind(&*name, blocks, threads, args).unwrap_or_else(|| kernels::bind(&*name, grid, args));
         KERNELS_IN_FLIGHT.fetch_add(1, SeqCst);
-        enqueue(stream, || {
+        let name = (*name).clone();
+        log("STANDIN_TIMELINE", &format!("launch {name}"));
+        enqueue(stream, move || {
             spend(LAUNCH_NS);
             kernel();
+            log("STANDIN_TIMELINE", &format!("end {name}"));
             KERNELS_IN_FLIGHT.fetch_sub(1, SeqCst);
         })
     }

@@ -325,9 +325,37 @@ fn a_copy_has_no_net_time_and_only_one_within_the_device_has_a_share_of_its_peak
     assert_eq!(figures.collect::<Vec<_>>(), [(None, Some(1e11), false), (None, Some(2e11), true)]);
 }
 
+/// Measures two configurations, and checks that the neighbour worked during each. They have many
+/// samples, since a busy machine can start a neighbour a few samples late.
+fn assert_neighbour_works(lab: &mut Lab, beside: &str) {
+    lab.write("timeline", "");
+    let line = "bench plain.ptx entry=wait_for --arg u64=ns -a ns=[5,6] --skip-batched \
+                --samples 2000 --blocking-timeout 60s --timeout 60s";
+    let run = lab.harness(&format!("{line} --beside {beside}")).expect(0);
+    if let Some(folder) = neighbours_folder(&run) {
+        for trial in 0..2 {
+            let mut jobs = 0;
+            folder.read(trial, 0, |_: model::rows::JobRow| jobs += 1).unwrap();
+            assert!(jobs > 0, "{beside}: the neighbour ran no job in trial {trial}");
+        }
+    }
+    let timeline = std::fs::read_to_string(lab.path("timeline")).unwrap();
+    let overlaps = |after_launch: &&str| {
+        after_launch.split_once("end monitor").unwrap().0.contains("launch wait_for")
+    };
+    let monitors = timeline.split("launch monitor").skip(1).filter(overlaps).count();
+    assert_eq!(monitors, if beside.starts_with("gpu") { 2 } else { 0 }, "{beside}");
+}
+
+/// The records of the neighbours that ran in processes of their own.
+fn neighbours_folder(run: &Ended) -> Option<records::RunFolder> {
+    let paths = std::fs::read_dir(run.folder.path()).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| records::RunFolder::at(&path)).find(|folder| folder.load::<Run>().is_ok())
+}
+
 #[test]
 fn neighbours_run_through_each_measurement_and_share_as_the_experiment_says() {
-    let mut lab = with_mps("");
+    let mut lab = with_mps("").env("STANDIN_TIMELINE", "timeline");
     lab.write("cpu.toml", "duration = '1ms'\ndevice = 'cpu'\ntask = [{ name = 'a', kind = 'spin', time = '1ms', period = '5ms' }]");
     lab.write(
         "gpu.toml",
@@ -345,10 +373,8 @@ fn neighbours_run_through_each_measurement_and_share_as_the_experiment_says() {
             run.bench().rows.iter().all(|row| row.slowdown.unwrap().p50 == 1.0
                 && row.beside.as_ref().unwrap().samples == 12)
         );
-        let folders =
-            std::fs::read_dir(run.folder.path()).unwrap().map(|entry| entry.unwrap().path());
-        let own =
-            folders.filter_map(|path| records::RunFolder::at(&path).load::<Run>().ok()).next();
+        assert_neighbour_works(&mut lab, beside);
+        let own = neighbours_folder(&run).map(|folder| folder.load::<Run>().unwrap());
         assert_eq!(own.is_some(), apart, "{beside}");
         for own in own.iter() {
             assert_eq!((own.header.status, own.trials.len()), (Status::Complete, 2));

@@ -34,6 +34,12 @@ fn the_examples_run_as_written() {
     });
     let run = run.expect(if met { 0 } else { 3 });
     assert!(run.stdout.contains("sharing    service p99  batch throughput"), "{}", run.stdout);
+    assert!((0..4).all(|point| run.figure(&format!("{point}/tasks/service/jobs")) > 0.0));
+    // With a limit that any machine meets, or that none does, only one status is right.
+    for (limit, status) in [("1h", 0), ("1ns", 3)] {
+        let text = example("sharing.toml").replace("max = \"10ms\"", &format!("max = '{limit}'"));
+        lab.start(&text, options).wait().expect(status);
+    }
 }
 
 #[test]

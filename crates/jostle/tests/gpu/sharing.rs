@@ -22,7 +22,8 @@ fn monitors_overlap_with_no_gap_in_every_mode_but_time_slicing() {
         assert_eq!(run.record().trials[point].tasks[0].facts.mps, point == 1);
     }
     assert!(run.figure("3/switch_ns/count") > 50.0);
-    assert!(run.rows::<TelemetryRow>(1, 0).iter().all(|sample| sample.sm_clock_mhz.is_some()));
+    let telemetry = run.rows::<TelemetryRow>(1, 0);
+    assert!(!telemetry.is_empty() && telemetry.iter().all(|sample| sample.sm_clock_mhz.is_some()));
     assert_eq!(run.summary()["warnings"], serde_json::json!([]));
 }
 
