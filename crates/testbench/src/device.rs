@@ -2,10 +2,10 @@
 
 use std::ffi::CStr;
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use model::facts::{Chip, DeviceId};
 use uuid::Uuid;
 
+use crate::sys::{self, CUdevice_attribute as Attribute};
 use crate::{Error, Result, driver, safe};
 
 /// A GPU or MIG instance that CUDA can see.
@@ -13,7 +13,7 @@ use crate::{Error, Result, driver, safe};
 pub struct Device {
     pub(crate) raw: sys::CUdevice,
     pub ordinal: u16,
-    /// By UUID, however it was asked for.
+    /// Its UUID, however it was asked for.
     pub id: DeviceId,
 }
 
@@ -100,7 +100,7 @@ impl Device {
         Ok(bytes as u64)
     }
 
-    /// Under an MPS cap, the capped count.
+    /// The number of SMs. Under an MPS cap, it is the capped count.
     pub fn sms(&self) -> Result<u32> {
         self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
     }
@@ -117,7 +117,7 @@ impl Device {
 
     /// Whether the driver can queue many copies in one call; if not, why.
     pub fn batched_copies(&self) -> Result<()> {
-        driver::require("cuMemcpyBatchAsync", "`batch`", "12.8")
+        driver::require("cuMemcpyBatchAsync", "`batch`", driver::Version(12, 8))
     }
 
     /// The other end of a peer copy: the next GPU in CUDA's order.

@@ -12,6 +12,7 @@ mod faults;
 mod figures;
 mod harness;
 mod made;
+mod partitions;
 mod programs;
 mod properties;
 mod recordings;
@@ -20,6 +21,7 @@ mod scenarios;
 mod scripts;
 mod shared;
 mod sharing;
+mod soundness;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweeps;

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 use settings::{
-    Json, Key, Keys, Node, Origin, Result, Setting, Table, Value, json, schema, suggest,
+    Json, Keys, Node, Origin, Result, Setting, Table, Value, json, schema, suggest,
 };
 
 use super::limits::{self, MOST_NAME_BYTES};
