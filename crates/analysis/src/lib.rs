@@ -31,11 +31,11 @@ pub use bounds::{Bound, Estimate};
 pub use distribution::{Distribution, Samples, Statistic, too_few};
 pub use noise::{Judgement, differ};
 pub use summary::{
-    Interest, JobSummary, Measured, PointSummary, Ratio, Reading, Slowdown, Summary, TaskSummary,
-    TurnSummary, Verdict, Warning,
+    JobSummary, LatencyPriority, Measured, PointSummary, Ratio, Reading, Slowdown, Summary,
+    TaskSummary, TurnSummary, Verdict, Warning,
 };
 pub use telemetry::{Spread, Telemetry};
-pub use warnings::{cut_tables, disturbance, foreign_settings};
+pub use warnings::{disturbance, foreign_settings, truncated_tables};
 
 /// Summarises only the point `index`.
 pub fn summarise_point(run: &Run, folder: &RunFolder, index: usize) -> Result<PointSummary> {

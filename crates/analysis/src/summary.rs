@@ -210,12 +210,12 @@ pub struct Slowdown {
 
 /// How much a task's latency matters: a victim's most, and then that of one which the clock releases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Interest {
+pub struct LatencyPriority {
     pub victim: bool,
     pub scheduled: bool,
 }
 
-impl Interest {
+impl LatencyPriority {
     pub fn matters(self) -> bool {
         self.victim || self.scheduled
     }
@@ -226,9 +226,9 @@ impl TaskSummary {
         self.jobs.as_ref().is_some_and(|jobs| jobs.starved)
     }
 
-    pub fn interest(&self) -> Interest {
+    pub fn interest(&self) -> LatencyPriority {
         let scheduled = !self.open_ended && self.jobs.as_ref().is_some_and(|jobs| jobs.scheduled);
-        Interest { victim: self.victim, scheduled }
+        LatencyPriority { victim: self.victim, scheduled }
     }
 }
 

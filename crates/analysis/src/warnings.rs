@@ -60,7 +60,7 @@ pub(crate) fn find(run: &Run, folder: &RunFolder, points: &[PointSummary]) -> Ve
     let changed = run.devices.iter().filter_map(foreign_settings);
     let changed = changed.map(|message| Warning { code: "settings_changed", message });
     let ended = run.trials.iter().positions(|trial| trial.complete);
-    let cut = cut_tables(folder, ended).map(|message| Warning { code: "cut_file", message });
+    let cut = truncated_tables(folder, ended).map(|message| Warning { code: "cut_file", message });
     changed.chain(several_machines(run)).chain(warnings).chain(cut).collect()
 }
 
@@ -75,8 +75,8 @@ fn several_machines(run: &Run) -> Option<Warning> {
 }
 
 /// The warning for when any table of these trials ends early.
-pub fn cut_tables(folder: &RunFolder, trials: impl Iterator<Item = usize>) -> Option<String> {
-    let cut = trials.flat_map(|trial| folder.cut_tables(trial)).collect_vec();
+pub fn truncated_tables(folder: &RunFolder, trials: impl Iterator<Item = usize>) -> Option<String> {
+    let cut = trials.flat_map(|trial| folder.truncated_tables(trial)).collect_vec();
     let more = if cut.len() > 3 { format!(" and {} more", cut.len() - 3) } else { String::new() };
     (!cut.is_empty()).then(|| {
         format!("rows are missing from the end of {}{more}", cut.iter().take(3).join(", "))

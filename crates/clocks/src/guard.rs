@@ -19,7 +19,7 @@ pub struct Guard {
 }
 
 impl Guard {
-    /// Returns once the changes are in force. `PROGRAM clock-guard ORDER` must lead to [`stand_guard`].
+    /// Returns once the changes are in force. `PROGRAM clock-guard ORDER` must lead to [`run_guard`].
     pub fn start(program: &Path, chip: &Chip, request: ClockRequest) -> Result<Self> {
         let mut command = Command::new(program);
         command.arg("clock-guard").arg(serde_json::to_string(&(chip, request))?);
@@ -32,7 +32,7 @@ impl Guard {
 }
 
 /// Makes the changes asked for, if any, and says how the GPU then stands.
-pub fn take_on(
+pub fn apply_request(
     program: &Path,
     gpu: &GpuFacts,
     request: Option<ClockRequest>,
@@ -65,7 +65,7 @@ impl Drop for Guard {
 }
 
 /// The guard process itself. It says whether the changes were made, and holds them until its input closes.
-pub fn stand_guard(order: &str) -> Result<()> {
+pub fn run_guard(order: &str) -> Result<()> {
     // A signal that ends the run closes the pipe. One that does not must not unlock its clocks.
     Signals::catch()?;
     let (chip, request): (Chip, ClockRequest) = serde_json::from_str(order)?;

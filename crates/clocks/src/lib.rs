@@ -7,5 +7,5 @@
 mod guard;
 mod journal;
 
-pub use guard::{Guard, stand_guard, take_on};
+pub use guard::{Guard, apply_request, run_guard};
 pub use journal::{Journal, State, restore, state};

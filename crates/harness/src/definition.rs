@@ -114,7 +114,7 @@ impl Definition {
             keys.reject_unknown(&["bench"], &["bench"])?;
             tables
                 .into_iter()
-                .map(|node| Self::new(node.lowered("bench")?, node.at, &source))
+                .map(|node| Self::new(node.lowercase_table("bench")?, node.at, &source))
                 .collect()
         };
         read().map_err(|error| BadInput(error.locate(label, text)))

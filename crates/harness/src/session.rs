@@ -98,7 +98,7 @@ impl Session {
     ) -> Result<(GpuTimer, Option<clocks::Guard>)> {
         let facts = context.facts()?;
         let (program, request) = self.control.clone().unzip();
-        let (nvml, guard) = clocks::take_on(&program.unwrap_or_default(), facts, request)?;
+        let (nvml, guard) = clocks::apply_request(&program.unwrap_or_default(), facts, request)?;
         let partition_sms = Some(context.sms()?).filter(|&sms| sms != facts.sms);
         let gpu = Gpu {
             facts: GpuFacts { nvml, ..facts.clone() },

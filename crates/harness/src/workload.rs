@@ -110,12 +110,12 @@ impl Definition {
     ) -> Result<()> {
         let tuned = !benchmark.searched.is_empty();
         Space::default().narrowed(&benchmark.searched).map_err(|error| self.locate(&error))?;
-        let (mut first_clash, mut always_idle): (_, Option<Vec<Inactive>>) = (None, None);
+        let (mut first_conflict, mut always_idle): (_, Option<Vec<Inactive>>) = (None, None);
         for values in benchmark.configurations() {
             let Configuration { spec, inactive, .. } = match self.configuration(&values, device) {
                 // Values that do not go together skip a configuration, so long as there are others.
-                Err(error) if error.is_clash => {
-                    first_clash.get_or_insert(error);
+                Err(error) if error.is_conflict => {
+                    first_conflict.get_or_insert(error);
                     continue;
                 }
                 configuration => configuration.map_err(|error| self.locate(&error))?,
@@ -124,7 +124,7 @@ impl Definition {
                 .get_or_insert_with(|| inactive.clone())
                 .retain(|idle| inactive.iter().any(|own| own.key == idle.key));
             ensure!(
-                !tuned || (device.is_gpu() && spec.kind.free_shape().is_some()),
+                !tuned || (device.is_gpu() && spec.kind.tunable_shape().is_some()),
                 BadInput(format!(
                     "only `kernel`, `matmul`, `mandelbrot` and `memory` on a GPU do the same work in any geometry; \
                      compare geometries of `{}` with `jostle bench -a`",
@@ -135,7 +135,7 @@ impl Definition {
                 .map_or(Ok(()), |context| spec.kind.check(context))
                 .map_err(|error| BadInput(format!("{error:#}")))?;
         }
-        let fault = always_idle.map_or(first_clash, |idle| idle.first().map(Inactive::error));
+        let fault = always_idle.map_or(first_conflict, |idle| idle.first().map(Inactive::error));
         fault.map_or(Ok(()), |error| Err(self.locate(&error).into()))
     }
 
@@ -178,7 +178,7 @@ impl Definition {
 
 /// Makes the geometry that `spec` gives the reference, and leaves it one that any kernel can be set up in.
 fn search_space(spec: &mut TaskSpec, space: &Space, state: &State) -> Result<Space> {
-    let shape = spec.kind.free_shape().expect("it has been checked");
+    let shape = spec.kind.tunable_shape().expect("it has been checked");
     let space = Space {
         shared: shape.shared.bytes(&state.context()?)?,
         reference: (shape.blocks, shape.threads),

@@ -24,7 +24,7 @@ impl Helper {
                 orchestrator::worker::serve(&folder, orchestrator)
             }
             Self::MpsGuard { logs } => orchestrator::sharing::guard_mps_daemon(&logs)?,
-            Self::ClockGuard { order } => clocks::stand_guard(&order)?,
+            Self::ClockGuard { order } => clocks::run_guard(&order)?,
         }
         Ok(Exit::Done)
     }

@@ -32,9 +32,9 @@ pub struct Search {
     /// The attempt that `worst.toml` has.
     pub winner: Option<usize>,
     /// The winner, as measured afresh.
-    pub confirmed: Option<Harm>,
+    pub confirmed: Option<MeasuredSlowdown>,
     /// Each repeat of `confirmed` by itself, if there were several.
-    pub repeats: Vec<Harm>,
+    pub repeats: Vec<MeasuredSlowdown>,
     /// The warnings about `confirmed`.
     pub warnings: Vec<String>,
 }
@@ -76,7 +76,7 @@ pub struct Attempt {
     pub contenders: Vec<TaskTable>,
     /// When the attempt ended, as a time since the search began.
     pub ended_ns: Nanos,
-    pub harm: Option<Harm>,
+    pub harm: Option<MeasuredSlowdown>,
     /// Why it has no `harm`.
     pub failed: Option<String>,
 }
@@ -84,7 +84,7 @@ pub struct Attempt {
 /// How much some contenders slowed the victim.
 #[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Harm {
+pub struct MeasuredSlowdown {
     pub slowdown: f64,
     pub response_ns: Nanos,
     pub alone_ns: Nanos,
@@ -99,7 +99,7 @@ pub struct Harm {
     pub misses: Option<Misses>,
 }
 
-impl Harm {
+impl MeasuredSlowdown {
     /// The same response, against another baseline.
     pub fn against(self, alone_ns: Nanos) -> Self {
         Self {

@@ -15,7 +15,8 @@ pub type Answer<T> = Result<T, String>;
 /// Starts a guard and waits for its answer, which is `None` if it died first. Waiting for the
 /// process closes its input.
 pub fn start<T: DeserializeOwned>(command: &mut Command) -> io::Result<(Child, Option<Answer<T>>)> {
-    let mut guard = session::lead(command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let mut guard =
+        session::in_new_session(command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let mut lines =
         BufReader::new(guard.stdout.take().expect("it is piped")).lines().map_while(Result::ok);
     let answer = lines.find_map(|line| serde_json::from_str(&line).ok());

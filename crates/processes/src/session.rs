@@ -14,7 +14,7 @@ use crate::mps::Control;
 
 /// Has `command` lead a new session, which the terminal's Ctrl-C does not reach. If its parent dies
 /// while it is suspended, it is woken to notice.
-pub fn lead(command: &mut Command) -> &mut Command {
+pub fn in_new_session(command: &mut Command) -> &mut Command {
     // SAFETY: both calls are safe between fork and exec.
     unsafe { command.pre_exec(|| Ok(setsid().and_then(|_| set_pdeathsig(Signal::SIGCONT))?)) }
 }

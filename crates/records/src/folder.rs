@@ -89,7 +89,7 @@ impl RunFolder {
     }
 
     /// Locks other runs out of the folder until the returned file is dropped.
-    pub fn hold(&self) -> Result<fs::File> {
+    pub fn lock(&self) -> Result<fs::File> {
         let records = fs::File::open(self.0.join(RECORDS))
             .with_context(|| format!("cannot open the records of {self}"))?;
         // Some network file systems have no locks.
@@ -124,7 +124,7 @@ impl RunFolder {
     }
 
     /// Whether a run created the folder, and was killed before it wrote anything.
-    pub fn is_bare(&self) -> bool {
+    pub fn is_unstarted(&self) -> bool {
         let entries = |path: &Path| {
             Some(fs::read_dir(path).ok()?.flatten().filter(|entry| !draft::is_draft(entry)).count())
         };
@@ -192,7 +192,7 @@ impl RunFolder {
     }
 
     /// The tables of a trial that end early, by their paths within the folder.
-    pub fn cut_tables(&self, trial: usize) -> Vec<String> {
+    pub fn truncated_tables(&self, trial: usize) -> Vec<String> {
         let paths = self.tables(trial).into_iter().map(|name| format!("{RECORDS}/{trial}/{name}"));
         paths.filter(|path| !reader::is_whole(&self.0.join(path))).collect()
     }

@@ -31,7 +31,7 @@ impl RunFolder {
     }
 
     fn first_truncated(&self, trial: usize) -> Option<String> {
-        self.cut_tables(trial).first().map(|name| format!("{name} is cut short or damaged"))
+        self.truncated_tables(trial).first().map(|name| format!("{name} is cut short or damaged"))
     }
 
     /// The first of a run's records that is missing or damaged, in words. A trial that was cut short

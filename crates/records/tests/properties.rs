@@ -41,7 +41,7 @@ proptest! {
             fs::write(&path, &whole[..length]).unwrap();
             let kept = batches[..ends.partition_point(|&end| end <= length)].concat();
             prop_assert_eq!(Vec::from_iter(folder.rows::<JobRow>(0, 0).unwrap()), kept);
-            prop_assert_eq!(folder.cut_tables(0).is_empty(), length == whole.len());
+            prop_assert_eq!(folder.truncated_tables(0).is_empty(), length == whole.len());
         }
     }
 
@@ -57,6 +57,6 @@ proptest! {
         let (mut rows, all) = (Vec::new(), batches.concat());
         let read = folder.read(0, 0, |row: JobRow| rows.push(row));
         prop_assert!(all.starts_with(&rows));
-        prop_assert!(rows == all || read.is_err() || !folder.cut_tables(0).is_empty());
+        prop_assert!(rows == all || read.is_err() || !folder.truncated_tables(0).is_empty());
     }
 }

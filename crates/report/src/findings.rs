@@ -1,8 +1,6 @@
 //! What happened, in sentences.
 
-use analysis::{
-    Bound, Estimate, JobSummary, Measured, Ratio, Slowdown, Statistic, Summary, TaskSummary,
-};
+use analysis::{Bound, Estimate, JobSummary, Measured, Ratio, Statistic, Summary, TaskSummary};
 use itertools::Itertools;
 use model::Nanos;
 use model::facts::{GpuFacts, SmGrant};
@@ -110,20 +108,25 @@ pub(crate) fn starvation(name: &str, task: &TaskSummary) -> Option<String> {
     ))
 }
 
-/// The ratio that stands for a victim's slowdown: the median's, unless the tail's is far above it. A task
-/// with no jobs has only its throughput's.
-pub(crate) fn reported_ratio(slowdown: &Slowdown) -> Option<(Ratio, Estimate)> {
+/// The ratio that stands for a victim's slowdown: the median's, unless the tail's is far above it, or the
+/// task runs back to back and lost more of its throughput. A task with no jobs has only its throughput's.
+pub(crate) fn reported_ratio(task: &TaskSummary) -> Option<(Ratio, Estimate)> {
+    const THROUGHPUT_FACTOR: f64 = 1.02;
+    let slowdown = task.slowdown.as_ref()?;
     let of = |ratio| Some((ratio, slowdown.get(ratio)?));
     let Some((_, median)) = of(Ratio::P50) else { return of(Ratio::Throughput) };
-    let is_far_above = |(ratio, tail): &(Ratio, Estimate)| {
-        tail.value > TAIL_FACTOR * median.value.max(1.0) && !slowdown.within_noise.contains(ratio)
+    let above = |ratio, factor: f64| {
+        let is_above = |(_, own): &(Ratio, Estimate)| own.value > factor * median.value.max(1.0);
+        of(ratio).filter(is_above).filter(|_| !slowdown.within_noise.contains(&ratio))
     };
-    of(Ratio::P99).filter(is_far_above).or(of(Ratio::P50))
+    let throughput =
+        above(Ratio::Throughput, THROUGHPUT_FACTOR).filter(|_| !task.interest().scheduled);
+    above(Ratio::P99, TAIL_FACTOR).or(throughput).or(of(Ratio::P50))
 }
 
 pub(crate) fn slowdown(name: &str, task: &TaskSummary, others: &[&String]) -> Option<String> {
     let (slowdown, alone) = (task.slowdown.as_ref()?, task.alone.as_ref()?);
-    let (which, ratio) = reported_ratio(slowdown)?;
+    let (which, ratio) = reported_ratio(task)?;
     let beside = match others {
         [] => String::new(),
         [only] => format!(" beside {only}"),

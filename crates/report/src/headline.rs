@@ -33,7 +33,7 @@ fn candidates(
 ) -> [Option<(Priority, f64, String)>; 4] {
     let (jobs, alone) = (task.jobs.as_ref().filter(|_| !task.open_ended), task.alone.as_deref());
     let slowed = task.slowdown.as_ref().and_then(|ratios| {
-        let (which, ratio) = reported_ratio(ratios)?;
+        let (which, ratio) = reported_ratio(task)?;
         let is_notable =
             task.is_starved() || (ratio.value >= NOTABLE && !ratios.within_noise.contains(&which));
         let priority = if is_notable { Priority::Slowdown } else { Priority::SlightSlowdown };

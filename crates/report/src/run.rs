@@ -1,7 +1,7 @@
 //! All that the report of a run shows, read once for the page and for the figures.
 
 use analysis::trace::{TaskRecords, Trace};
-use analysis::{Interest, Measured, PointSummary, Statistic, Summary, TaskSummary};
+use analysis::{LatencyPriority, Measured, PointSummary, Statistic, Summary, TaskSummary};
 use anyhow::Result;
 use itertools::Itertools;
 use model::Nanos;
@@ -33,7 +33,7 @@ pub(crate) struct PointDetail<'a> {
 }
 
 /// The longest response, or else wait, of the tasks whose latency matters most.
-fn worst_case(measured: &Measured) -> Option<(Interest, Nanos)> {
+fn worst_case(measured: &Measured) -> Option<(LatencyPriority, Nanos)> {
     let of_task = |task: &TaskSummary| {
         let times = match &task.jobs {
             Some(jobs) => jobs.response_ns.as_ref().filter(|_| task.victim || !task.open_ended)?,

@@ -3,7 +3,7 @@
 use analysis::Statistic;
 use analysis::metrics::{Metric, RESPONSE};
 use itertools::Itertools;
-use model::worst::{Attempt, Harm, Search, SearchStatistic, Stage, TaskTable};
+use model::worst::{Attempt, MeasuredSlowdown, Search, SearchStatistic, Stage, TaskTable};
 
 use crate::chart::{Axis, Caveat, Chart, Marks, Quantity, Series};
 use crate::format::{ABSENT, Table, number, plain, printable};
@@ -23,15 +23,15 @@ fn metric(search: &Search) -> Metric {
     RESPONSE.at(statistic(search))
 }
 
-fn caveat(harm: &Harm) -> Caveat {
+fn caveat(harm: &MeasuredSlowdown) -> Caveat {
     Caveat { lower_bound: harm.lower_bound, too_few: harm.too_few }
 }
 
-fn marked(harm: &Harm, value: String) -> String {
+fn marked(harm: &MeasuredSlowdown, value: String) -> String {
     crate::format::marked(&value, harm.lower_bound, harm.too_few)
 }
 
-fn slowdown(harm: &Harm) -> String {
+fn slowdown(harm: &MeasuredSlowdown) -> String {
     marked(harm, format!("{}x", number(harm.slowdown)))
 }
 
@@ -71,10 +71,10 @@ pub(crate) fn headline(search: &Search) -> String {
         baseline(search)
     );
     let effect = match harm {
-        Harm { within_noise: true, .. } => format!(
+        MeasuredSlowdown { within_noise: true, .. } => format!(
             "No effect found on {victim}: the strongest candidate gave {times}, which cannot be told from noise."
         ),
-        Harm { slowdown: ..=1.0, lower_bound: false, .. } => {
+        MeasuredSlowdown { slowdown: ..=1.0, lower_bound: false, .. } => {
             format!("No effect found on {victim}: the strongest candidate gave {times}.")
         }
         _ => format!(
@@ -108,7 +108,7 @@ pub(crate) fn details(search: &Search) -> Vec<String> {
         )
     });
     let how = match search.confirmed {
-        Some(Harm { too_few: true, lower_bound: false, .. }) => format!("It was measured afresh{repeats}, on too few jobs to trust that percentile."),
+        Some(MeasuredSlowdown { too_few: true, lower_bound: false, .. }) => format!("It was measured afresh{repeats}, on too few jobs to trust that percentile."),
         Some(_) => format!("It was measured afresh{repeats}. In the search it gave {}.", slowdown(harm)),
         None => "It was not measured afresh, so the search's noise may inflate it. worst.toml does that.".into(),
     };

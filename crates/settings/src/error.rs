@@ -21,7 +21,7 @@ pub enum Origin {
 impl Origin {
     pub fn error(&self, message: impl Into<String>) -> Error {
         let message = shorten(&message.into(), LONGEST_MESSAGE);
-        Error { at: self.clone(), message, is_clash: false }
+        Error { at: self.clone(), message, is_conflict: false }
     }
 }
 
@@ -31,12 +31,12 @@ pub struct Error {
     pub at: Origin,
     pub message: String,
     /// Each value is valid, but not together. A sweep that crosses them skips the point.
-    pub is_clash: bool,
+    pub is_conflict: bool,
 }
 
 impl Error {
-    pub fn clash(self) -> Self {
-        Self { is_clash: true, ..self }
+    pub fn conflict(self) -> Self {
+        Self { is_conflict: true, ..self }
     }
 
     /// `FILE:LINE:COLUMN: cause`, where `source` is the text of the file.

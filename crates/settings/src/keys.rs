@@ -21,11 +21,11 @@ impl Inactive {
 impl Node {
     /// The keys of a table, which `key` names.
     pub fn keys(&self, key: &str) -> Result<Keys> {
-        Ok(Keys::new(self.lowered(key)?, self.at.clone()))
+        Ok(Keys::new(self.lowercase_table(key)?, self.at.clone()))
     }
 
     /// A table whose keys are Jostle's words and not the user's, with those in lower case.
-    pub fn lowered(&self, key: &str) -> Result<Table> {
+    pub fn lowercase_table(&self, key: &str) -> Result<Table> {
         table_of(
             self.read::<Table>(key)?
                 .into_iter()
@@ -89,8 +89,8 @@ impl Keys {
     }
 
     /// Like [`error`](Self::error), for a value that is valid but not with the others.
-    pub fn clash(&self, key: impl AsRef<str>, message: impl Into<String>) -> Error {
-        self.error(key, message).clash()
+    pub fn conflict(&self, key: impl AsRef<str>, message: impl Into<String>) -> Error {
+        self.error(key, message).conflict()
     }
 
     /// Fails on the first key that had no effect, for a table that is the same at every point.

@@ -1,10 +1,10 @@
 //! Typed settings that remember where the user wrote them, so that every error can point there.
 
+mod canonical;
 mod decimal;
 mod error;
 mod key;
 mod keys;
-mod meaning;
 mod node;
 mod period;
 mod printable;
@@ -13,10 +13,10 @@ mod setting;
 mod text;
 pub mod units;
 
+pub use canonical::canonical_value;
 pub use error::{Error, Origin, Result, suggest};
 pub use key::{Key, KeyOf, TypedKey};
 pub use keys::{Inactive, Keys};
-pub use meaning::meaning;
 pub use node::{Node, Table, Value, table_of};
 pub use period::Period;
 pub use printable::printable;

@@ -105,7 +105,7 @@ impl Timing {
         let until = keys.get_unless(UNTIL, no_jobs)?;
         if until.is_some_and(|until| until <= release) {
             return Err(
-                keys.clash(UNTIL, "`until` is not after `release`, so the task would never run")
+                keys.conflict(UNTIL, "`until` is not after `release`, so the task would never run")
             );
         }
         Ok(Self { release, arrivals, jitter, deadline, jobs, until })

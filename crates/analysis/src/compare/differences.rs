@@ -17,7 +17,7 @@ pub struct Difference {
 impl Difference {
     /// Both values, in a form that is the same however they were spelt.
     fn meanings(&self) -> [Option<Value>; 2] {
-        [&self.a, &self.b].map(|side| Some(settings::meaning(&self.key, side.as_ref()?)))
+        [&self.a, &self.b].map(|side| Some(settings::canonical_value(&self.key, side.as_ref()?)))
     }
 }
 

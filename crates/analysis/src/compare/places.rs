@@ -22,7 +22,9 @@ impl<T> Place<'_, T> {
     fn identity(&self) -> String {
         let values = self.params.0.iter().sorted_by_key(|(key, _)| *key);
         self.name_with(
-            values.map(|(key, value)| format!("{key}={}", settings::meaning(key, value))).join(" "),
+            values
+                .map(|(key, value)| format!("{key}={}", settings::canonical_value(key, value)))
+                .join(" "),
         )
     }
 }

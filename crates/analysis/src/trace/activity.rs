@@ -12,7 +12,7 @@ use crate::turns::PageIntervals;
 
 /// What a span stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Evidence {
+pub enum SpanKind {
     /// The task ran without a break.
     Running,
     /// The task's pages were arriving.
@@ -73,17 +73,17 @@ impl<'a> TaskRecords<'a> {
         page.seen_by_cpu.or(page.seen_by_gpu.map(|stamp| self.clock.to_host(stamp)))
     }
 
-    pub fn evidence(&self) -> Result<Evidence> {
+    pub fn evidence(&self) -> Result<SpanKind> {
         Ok(match self.task.facts.threshold_ns {
-            Some(_) if self.task.records == Recording::Copies => Evidence::Copying,
-            Some(_) => Evidence::Running,
+            Some(_) if self.task.records == Recording::Copies => SpanKind::Copying,
+            Some(_) => SpanKind::Running,
             None => match self
                 .rows::<JobRow>()?
                 .next()
                 .and_then(|job| job.device_start.and(job.device_end))
             {
-                Some(_) => Evidence::OnDevice,
-                None => Evidence::InFlight,
+                Some(_) => SpanKind::OnDevice,
+                None => SpanKind::InFlight,
             },
         })
     }
@@ -92,8 +92,8 @@ impl<'a> TaskRecords<'a> {
     pub fn activity(&self, mut take: impl FnMut(Span)) -> Result<()> {
         let mut interval = |row: IntervalRow| take((self.at(row.start), self.at(row.end)));
         match self.evidence()? {
-            Evidence::Running => self.read(interval),
-            Evidence::Copying => {
+            SpanKind::Running => self.read(interval),
+            SpanKind::Copying => {
                 let mut pages =
                     PageIntervals::new(self.task.facts.threshold_ns.unwrap_or_default());
                 let read = self.read(|row: PageRow| {
@@ -102,7 +102,7 @@ impl<'a> TaskRecords<'a> {
                 pages.close().into_iter().for_each(interval);
                 read
             }
-            Evidence::OnDevice => self.read(|job: JobRow| {
+            SpanKind::OnDevice => self.read(|job: JobRow| {
                 job.device_start
                     .zip(job.device_end)
                     .into_iter()

@@ -12,13 +12,13 @@ use itertools::Itertools;
 use model::Nanos;
 use model::rows::{BlockRow, JobRow, PageRow};
 
-pub use activity::{Evidence, TaskRecords};
+pub use activity::{SpanKind, TaskRecords};
 use downsample::Downsampler;
 pub use downsample::{Group, Span, length};
 use worst::Overlaps;
 pub use worst::{Parts, WorstJob};
 
-use crate::Interest;
+use crate::LatencyPriority;
 
 /// The slowest jobs that are explained for a task, and the tasks that have any explained.
 const WORST_JOBS: usize = 5;
@@ -30,7 +30,7 @@ const BINS: usize = 512;
 
 pub struct Lane {
     pub task: usize,
-    pub evidence: Evidence,
+    pub evidence: SpanKind,
     pub whole: Vec<Group>,
     /// The groups that reach into the close-up.
     pub close: Vec<Group>,
@@ -71,7 +71,7 @@ impl Trace {
                     lane.add((job.release - start, job.done - start));
                 }
             })?;
-            let interest = Interest { victim: records.task.victim, scheduled };
+            let interest = LatencyPriority { victim: records.task.victim, scheduled };
             let longest = slowest
                 .first()
                 .filter(|_| !records.task.open_ended)
@@ -101,7 +101,7 @@ impl Trace {
             let evidence = records.evidence()?;
             overlaps.finish(evidence);
             let both = [
-                responses.remove(&task).map(|whole| (Evidence::Response, whole)),
+                responses.remove(&task).map(|whole| (SpanKind::Response, whole)),
                 Some((evidence, lane.groups)),
             ];
             lanes.extend(both.into_iter().flatten().map(|(evidence, whole)| Lane {
@@ -155,7 +155,7 @@ fn close_up_of(lane: &Lane, records: &TaskRecords, (from, to): Span) -> Result<V
         _ if lane.whole.iter().all(|group| group.count == 1) => {
             lane.whole.iter().for_each(|group| add(group.span))
         }
-        Evidence::Response => {
+        SpanKind::Response => {
             records.read(|job: JobRow| add((job.release - start, job.done - start))).map(drop)?
         }
         _ => records.activity(add)?,

@@ -3,7 +3,7 @@
 use model::Nanos;
 use model::rows::JobRow;
 
-use super::{Evidence, Span, TaskRecords, length};
+use super::{Span, SpanKind, TaskRecords, length};
 
 /// One of a task's slowest jobs, with its response time broken down.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,13 +97,13 @@ impl<'a> Overlaps<'a> {
         }
     }
 
-    pub(super) fn finish(self, evidence: Evidence) {
+    pub(super) fn finish(self, evidence: SpanKind) {
         for (job, sum) in self.jobs.iter_mut().zip(self.sums).filter(|&(_, sum)| sum > Nanos::ZERO)
         {
             match &mut job.parts {
                 _ if job.task != self.task => job.others.push((self.task, sum)),
                 // Its own gaps are time spent waiting.
-                Some(parts) if matches!(evidence, Evidence::Running | Evidence::Copying) => {
+                Some(parts) if matches!(evidence, SpanKind::Running | SpanKind::Copying) => {
                     let waiting = parts.waiting + parts.running - sum;
                     *parts = Parts { waiting, running: sum, running_is_pure: true, ..*parts };
                 }

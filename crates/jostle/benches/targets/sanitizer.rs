@@ -26,7 +26,8 @@ const SIZE: u64 = 4096;
 
 fn open() -> (Context, [Buffer; 2]) {
     let context = instruments::device::open("0".parse().unwrap()).unwrap().unwrap();
-    let mut buffers = [(); 2].map(|()| Buffer::new(&context, Location::Device, SIZE as usize).unwrap());
+    let mut buffers =
+        [(); 2].map(|()| Buffer::new(&context, Location::Device, SIZE as usize).unwrap());
     buffers[0].fill(1).unwrap();
     (context, buffers)
 }

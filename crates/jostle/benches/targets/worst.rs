@@ -1,7 +1,7 @@
 //! The search for the worst neighbour.
 
 use model::worst::Search;
-use model::worst::{Attempt, Harm};
+use model::worst::{Attempt, MeasuredSlowdown};
 use records::RunFolder;
 
 use crate::support::Lab;
@@ -23,8 +23,8 @@ fn search(lab: &mut Lab, name: &str, sharing: &str, budget: &str, keys: &str) {
     let found =
         lab.call(&format!("jostle worst victim.toml --budget {budget} --out {name}")).expect(0);
     let search = RunFolder::at(&lab.path(name)).load::<Search>().unwrap();
-    let show = |harm: Option<Harm>| {
-        harm.map(|Harm { slowdown, response_ns, alone_ns, lower_bound, .. }| {
+    let show = |harm: Option<MeasuredSlowdown>| {
+        harm.map(|MeasuredSlowdown { slowdown, response_ns, alone_ns, lower_bound, .. }| {
             format!(
                 "{}{slowdown:.2}x ({response_ns} against {alone_ns})",
                 if lower_bound { ">=" } else { "" }

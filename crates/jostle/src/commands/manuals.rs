@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use clap::Command;
 use clap::builder::PossibleValuesParser;
-use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use crate::exit::print;
 
-fn programs() -> impl Iterator<Item = Command> {
-    [super::Command::command()].into_iter().chain(instruments::ALL.map(|(command, _)| command()))
+fn programs(jostle: Command) -> impl Iterator<Item = Command> {
+    [jostle].into_iter().chain(instruments::ALL.map(|(command, _)| command()))
 }
 
 #[derive(clap::Args)]
@@ -29,17 +29,20 @@ fn names() -> impl Iterator<Item = String> {
 }
 
 impl Completions {
-    pub(super) fn run(&self) -> Result<()> {
-        let mut command =
-            programs().find(|own| own.get_name() == self.program).expect("its name was parsed");
+    pub(super) fn run(&self, jostle: Command) -> Result<()> {
+        let mut command = programs(jostle)
+            .find(|own| own.get_name() == self.program)
+            .expect("its name was parsed");
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut command, &self.program, &mut script);
         Ok(print(str::from_utf8(&script)?)?)
     }
 }
 
-pub(super) fn write_pages(folder: &Path) -> Result<()> {
+pub(super) fn write_pages(jostle: Command, folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)
-        .and_then(|()| programs().try_for_each(|program| clap_mangen::generate_to(program, folder)))
+        .and_then(|()| {
+            programs(jostle).try_for_each(|program| clap_mangen::generate_to(program, folder))
+        })
         .with_context(|| format!("cannot write to {}", folder.display()))
 }

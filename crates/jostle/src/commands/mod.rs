@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use model::run::Shard;
 use orchestrator::Plan;
 
@@ -137,8 +137,8 @@ impl Command {
             Self::Export(export) => export.run()?,
             Self::Compare(compare) => return compare.run(),
             Self::Schema => print(&format!("{:#}\n", orchestrator::plan::schema()))?,
-            Self::Completions(completions) => completions.run()?,
-            Self::Man { folder } => manuals::write_pages(&folder)?,
+            Self::Completions(completions) => completions.run(Self::command())?,
+            Self::Man { folder } => manuals::write_pages(Self::command(), &folder)?,
         }
         Ok(Exit::Done)
     }

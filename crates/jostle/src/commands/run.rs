@@ -129,7 +129,7 @@ pub(super) fn run(
     let launcher = launcher(control)?;
     let begun = out
         .map(RunFolder::at)
-        .filter(|folder| resume && (folder.holds::<Run>() || folder.is_bare()));
+        .filter(|folder| resume && (folder.holds::<Run>() || folder.is_unstarted()));
     let folder = begun.map_or_else(|| new_folder(out, &plan.experiment.name), Ok)?;
     let bar = progress_bar_for(std::slice::from_ref(plan))?;
     let (run, summary, ending) = carry_out(plan, &folder, &launcher, &bar)?;

@@ -347,6 +347,32 @@ fn assert_neighbour_works(lab: &mut Lab, beside: &str) {
     assert_eq!(monitors, if beside.starts_with("gpu") { 2 } else { 0 }, "{beside}");
 }
 
+#[test]
+fn neighbours_in_the_harnesss_process_are_drained_and_keep_step() {
+    let mut lab = standin("").env("STANDIN_TIMELINE", "timeline");
+    lab.write("lockstep", "mine");
+    lab.write("busy.toml", "sharing = 'streams'\nduration = '1s'\ntask = [{ name = 'a', kind = 'spin', iterations = 1, period = '5us' }]");
+    // It leaves a backlog of more rows than a ring holds.
+    lab.harness("bench spin time=1ms --beside busy.toml --samples 1500 --skip-batched").expect(0);
+
+    lab.write("timeline", "");
+    lab.write(
+        "step.toml",
+        "sharing = 'streams'\nduration = '1s'
+        task = [{ name = 'a', kind = 'compute', iterations = 1, lockstep = true },
+                { name = 'b', kind = 'spin', time = '20ms', lockstep = true, device = 'cpu' }]",
+    );
+    let run = lab
+        .harness("bench spin time=1ms --beside step.toml --samples 200 --skip-batched")
+        .expect(0);
+    let slow_jobs =
+        neighbours_folder(&run).unwrap().read(0, 0, |_: model::rows::JobRow| {}).unwrap();
+    let timeline = std::fs::read_to_string(lab.path("timeline")).unwrap();
+    let quick_jobs = timeline.matches("launch fp32").count() as u64;
+    assert!(slow_jobs > 1 && quick_jobs.abs_diff(slow_jobs) <= 3, "{quick_jobs} and {slow_jobs}");
+    assert_eq!(std::fs::read_to_string(lab.path("lockstep")).unwrap(), "mine");
+}
+
 /// The records of the neighbours that ran in processes of their own.
 fn neighbours_folder(run: &Ended) -> Option<records::RunFolder> {
     let paths = std::fs::read_dir(run.folder.path()).unwrap().map(|entry| entry.unwrap().path());

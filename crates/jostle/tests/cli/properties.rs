@@ -147,6 +147,10 @@ proptest! {
                 let ratio: f64 = words[place - 1].parse().unwrap();
                 prop_assert!((ratio * seconds(&said[1]) / seconds(&said[0]) - 1.0).abs() < 0.015, "{}", text);
                 prop_assert_eq!(sentence.contains("at least"), beside[columns[0]].starts_with(">="), "{}", text);
+            } else if words[1] == "got" {
+                let [beside, alone] = [&beside, &alone].map(|row| row[6].trim_end_matches(" jobs/s").parse::<f64>().unwrap());
+                let share: f64 = words.iter().find_map(|word| word.strip_suffix('%')).unwrap().parse().unwrap();
+                prop_assert!(!scheduled && (share - 100.0 * beside / alone).abs() < 0.015 * share + 0.05, "{}", text);
             } else if words[1] == "missed" {
                 prop_assert_eq!(words[2], count(&beside[2]), "{}", text);
                 prop_assert!(sentence.ends_with(&format!("alone it missed {}.", count(&alone[2]))), "{}", text);

@@ -146,6 +146,16 @@ fn a_sweep_names_its_best_and_worst_points_and_the_baseline_of_each() {
 }
 
 #[test]
+fn a_back_to_back_victim_whose_median_is_unmoved_is_told_what_throughput_it_lost() {
+    let lab = no_gpu();
+    let task = |slow: i64| {
+        queued("batch", None, move |job| if job % 4 == 0 { slow } else { 500 }, 1_000_000)
+    };
+    record(&lab, "run", vec![task(1_000).victim(task(500))]);
+    assert_eq!(report(&lab, "run").1, "batch got 80.0% of the throughput that it has alone.");
+}
+
+#[test]
 fn an_effect_within_the_noise_is_called_so() {
     let lab = no_gpu();
     let noisy = |shift: i64| periodic("v", 400, move |job| 1_000 + shift + job / 40 * 7 % 10 * 60);

@@ -57,6 +57,8 @@ fn a_pinned_spinners_worst_neighbour_is_on_its_core_and_its_file_repeats_that() 
     assert!(lab.path("figures/profile.pdf").exists());
     assert!(!fs::read_to_string(lab.path("out/report.html")).unwrap().contains("<b>"));
     lab.call("jostle report out/search").expect(0);
+    let points = RunFolder::at(&lab.path("out/search")).load::<Run>().unwrap().experiment.points;
+    assert_eq!(points[2].settings["contender 1.kind"], search.attempts[0].contenders[0]["kind"]);
 }
 
 #[test]
@@ -160,7 +162,8 @@ fn a_search_in_which_no_neighbour_matters_finds_no_effect_and_states_its_baselin
     assert!(text.contains("v missed none of its "), "{text}");
 
     // One search in forty finds an effect by chance, so the words are tested on a fixed figure.
-    search.confirmed = Some(model::worst::Harm { slowdown: 1.04, within_noise: true, ..confirmed });
+    search.confirmed =
+        Some(model::worst::MeasuredSlowdown { slowdown: 1.04, within_noise: true, ..confirmed });
     let text = report::worst::render(&search);
     assert!(text.contains("No effect found on v") && !text.contains("times as long"), "{text}");
 }

@@ -102,7 +102,7 @@ impl Blow {
         assert_eq!(names(&temporary), [""; 0], "{self:?}");
         if !folder.holds::<Run>() {
             assert!(
-                ended.code.is_none() && (names(folder.path()).is_empty() || folder.is_bare()),
+                ended.code.is_none() && (names(folder.path()).is_empty() || folder.is_unstarted()),
                 "{self:?}"
             );
             return None;

@@ -23,7 +23,7 @@ pub(super) struct RunLog {
 impl RunLog {
     /// Writes `run.json`, unless there is one to resume.
     pub(super) fn new(folder: &RunFolder, run: Run) -> Result<Self> {
-        let _lock = folder.hold()?;
+        let _lock = folder.lock()?;
         if !folder.holds::<Run>() {
             folder.save(&run)?;
         }

@@ -214,7 +214,7 @@ impl<'a> Executor<'a> {
             return Ok(sibling.nvml.clone());
         }
         let (facts, guard) =
-            ::clocks::take_on(self.supervisor.pool.program(), gpu, self.clock_request)?;
+            ::clocks::apply_request(self.supervisor.pool.program(), gpu, self.clock_request)?;
         self.clock_guards.extend(guard);
         Ok(facts)
     }

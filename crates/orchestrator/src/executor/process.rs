@@ -35,7 +35,7 @@ impl Process {
         heard: Sender<Heard>,
     ) -> Result<Self> {
         // Ctrl-C then reaches only the orchestrator, which stops all in order.
-        let mut child = session::lead(&mut Command::new(program))
+        let mut child = session::in_new_session(&mut Command::new(program))
             .args(["worker", "--"])
             .arg(folder)
             .arg(std::process::id().to_string())

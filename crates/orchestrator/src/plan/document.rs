@@ -2,9 +2,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use settings::{
-    Json, Keys, Node, Origin, Result, Setting, Table, Value, json, schema, suggest,
-};
+use settings::{Json, Keys, Node, Origin, Result, Setting, Table, Value, json, schema, suggest};
 
 use super::limits::{self, MOST_NAME_BYTES};
 use crate::keys::{EXPECT_KEYS, NAME, POINT_KEYS, TASK_KEYS};
@@ -90,7 +88,7 @@ pub(super) fn split_name<'a>(
 
 impl Document {
     pub(super) fn parse(text: &str) -> Result<Self> {
-        let mut top = Node::parse(text)?.lowered("the file")?;
+        let mut top = Node::parse(text)?.lowercase_table("the file")?;
         let mut keys = Keys::new(top.clone(), Origin::File(0));
         let known = [FIXED_KEYS, POINT_KEYS].concat();
         keys.reject_unknown(&known, &known)?;
@@ -98,7 +96,7 @@ impl Document {
 
         let mut tasks = IndexMap::new();
         for task in tables(&mut keys, TASK.as_ref())? {
-            let mut table = task.lowered("task")?;
+            let mut table = task.lowercase_table("task")?;
             table.get_mut("env").into_iter().for_each(Node::keep_spelling);
             let mut keys = Keys::new(table.clone(), task.at.clone());
             let name: String = keys.require(NAME)?;

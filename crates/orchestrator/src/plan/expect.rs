@@ -8,7 +8,7 @@ use model::Nanos;
 use model::expect::{Edge, Expectation, Moment, Relation};
 use model::run::{Params, Point};
 use serde_json::Value as Json;
-use settings::{Keys, Node, Result, Table, TypedKey, Value, choose, meaning, suggest};
+use settings::{Keys, Node, Result, Table, TypedKey, Value, canonical_value, choose, suggest};
 
 use super::document::{Document, split_name};
 use crate::PointPlan;
@@ -272,6 +272,6 @@ fn split_metric(
 
 /// Whether `wanted`, a value or a list of them, names the value that `key` is swept to.
 fn selects(key: &str, wanted: &Value, swept: &Json) -> bool {
-    meaning(key, &wanted.to_json()) == meaning(key, swept)
+    canonical_value(key, &wanted.to_json()) == canonical_value(key, swept)
         || matches!(wanted, Value::List(options) if options.iter().any(|own| selects(key, &own.value, swept)))
 }

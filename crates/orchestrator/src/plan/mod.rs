@@ -62,7 +62,7 @@ impl Plan {
         let mut files = Files::new(source.folder.join(&document.folder));
         let (mut points, mut plans) = (Vec::new(), Vec::new());
         let mut always_inactive: Option<IndexMap<String, Inactive>> = None;
-        let mut first_clash = None;
+        let mut first_conflict = None;
         for point in sweep.expand(&document)? {
             let (params, document) = point?;
             let settings = document.settings();
@@ -75,9 +75,9 @@ impl Plan {
                 error
             };
             let (plan, inactive) = match read_point::read(&document, &mut files) {
-                Err(error) if error.is_clash => {
+                Err(error) if error.is_conflict => {
                     let skipped = Some(error.message.clone());
-                    first_clash.get_or_insert(placed(error));
+                    first_conflict.get_or_insert(placed(error));
                     points.push(Point { params, settings, skipped, ..Point::default() });
                     plans.push(PointPlan::default());
                     continue;
@@ -110,7 +110,7 @@ impl Plan {
                 Origin::File(0)
                     .error("there is no task to run: add a [[task]] whose count is not 0")
             };
-            return Err(first_clash.unwrap_or_else(no_task));
+            return Err(first_conflict.unwrap_or_else(no_task));
         }
 
         let experiment = Experiment {

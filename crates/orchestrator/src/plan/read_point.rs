@@ -7,7 +7,7 @@ use itertools::Itertools;
 use model::Nanos;
 use model::facts::DeviceId;
 use settings::{Inactive, Keys, Origin, Positive, Result, Value};
-use workloads::gpu::Lane;
+use workloads::gpu::StreamChoice;
 use workloads::{Files, TaskSpec};
 
 use super::document::Document;
@@ -109,12 +109,12 @@ pub(super) fn read(
     }
     let in_lockstep = plan.tasks.iter().zip(&places).filter(|(task, _)| task.spec.lockstep);
     if let Some((_, at)) = in_lockstep.unique_by(|(task, _)| task.spec.timing.jobs).nth(1) {
-        return Err(at.error("tasks in `lockstep` must have the same number of `jobs`").clash());
+        return Err(at.error("tasks in `lockstep` must have the same number of `jobs`").conflict());
     }
     // A shared stream's number means something only within a context.
     let streams =
         plan.tasks.iter().zip(&places).filter_map(|(task, at)| match task.spec.gpu.stream {
-            Lane::Shared(number) => Some((number, task.process, at)),
+            StreamChoice::Shared(number) => Some((number, task.process, at)),
             _ => None,
         });
     let contexts = streams.enumerate().unique_by(|&(place, (number, process, _))| {
@@ -123,13 +123,13 @@ pub(super) fn read(
     if let Some((_, (number, _, at))) = contexts.duplicates_by(|(_, (number, ..))| *number).next() {
         return Err(at
             .error(format!("tasks can share stream {number} only within one context"))
-            .clash());
+            .conflict());
     }
     for (task, at) in plan.tasks.iter().zip(places) {
         let neighbours =
             plan.tasks.iter().filter(|other| other.spec.device.may_be(task.spec.device));
         proof::check_time_slicing(sharing, task, neighbours)
-            .map_err(|message| at.error(message).clash())?;
+            .map_err(|message| at.error(message).conflict())?;
     }
     Ok((plan, inactive))
 }

@@ -3,7 +3,7 @@
 use model::facts::SmGrant;
 use settings::choice;
 use workloads::TaskSpec;
-use workloads::gpu::{Lane, Priority};
+use workloads::gpu::{Priority, StreamChoice};
 use workloads::kinds::copy::Direction;
 
 choice! {
@@ -40,7 +40,7 @@ fn mps_refusal(spec: &TaskSpec) -> Refusal {
 }
 
 fn green_refusal(spec: &TaskSpec) -> Refusal {
-    if spec.gpu.stream == Lane::Null || spec.kind.has_null_step() {
+    if spec.gpu.stream == StreamChoice::Null || spec.kind.has_null_step() {
         return Some((
             "stream",
             "a green context's streams do not wait for the null stream, so it cannot join",

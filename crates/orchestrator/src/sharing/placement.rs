@@ -41,7 +41,7 @@ impl Processes {
         let (sharing, on_gpu) = (self.sharing, spec.device.is_gpu());
         let all_in_one = on_gpu && sharing.is_one_process();
         if let Some((key, reason)) = sharing.refusal(spec) {
-            return Err(keys.clash(key, reason));
+            return Err(keys.conflict(key, reason));
         }
         let no_stream = (!on_gpu)
             .then_some("this task runs on the CPU")
@@ -60,7 +60,7 @@ impl Processes {
             keys.get_unless(SMS, Some("it is for another `sharing`"))?;
         }
         if sms.is_some() && named.is_some() {
-            return Err(keys.clash(
+            return Err(keys.conflict(
                 SMS,
                 "MPS caps a whole process, so a task with `sms` cannot name a `process`",
             ));

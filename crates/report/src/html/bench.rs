@@ -1,6 +1,6 @@
 //! The page of what the harness measured.
 
-use analysis::cut_tables;
+use analysis::truncated_tables;
 use anyhow::Result;
 use itertools::Itertools;
 use maud::html;
@@ -35,7 +35,7 @@ impl<'a> BenchReport<'a> {
         });
         let lost = (samples.is_empty() && bench.rows.iter().any(|row| row.headline().is_some()))
             .then(|| "the samples are missing".into());
-        let missing = cut_tables(folder, 0..folder.trials())
+        let missing = truncated_tables(folder, 0..folder.trials())
             .filter(|_| bench.header.status != Status::Running)
             .or(lost);
         Ok(Self { bench, sections: plotted.collect(), missing })

@@ -1,6 +1,6 @@
 //! The slowest jobs, explained.
 
-use analysis::trace::{Evidence, TaskRecords, Trace, WorstJob, length};
+use analysis::trace::{SpanKind, TaskRecords, Trace, WorstJob, length};
 use itertools::Itertools;
 use maud::{Markup, html};
 use model::Nanos;
@@ -18,7 +18,7 @@ fn others(job: &WorstJob, trace: &Trace, tasks: &[TaskRecords]) -> String {
         let lane = trace
             .lanes
             .iter()
-            .find(|lane| lane.task == task && lane.evidence != Evidence::Response);
+            .find(|lane| lane.task == task && lane.evidence != SpanKind::Response);
         let share = (time.as_secs() / length(job.span).as_secs()).min(1.0);
         format!(
             "{} {} {}",

@@ -1,6 +1,6 @@
 //! The data of a zoomable timeline, which `timeline.js` draws.
 
-use analysis::trace::{Evidence, Group, Lane, TaskRecords, Trace};
+use analysis::trace::{Group, Lane, SpanKind, TaskRecords, Trace};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
@@ -32,8 +32,8 @@ pub(super) fn zoomable(trace: &Trace, tasks: &[TaskRecords]) -> Markup {
             "name": task.name,
             "shows": bar_meaning(lane.evidence).0,
             "colour": colour(lane.task),
-            "deadline": task.deadline_ns.filter(|_| lane.evidence == Evidence::Response),
-            "thin": lane.evidence == Evidence::Response,
+            "deadline": task.deadline_ns.filter(|_| lane.evidence == SpanKind::Response),
+            "thin": lane.evidence == SpanKind::Response,
             "exact": is_exact(lane),
             "numbers": numbers(&lane.whole, is_exact(lane)),
         })

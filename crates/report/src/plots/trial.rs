@@ -1,6 +1,6 @@
 //! Plots of one trial over time.
 
-use analysis::trace::{Evidence, Group, Lane, Span, TaskRecords, Trace, length, pages_arrived};
+use analysis::trace::{Group, Lane, Span, SpanKind, TaskRecords, Trace, length, pages_arrived};
 use anyhow::Result;
 use itertools::Itertools;
 use model::Nanos;
@@ -14,17 +14,17 @@ const MOST_LANES: usize = 20;
 const PAGE: f64 = 4096.0;
 
 /// What a lane's bars stand for: in a word or two, and in full.
-pub(crate) fn bar_meaning(evidence: Evidence) -> (&'static str, &'static str) {
+pub(crate) fn bar_meaning(evidence: SpanKind) -> (&'static str, &'static str) {
     match evidence {
-        Evidence::Running => ("running", "it held the device, without a break"),
-        Evidence::Copying => ("copying", "its pages were arriving"),
-        Evidence::OnDevice => {
+        SpanKind::Running => ("running", "it held the device, without a break"),
+        SpanKind::Copying => ("copying", "its pages were arriving"),
+        SpanKind::OnDevice => {
             ("on device", "from its first instruction to its last, preemption included")
         }
-        Evidence::InFlight => {
+        SpanKind::InFlight => {
             ("in flight", "from its issue until the host saw it end, waiting included")
         }
-        Evidence::Response => ("response", "from a job's release until the host saw it end"),
+        SpanKind::Response => ("response", "from a job's release until the host saw it end"),
     }
 }
 
@@ -70,7 +70,7 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
         .collect_vec();
     let mut series = Vec::new();
     for (row, lane) in lanes.iter().rev().enumerate() {
-        let height = if lane.evidence == Evidence::Response { 0.3 } else { 0.7 };
+        let height = if lane.evidence == SpanKind::Response { 0.3 } else { 0.7 };
         let bars = |spans: Vec<Span>, faint| {
             let corners = spans
                 .into_iter()
@@ -110,7 +110,7 @@ pub(crate) fn timeline(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Opti
 pub(crate) fn gaps(id: String, trace: &Trace, tasks: &[TaskRecords]) -> Option<Chart> {
     const MOST_DOTS: usize = 500;
     let monitors = trace.lanes.iter().filter(|lane| {
-        lane.evidence == Evidence::Running && tasks[lane.task].task.records == Recording::Turns
+        lane.evidence == SpanKind::Running && tasks[lane.task].task.records == Recording::Turns
     });
     let series = monitors.clone().take(COLOURS.len()).enumerate().map(|(style, lane)| {
         let between = lane.whole.iter().tuple_windows().map(|(a, b)| (a.span.1, b.span.0));
@@ -150,7 +150,7 @@ pub(crate) fn copy_progress(
     trace: &Trace,
     tasks: &[TaskRecords],
 ) -> Result<Option<Chart>> {
-    let copies = trace.lanes.iter().filter(|lane| lane.evidence == Evidence::Copying);
+    let copies = trace.lanes.iter().filter(|lane| lane.evidence == SpanKind::Copying);
     let watched = copies.clone().take(COLOURS.len()).collect_vec();
     let omitted = omission_note(watched.len(), copies.count(), "watched copies are drawn");
     let mut jobs = Vec::new();

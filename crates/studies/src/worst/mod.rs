@@ -90,7 +90,7 @@ impl Searcher<'_> {
             .plan_point(self.trials.label(&resource))
         {
             // Values that do not go together cost nothing, and are not worth recording.
-            Err(error) if error.is_clash && stage == Stage::Refine => {
+            Err(error) if error.is_conflict && stage == Stage::Refine => {
                 self.ranking.note(mix, None);
                 return Ok(());
             }

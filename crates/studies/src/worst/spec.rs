@@ -3,7 +3,7 @@
 use analysis::{Measured, Ratio, Slowdown, Statistic, TaskSummary};
 use model::Nanos;
 use model::run::Experiment;
-use model::worst::{Harm, SearchStatistic, TaskTable};
+use model::worst::{MeasuredSlowdown, SearchStatistic, TaskTable};
 use orchestrator::sharing::Sharing;
 use orchestrator::{ExperimentSpec, Plan, PlanError, PlannedTask, PointPlan, Source};
 use settings::Value;
@@ -192,7 +192,7 @@ impl SearchSpec {
         point: &Measured,
         metric: SearchStatistic,
         alone: &Measured,
-    ) -> Option<Harm> {
+    ) -> Option<MeasuredSlowdown> {
         let ratio = match metric {
             SearchStatistic::P50 => Ratio::P50,
             SearchStatistic::P99 => Ratio::P99,
@@ -205,7 +205,7 @@ impl SearchSpec {
         let time = |task| Some(Nanos(ratio.metric(task).of_task(task)?.value as i64));
         // The search itself ends the releases, so a backlog that drains after that is no recovery.
         let lower_bound = estimate.bound.may_be_higher() || jobs.overloaded;
-        Some(Harm {
+        Some(MeasuredSlowdown {
             slowdown: estimate.value,
             response_ns: time(task)?,
             alone_ns: time(solo)?,
@@ -254,7 +254,7 @@ mod tests {
                             "a key has no effect in {contenders:?}"
                         );
                     }
-                    Err(error) => assert!(error.is_clash, "{contenders:?}: {}", error.message),
+                    Err(error) => assert!(error.is_conflict, "{contenders:?}: {}", error.message),
                 }
             }
         }

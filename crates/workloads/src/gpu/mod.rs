@@ -5,7 +5,7 @@ mod queue;
 mod shape;
 mod stamped;
 
-pub use options::{Lane, Launch, Options, Priority, Wait};
+pub use options::{Launch, Options, Priority, StreamChoice, Wait};
 pub(crate) use queue::{GATE_LEAD, GpuWork, MAX_IN_FLIGHT, Queue};
 pub(crate) use shape::{BLOCK, RECORD_BLOCKS, SHAPE_KEYS, THREADS, fit};
 pub use shape::{Blocks, Shape, Shared, Sides};

@@ -22,7 +22,7 @@ choice! {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Lane {
+pub enum StreamChoice {
     #[default]
     Own,
     /// The context's default stream.
@@ -33,12 +33,12 @@ pub enum Lane {
     Shared(u8),
 }
 
-impl Lane {
+impl StreamChoice {
     const WORDS: [(&str, Self); 3] =
         [("own", Self::Own), ("null", Self::Null), ("independent", Self::Independent)];
 }
 
-impl Setting for Lane {
+impl Setting for StreamChoice {
     fn read(value: &Value) -> Result<Self, String> {
         match *value {
             Value::Integer(number @ 1..=255) => Ok(Self::Shared(number as u8)),
@@ -93,5 +93,5 @@ pub struct Options {
     pub wait: Wait,
     pub launch: Launch,
     pub priority: Priority,
-    pub stream: Lane,
+    pub stream: StreamChoice,
 }

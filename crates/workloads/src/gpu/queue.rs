@@ -8,7 +8,7 @@ use model::{GpuTime, HostTime, Nanos};
 use testbench::time::now;
 use testbench::{Args, Buffer, Context, Event, Geometry, Graph, Kernel, Stream};
 
-use super::{Lane, Launch, Priority, Wait};
+use super::{Launch, Priority, StreamChoice, Wait};
 use crate::setup::Setup;
 use crate::workload::{Capacity, Completion, JobId, Workload};
 
@@ -83,13 +83,13 @@ impl Queue {
             Priority::Number(number) => number,
         };
         let (stream, priority) = match options.stream {
-            Lane::Own if options.priority == Priority::None => {
+            StreamChoice::Own if options.priority == Priority::None => {
                 Stream::plain(context).map(|(stream, given)| (stream.into(), given))?
             }
-            Lane::Own => (Stream::new(context, priority)?.into(), priority),
-            Lane::Null => (Stream::null(context)?.into(), priority),
-            Lane::Independent => (Stream::independent(context, priority)?.into(), priority),
-            Lane::Shared(number) => (context.shared_stream(number, priority)?, priority),
+            StreamChoice::Own => (Stream::new(context, priority)?.into(), priority),
+            StreamChoice::Null => (Stream::null(context)?.into(), priority),
+            StreamChoice::Independent => (Stream::independent(context, priority)?.into(), priority),
+            StreamChoice::Shared(number) => (context.shared_stream(number, priority)?, priority),
         };
         setup.facts.priority = Some(priority);
         let gate = (options.launch == Launch::Gated)

@@ -168,7 +168,7 @@ impl Shape {
         let threads = keys.get_unless(THREADS, on_cpu)?.map(|Sides(sides)| sides);
         let count = Self { threads, ..Self::default() }.threads_per_block().unwrap_or(0);
         if count > MOST_THREADS {
-            return Err(keys.clash(
+            return Err(keys.conflict(
                 THREADS,
                 format!("a block holds {MOST_THREADS} threads at most, not {count}"),
             ));

@@ -65,7 +65,7 @@ impl Params for Compute {
         if unit == Unit::Tensor
             && shape.threads_per_block().is_some_and(|threads| !threads.is_multiple_of(WARP))
         {
-            return Err(keys.clash(
+            return Err(keys.conflict(
                 THREADS,
                 "the tensor cores take whole warps, so `threads` must be a multiple of 32",
             ));

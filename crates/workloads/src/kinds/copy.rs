@@ -73,7 +73,7 @@ impl Params for Copies {
             (Some(Watcher::Cpu), _) => Some("the CPU can watch only a copy `from` the GPU"),
         };
         conflict.map_or(Ok(Self { size, direction, pinned, batch, watch }), |cause| {
-            Err(keys.clash(WATCH, cause))
+            Err(keys.conflict(WATCH, cause))
         })
     }
 
@@ -105,7 +105,8 @@ impl Params for Copies {
             setup.facts.sms = Some(context.sms()?);
         }
         let own = Buffer::new(context, Location::Device, span)?;
-        let (to, mut from) = if self.direction == Direction::To { (own, other) } else { (other, own) };
+        let (to, mut from) =
+            if self.direction == Direction::To { (own, other) } else { (other, own) };
         from.fill(FILL_BYTE)?;
 
         // The driver promises nothing for two copies to one place in one call.

@@ -184,7 +184,7 @@ impl Params for UserKernel {
         Ok(())
     }
 
-    fn free_shape(&self) -> Option<Shape> {
+    fn tunable_shape(&self) -> Option<Shape> {
         Some(self.shape)
     }
 

@@ -70,7 +70,7 @@ impl Params for Mandelbrot {
         })))
     }
 
-    fn free_shape(&self) -> Option<Shape> {
+    fn tunable_shape(&self) -> Option<Shape> {
         Some(self.shape)
     }
 

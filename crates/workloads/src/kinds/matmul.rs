@@ -73,7 +73,7 @@ impl Params for Matmul {
         })))
     }
 
-    fn free_shape(&self) -> Option<Shape> {
+    fn tunable_shape(&self) -> Option<Shape> {
         Some(self.shape)
     }
 

@@ -81,7 +81,7 @@ kinds! {
 fn read_params<P: Params>(name: &str, keys: &mut Keys, inputs: &ReadInputs) -> settings::Result<P> {
     if !inputs.on_gpu && !P::runs_on_cpu() {
         let cause = format!("`{name}` needs a GPU, and this task's device is the CPU");
-        return Err(keys.clash(Kind::KEY, cause));
+        return Err(keys.conflict(Kind::KEY, cause));
     }
     P::read(keys, inputs)
 }
@@ -129,8 +129,8 @@ impl Kind {
     }
 
     /// Its geometry as given, if a job is the same work in any geometry.
-    pub fn free_shape(&self) -> Option<Shape> {
-        self.params().free_shape()
+    pub fn tunable_shape(&self) -> Option<Shape> {
+        self.params().tunable_shape()
     }
 
     /// The copies that it makes, itself or in its steps.

@@ -77,7 +77,7 @@ pub(crate) trait Params {
     }
 
     /// Its geometry as given, if a job is the same work in any geometry.
-    fn free_shape(&self) -> Option<Shape> {
+    fn tunable_shape(&self) -> Option<Shape> {
         None
     }
 
@@ -86,7 +86,7 @@ pub(crate) trait Params {
     }
 
     fn records_blocks(&self) -> bool {
-        self.free_shape().is_some_and(|shape| shape.record_blocks)
+        self.tunable_shape().is_some_and(|shape| shape.record_blocks)
     }
 
     /// Whether it is one job that runs until the point ends.

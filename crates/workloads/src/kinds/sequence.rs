@@ -14,7 +14,7 @@ use testbench::time::{now, wait_until};
 use testbench::{Buffer, Context, Location, StopFlag, Stream};
 
 use super::params::{AnyKind, NOT_A_STEP, Params, ReadInputs};
-use crate::gpu::{GpuWork, Lane};
+use crate::gpu::{GpuWork, StreamChoice};
 use crate::setup::Setup;
 
 choice! {
@@ -79,7 +79,7 @@ fn location(pinned: bool) -> Location {
 settings::keys! {
     STEP_KEYS:
     LABEL: String = "label", "Its name in plots and logs";
-    STREAM: Lane = "stream", "The stream that it goes to", || json!({ "enum": ["own", "null"] });
+    STREAM: StreamChoice = "stream", "The stream that it goes to", || json!({ "enum": ["own", "null"] });
 }
 
 settings::keys! {
@@ -164,8 +164,8 @@ fn read_step<K: AnyKind>(node: &Node, inputs: &ReadInputs) -> settings::Result<S
     let on_host = matches!(action, Action::Alloc { .. } | Action::Free { .. } | Action::Delay(_));
     let null_stream =
         match keys.get_unless(STREAM, on_host.then_some("this step uses no stream"))? {
-            None | Some(Lane::Own) => false,
-            Some(Lane::Null) => true,
+            None | Some(StreamChoice::Own) => false,
+            Some(StreamChoice::Null) => true,
             Some(_) => return Err(keys.error(STREAM, "a step's `stream` is \"own\" or \"null\"")),
         };
     if null_stream && let Some(cause) = kind.and_then(Params::why_not_on_null_stream) {

@@ -3,7 +3,7 @@
 use model::facts::DeviceId;
 use settings::Keys;
 
-use crate::gpu::{Lane, Launch, Options, Priority, Wait};
+use crate::gpu::{Launch, Options, Priority, StreamChoice, Wait};
 use crate::kinds::Params;
 
 settings::keys! {
@@ -15,7 +15,7 @@ settings::keys! {
     pub(crate) STREAM_KEYS:
     pub(crate) LAUNCH: Launch = "launch", "How a job reaches the GPU";
     PRIORITY: Priority = "priority", "Of its stream";
-    STREAM: Lane = "stream", "The stream that its jobs go to";
+    STREAM: StreamChoice = "stream", "The stream that its jobs go to";
 }
 
 pub(crate) fn read(
@@ -33,27 +33,29 @@ pub(crate) fn read(
         priority: keys.get(PRIORITY)?.unwrap_or_default(),
         stream: keys.get_unless(STREAM, no_stream)?.unwrap_or_default(),
     };
-    let null_stream = options.stream == Lane::Null;
+    let null_stream = options.stream == StreamChoice::Null;
     if null_stream
         && !matches!(options.priority, Priority::Low | Priority::None | Priority::Number(0))
     {
-        return Err(keys.clash(PRIORITY, "the null stream always has the lowest priority"));
+        return Err(keys.conflict(PRIORITY, "the null stream always has the lowest priority"));
     }
     let no_graph = null_stream.then_some("the null stream").or(kind.uncapturable());
     if let Some(what) = no_graph.filter(|_| options.launch == Launch::Graph) {
-        return Err(keys.clash(LAUNCH, format!("{what} cannot be captured as a graph")));
+        return Err(keys.conflict(LAUNCH, format!("{what} cannot be captured as a graph")));
     }
     if let Some(what) = kind.host_part().filter(|_| options.launch == Launch::Gated) {
         return Err(
-            keys.clash(LAUNCH, format!("{what} needs the host, which a gate cannot hold back"))
+            keys.conflict(LAUNCH, format!("{what} needs the host, which a gate cannot hold back"))
         );
     }
     if null_stream && let Some(cause) = kind.why_not_on_null_stream() {
-        return Err(keys.clash(STREAM, cause));
+        return Err(keys.conflict(STREAM, cause));
     }
-    if options.stream == Lane::Independent && kind.has_null_step() {
-        return Err(keys
-            .clash(STREAM, "an independent stream would not wait for a step on the null stream"));
+    if options.stream == StreamChoice::Independent && kind.has_null_step() {
+        return Err(keys.conflict(
+            STREAM,
+            "an independent stream would not wait for a step on the null stream",
+        ));
     }
     Ok(options)
 }

@@ -90,7 +90,7 @@ impl TaskSpec {
         let not_back_to_back =
             (!back_to_back).then_some("this task's jobs do not run back to back");
         if timing.until.is_some() && keys.get(LOCKSTEP)? == Some(true) {
-            return Err(keys.clash(
+            return Err(keys.conflict(
                 timing::UNTIL,
                 "tasks in `lockstep` end together, so none can have `until`",
             ));

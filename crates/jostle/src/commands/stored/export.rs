@@ -69,7 +69,7 @@ impl Export {
         }
         let unfinished =
             (stored.status() != Status::Complete).then(|| "the run did not reach its end".into());
-        let cut = analysis::cut_tables(&folder, 0..folder.trials());
+        let cut = analysis::truncated_tables(&folder, 0..folder.trials());
         unfinished.into_iter().chain(cut.or(missing)).for_each(|warning| warn(&warning));
         Ok(())
     }

@@ -81,16 +81,16 @@ impl Params for Memory {
         Err(match () {
             () if !ITEMS.contains(&item) => keys.error(ITEM, "`item` must be 4, 8 or 16 bytes"),
             () if atomic && item == 16 => {
-                keys.clash(ITEM, format!("`{op}` works on items of 4 or 8 bytes"))
+                keys.conflict(ITEM, format!("`{op}` works on items of 4 or 8 bytes"))
             }
             () if pattern == Pattern::Chase && op != Op::Read => {
-                keys.clash(OP, "a chase only reads")
+                keys.conflict(OP, "a chase only reads")
             }
-            () if threads.is_some_and(|threads| threads < memory.tile) => keys.clash(
+            () if threads.is_some_and(|threads| threads < memory.tile) => keys.conflict(
                 THREADS,
                 format!("a block must hold a `tile`, which is {} threads here", memory.tile),
             ),
-            () if pattern == Pattern::Hotspot && memory.tile * item > memory.hot => keys.clash(
+            () if pattern == Pattern::Hotspot && memory.tile * item > memory.hot => keys.conflict(
                 TILE,
                 format!("one tile takes {} bytes, which is more than `hot`", memory.tile * item),
             ),
@@ -110,7 +110,7 @@ impl Params for Memory {
         self.endless
     }
 
-    fn free_shape(&self) -> Option<Shape> {
+    fn tunable_shape(&self) -> Option<Shape> {
         Some(self.shape)
     }
 

@@ -8,15 +8,18 @@ use crate::units;
 const VERBATIM: &[&str] = &["variant", "argv", "file", "entry", "arrivals", "process", "label"];
 
 /// Equal for values of the dotted `key` that mean the same: `"2ms"` and `"2000 us"`, or 1 and 1.0.
-pub fn meaning(key: &str, value: &Json) -> Json {
+pub fn canonical_value(key: &str, value: &Json) -> Json {
     let last = key.rsplit('.').next().unwrap_or(key);
     match value {
         _ if key.contains(".env.") || last == "env" => value.clone(),
-        Json::Array(items) => items.iter().map(|item| meaning(key, item)).collect(),
+        Json::Array(items) => items.iter().map(|item| canonical_value(key, item)).collect(),
         Json::Object(fields) => {
             let mut fields: Vec<_> = fields.iter().collect();
             fields.sort_by_key(|&(key, _)| key);
-            fields.into_iter().map(|(key, value)| (key.clone(), meaning(key, value))).collect()
+            fields
+                .into_iter()
+                .map(|(key, value)| (key.clone(), canonical_value(key, value)))
+                .collect()
         }
         Json::Number(number) if number.is_f64() => {
             let whole =
