@@ -109,7 +109,7 @@ pub(crate) fn starvation(name: &str, task: &TaskSummary) -> Option<String> {
 }
 
 /// The ratio that stands for a victim's slowdown: the median's, unless the tail's is far above it, or the
-/// task runs back to back and lost more of its throughput. A task with no jobs has only its throughput's.
+/// task runs back to back and lost far more of its throughput. A task with no jobs has only its throughput's.
 pub(crate) fn reported_ratio(task: &TaskSummary) -> Option<(Ratio, Estimate)> {
     const THROUGHPUT_FACTOR: f64 = 1.02;
     let slowdown = task.slowdown.as_ref()?;
@@ -119,8 +119,11 @@ pub(crate) fn reported_ratio(task: &TaskSummary) -> Option<(Ratio, Estimate)> {
         let is_above = |(_, own): &(Ratio, Estimate)| own.value > factor * median.value.max(1.0);
         of(ratio).filter(is_above).filter(|_| !slowdown.within_noise.contains(&ratio))
     };
-    let throughput =
-        above(Ratio::Throughput, THROUGHPUT_FACTOR).filter(|_| !task.interest().scheduled);
+    // A median can step from one job's time to the next with a single job more, so a near tie goes to it.
+    let is_far_above = |(_, own): &(Ratio, Estimate)| own.value - 1.0 > 1.5 * (median.value - 1.0);
+    let throughput = above(Ratio::Throughput, THROUGHPUT_FACTOR)
+        .filter(is_far_above)
+        .filter(|_| !task.interest().scheduled);
     above(Ratio::P99, TAIL_FACTOR).or(throughput).or(of(Ratio::P50))
 }
 

@@ -359,7 +359,7 @@ fn neighbours_in_the_harnesss_process_are_drained_and_keep_step() {
     lab.write(
         "step.toml",
         "sharing = 'streams'\nduration = '1s'
-        task = [{ name = 'a', kind = 'compute', iterations = 1, lockstep = true },
+        task = [{ name = 'a', kind = 'matmul', lockstep = true },
                 { name = 'b', kind = 'spin', time = '20ms', lockstep = true, device = 'cpu' }]",
     );
     let run = lab
@@ -368,7 +368,7 @@ fn neighbours_in_the_harnesss_process_are_drained_and_keep_step() {
     let slow_jobs =
         neighbours_folder(&run).unwrap().read(0, 0, |_: model::rows::JobRow| {}).unwrap();
     let timeline = std::fs::read_to_string(lab.path("timeline")).unwrap();
-    let quick_jobs = timeline.matches("launch fp32").count() as u64;
+    let quick_jobs = timeline.matches("launch matmul").count() as u64;
     assert!(slow_jobs > 1 && quick_jobs.abs_diff(slow_jobs) <= 3, "{quick_jobs} and {slow_jobs}");
     assert_eq!(std::fs::read_to_string(lab.path("lockstep")).unwrap(), "mine");
 }
