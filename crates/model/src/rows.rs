@@ -22,7 +22,21 @@ pub struct JobRow {
     /// SM cycles of the first thread, or summed over the blocks. They run on through preemption.
     pub cycles: Option<u64>,
     /// Iterations of the first thread, or accesses or elements summed over the threads.
+    /// For a line of progress, how many jobs it stands for.
     pub work: Option<u64>,
+    /// When the first byte of a request's reply body arrived, or the end of a reply that has none.
+    pub first_byte: Option<HostTime>,
+    /// Why it ended without doing its work: an HTTP status, or one of the codes in [`failure`].
+    pub failure: Option<u32>,
+}
+
+/// Why a job failed, where no HTTP status says.
+pub mod failure {
+    /// No connection could be made.
+    pub const REFUSED: u32 = 1;
+    pub const TIMED_OUT: u32 = 2;
+    /// The connection broke, or the reply was not HTTP.
+    pub const BROKEN: u32 = 3;
 }
 
 impl JobRow {
@@ -40,6 +54,8 @@ impl JobRow {
             device_end: None,
             cycles: None,
             work: None,
+            first_byte: None,
+            failure: None,
         }
     }
 }

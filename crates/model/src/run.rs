@@ -329,6 +329,10 @@ pub enum Recording {
     Copies,
     /// Nothing but the turns in which it held its device.
     Turns,
+    /// Requests to a server, of which several may be in flight and any may fail.
+    Requests,
+    /// A program's lines of progress. Each stands for as many jobs as its `work`.
+    Progress,
 }
 
 /// What a task says of itself once it has stopped.

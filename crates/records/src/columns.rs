@@ -129,6 +129,8 @@ table!(JobRow in "jobs" {
     device_end: "device_end_raw",
     cycles: "cycles",
     work: "work",
+    first_byte: "first_byte_ns",
+    failure: "failure",
 });
 
 table!(IntervalRow in "intervals" { index: "index", start: "start_raw", end: "end_raw", first: "first", last: "last" }
