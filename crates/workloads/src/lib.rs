@@ -28,4 +28,4 @@ pub use kinds::Kind;
 pub use pages::PAGE;
 pub use spec::TaskSpec;
 pub use timing::{Arrivals, Timing};
-pub use trial_inputs::{Lockstep, TrialInputs};
+pub use trial_inputs::{Lockstep, SetupTimeout, TrialInputs};

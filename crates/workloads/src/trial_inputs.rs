@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use model::Nanos;
+use model::{HostTime, Nanos};
 use serde::{Deserialize, Serialize};
 use serde_with::{As, FromInto};
 
@@ -23,6 +23,21 @@ pub struct TrialInputs {
     /// set up without it.
     #[serde(with = "As::<Option<AnyPath>>")]
     pub output: Option<PathBuf>,
+    /// A program with `ready` or `progress` cannot be set up without it.
+    pub setup_timeout: Option<SetupTimeout>,
+}
+
+/// How long a trial's set-up may take, and when that time is up.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SetupTimeout {
+    pub length: Nanos,
+    pub ends: HostTime,
+}
+
+impl SetupTimeout {
+    pub fn from_now(length: Nanos) -> Self {
+        Self { length, ends: testbench::time::now() + length }
+    }
 }
 
 /// The tasks of a trial that wait for each other after every job.
@@ -37,6 +52,13 @@ pub struct Lockstep {
 impl TrialInputs {
     /// For a task that runs by itself, outside any experiment.
     pub const fn standalone(horizon: Option<Nanos>) -> Self {
-        Self { seed: [0; 4], horizon, whole_sms: None, lockstep: None, output: None }
+        Self {
+            seed: [0; 4],
+            horizon,
+            whole_sms: None,
+            lockstep: None,
+            output: None,
+            setup_timeout: None,
+        }
     }
 }

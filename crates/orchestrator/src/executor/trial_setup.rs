@@ -110,6 +110,7 @@ impl TrialSetup {
                 whole_sms: place.mps.map(|client| client.gpu.sms),
                 lockstep: Some(lockstep.clone()),
                 output: Some(folder.output_stem(number, index)?),
+                setup_timeout: Some(workloads::SetupTimeout::from_now(point.setup_timeout)),
             };
             let device = place.mps.map_or(context.device, |client| client.gpu.uuid);
             let context = ContextRequest { device, ..context };

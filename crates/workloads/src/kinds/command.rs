@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail};
+use model::run::Recording;
 use processes::mps::Control;
 use serde::{Deserialize, Serialize};
 use settings::{Key, Keys, Node, Setting, schema};
@@ -10,21 +11,33 @@ use testbench::Context;
 
 use super::params::{NOT_A_STEP, Params, ReadInputs};
 use crate::gpu::GpuWork;
-use crate::program::{ProcessPerJob, Program, ProtocolProgram};
+use crate::program::{
+    ContinuousProgram, Pattern, ProcessPerJob, Program, ProtocolProgram, Ready, WatchedProgram,
+};
 use crate::setup::Setup;
+use crate::timing;
 use crate::workload::Workload;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Command {
     pub argv: Vec<String>,
-    /// It follows the line protocol. Otherwise each run of it is a job.
+    /// It follows the line protocol.
     pub protocol: bool,
+    /// What the trial waits for before it starts.
+    pub ready: Option<Ready>,
+    /// Matches the lines of its output that stand for jobs.
+    pub progress: Option<Pattern>,
     /// The program's working directory.
     pub folder: PathBuf,
 }
 
 impl Command {
-    fn start(&self, setup: &mut Setup, context: Option<&Context>) -> Result<Box<dyn Workload>> {
+    /// Whether it is unmodified, and runs from set-up to the end of the trial.
+    fn is_continuous(&self) -> bool {
+        self.ready.is_some() || self.progress.is_some()
+    }
+
+    fn build_command(&self, context: Option<&Context>) -> Result<std::process::Command> {
         // Jostle's own binaries can be named wherever they were put.
         let own = std::env::current_exe()?.with_file_name("");
         let path = std::env::join_paths(
@@ -42,16 +55,48 @@ impl Command {
         command.args(&self.argv[1..]).current_dir(&self.folder).env("PATH", path);
         if let Some(context) = context {
             command.env("CUDA_VISIBLE_DEVICES", context.device().id.to_string());
-            setup.facts.sms = Some(context.sms()?);
         }
-        let mps = Control::inherited().filter(|_| context.is_some());
+        Ok(command)
+    }
+
+    fn start(&self, setup: &mut Setup, context: Option<&Context>) -> Result<Box<dyn Workload>> {
+        let command = self.build_command(context)?;
+        setup.facts.sms = context.map(Context::sms).transpose()?;
+        let (mps, stop) = (Control::inherited().filter(|_| context.is_some()), setup.stop.clone());
         let output =
             setup.trial.output.as_ref().context("a program needs a folder for its output")?;
-        let program = Program::new(command, output, setup.stop.clone(), mps)?;
-        Ok(if self.protocol {
-            Box::new(ProtocolProgram::start(program)?)
+        Ok(if self.is_continuous() {
+            let timeout = setup.trial.setup_timeout.context("a program needs a `setup_timeout`")?;
+            let (ready, progress) = (self.ready.as_ref(), self.progress.as_ref());
+            let mut watched = WatchedProgram::spawn(command, output, mps, ready, progress)?;
+            watched.await_ready(timeout)?;
+            Box::new(ContinuousProgram::new(watched, stop, context.is_some()))
+        } else if self.protocol {
+            Box::new(ProtocolProgram::start(Program::new(command, output, mps)?, stop)?)
         } else {
-            Box::new(ProcessPerJob::new(program))
+            Box::new(ProcessPerJob::new(Program::new(command, output, mps)?, stop))
+        })
+    }
+
+    /// Refuses the keys that do not go with `ready` or `progress`.
+    fn check_continuous(&self, keys: &mut Keys) -> settings::Result<()> {
+        let own = if self.progress.is_some() { PROGRESS.key } else { READY.key }.name;
+        if self.protocol {
+            let cause =
+                format!("`{own}` is for unmodified programs, so it does not go with `protocol`");
+            return Err(keys.conflict(own, cause));
+        }
+        if self.progress.as_ref().is_some_and(|pattern| pattern.capture_groups() > 1) {
+            let cause =
+                "`progress` may have one capture group, the count: write the others as `(?:...)`";
+            return Err(keys.error(PROGRESS, cause));
+        }
+        // With no `progress` it is endless, which makes all of these but `release` inactive.
+        let schedule = timing::KEYS.iter().map(|key| key.name).chain(["lockstep"]);
+        let mut refused = schedule.filter(|&key| key == "release" || self.progress.is_some());
+        refused.find(|key| keys.node(key).is_some()).map_or(Ok(()), |key| {
+            let cause = format!("a program with `{own}` runs at its own pace throughout the trial, so it cannot have `{key}`");
+            Err(keys.conflict(key, cause))
         })
     }
 }
@@ -61,6 +106,8 @@ settings::keys! {
     ARGV: Vec<Node> = "argv", "The program and its arguments",
         || schema::list(String::schema());
     PROTOCOL: bool = "protocol", "It follows the line protocol";
+    READY: Ready = "ready", "The line of output or the URL that the trial waits for";
+    PROGRESS: Pattern = "progress", "A regex for the lines that are jobs. A capture group is the count so far";
 }
 
 impl Params for Command {
@@ -81,7 +128,17 @@ impl Params for Command {
             return Err(keys.error(ARGV, "`argv` must name a program, and hold no NUL"));
         }
         let folder = inputs.resolve(".").map_err(|cause| keys.error(ARGV, cause))?;
-        Ok(Self { argv, protocol: keys.get(PROTOCOL)?.unwrap_or(false), folder })
+        let command = Self {
+            argv,
+            protocol: keys.get(PROTOCOL)?.unwrap_or(false),
+            ready: keys.get(READY)?,
+            progress: keys.get(PROGRESS)?,
+            folder,
+        };
+        if command.is_continuous() {
+            command.check_continuous(keys)?;
+        }
+        Ok(command)
     }
 
     fn gpu_work(&self, _setup: &mut Setup, _context: &Context) -> Result<Box<dyn GpuWork>> {
@@ -108,12 +165,20 @@ impl Params for Command {
         Some(NOT_A_STEP)
     }
 
+    fn recording(&self) -> Recording {
+        if self.progress.is_some() { Recording::Progress } else { Recording::Jobs }
+    }
+
+    fn is_endless(&self) -> bool {
+        self.ready.is_some() && self.progress.is_none()
+    }
+
     fn is_program(&self) -> bool {
         true
     }
 
     fn may_never_complete(&self) -> bool {
-        !self.protocol
+        !self.protocol && !self.is_continuous()
     }
 
     fn host_part(&self) -> Option<&'static str> {

@@ -1,9 +1,18 @@
 //! Running someone else's program as a task: once for each job, or once in all if it follows the
-//! line protocol. It must be the only program of a worker that leads its own session.
+//! line protocol or has `ready` or `progress`. It must be the only program of a worker that leads
+//! its own session.
 
+mod continuous;
 mod excerpt;
+mod lines;
+mod matcher;
+mod pattern;
 mod process_per_job;
+mod progress;
 mod protocol;
+mod readiness;
+mod terminal;
+mod watched;
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
@@ -11,15 +20,18 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use model::Nanos;
 use processes::mps::Control;
 use processes::{GroupGuard, Pid, session};
-use testbench::StopFlag;
 use wait_timeout::ChildExt;
 
+pub(crate) use continuous::ContinuousProgram;
+pub(crate) use pattern::Pattern;
 pub(crate) use process_per_job::ProcessPerJob;
 pub(crate) use protocol::ProtocolProgram;
+pub(crate) use readiness::Ready;
+pub(crate) use watched::WatchedProgram;
 
 /// How often the stop flag is checked while a program is awaited.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
@@ -33,7 +45,6 @@ pub(crate) struct Program {
     name: String,
     /// The file that its standard error goes to.
     errors: PathBuf,
-    stop: StopFlag,
     /// The daemon that it must be seen to join.
     mps: Option<Control>,
     child: Option<Child>,
@@ -42,23 +53,21 @@ pub(crate) struct Program {
 }
 
 impl Program {
-    pub(crate) fn new(
+    pub(crate) fn new(command: Command, output: &Path, mps: Option<Control>) -> Result<Self> {
+        Ok(Self::writing_to(command, create_output_files(output)?, output, mps))
+    }
+
+    /// Its standard output and error are `streams`, which end up in the files of `output`.
+    fn writing_to(
         mut command: Command,
+        streams: [File; 2],
         output: &Path,
-        stop: StopFlag,
         mps: Option<Control>,
-    ) -> Result<Self> {
-        let [out, errors] = ["stdout", "stderr"].map(|ending| output.with_extension(ending));
-        let create = |path: &Path| {
-            File::create_new(path).with_context(|| format!("cannot create {}", path.display()))
-        };
-        command
-            .stdin(Stdio::null())
-            .stdout(create(&out)?)
-            .stderr(create(&errors)?)
-            .process_group(0);
+    ) -> Self {
+        let ([stdout, stderr], [_, errors]) = (streams, output_paths(output));
+        command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).process_group(0);
         let name = command.get_program().to_string_lossy().into_owned();
-        Ok(Self { command, name, errors, stop, mps, child: None, guard: None })
+        Self { command, name, errors, mps, child: None, guard: None }
     }
 
     fn start(&mut self) -> Result<&mut Child> {
@@ -66,6 +75,13 @@ impl Program {
         // The call fails if the program has left its group already, and then there is none to guard.
         self.guard = GroupGuard::new(pid_of(&child)).ok();
         Ok(self.child.insert(child))
+    }
+
+    /// Starts it, and closes this process's copies of its descriptors, so that they close when it does.
+    fn start_once(&mut self) -> Result<&mut Child> {
+        self.start()?;
+        self.command = Command::new(&self.name);
+        self.child.as_mut().context("it is not running")
     }
 
     fn wait(&mut self, timeout: Duration) -> Result<Option<ExitStatus>> {
@@ -98,21 +114,46 @@ impl Program {
         )
     }
 
-    /// Ends it and all that it started. That can cut short a question to the MPS daemon, which is asked again.
+    fn check_joined_mps(&self) -> Result<()> {
+        let joined = self.mps.as_ref().is_none_or(|mps| mps.serves(&session::members(Pid::this())));
+        ensure!(joined, self.not_under_mps());
+        Ok(())
+    }
+
     fn end(&mut self) {
-        session::end_own(self.mps.as_ref(), GRACE);
+        self.end_within(GRACE);
+    }
+
+    /// Ends it and all that it started. That can cut short a question to the MPS daemon, which is asked again.
+    fn end_within(&mut self, grace: Duration) {
+        session::end_own(self.mps.as_ref(), grace);
         self.guard = None;
         let _ = self.child.take().map(|mut child| child.try_wait());
     }
 
+    /// How long to wait for its status. Dumping core or freeing a GPU delays that of a program that has died already.
+    fn exit_delay(&self) -> Duration {
+        let is_exiting = self.child.as_ref().map(pid_of).is_some_and(session::is_exiting);
+        if is_exiting { GRACE } else { Duration::ZERO }
+    }
+
     /// Ends it, and fails if it had failed by itself. An exit that Jostle's signals cause is no failure.
     fn end_and_check(&mut self) -> Result<()> {
-        // Dumping core or freeing a GPU delays the status of a program that has died already.
-        let is_exiting = self.child.as_ref().map(pid_of).is_some_and(session::is_exiting);
-        let exit = self.check_exit(if is_exiting { GRACE } else { Duration::ZERO });
+        let exit = self.check_exit(self.exit_delay());
         self.end();
         exit.map(drop)
     }
+}
+
+fn output_paths(output: &Path) -> [PathBuf; 2] {
+    ["stdout", "stderr"].map(|ending| output.with_extension(ending))
+}
+
+fn create_output_files(output: &Path) -> Result<[File; 2]> {
+    let [out, errors] = output_paths(output).map(|path| {
+        File::create_new(&path).with_context(|| format!("cannot create {}", path.display()))
+    });
+    Ok([out?, errors?])
 }
 
 fn pid_of(child: &Child) -> Pid {

@@ -18,6 +18,7 @@ use crate::workload::{Completion, JobId, JobOutcome, Workload};
 
 pub(crate) struct ProcessPerJob {
     program: Program,
+    stop: StopFlag,
     job: JobId,
     /// Whether a run has been seen among the MPS clients, once one has been started.
     joined: Option<Arc<AtomicBool>>,
@@ -26,8 +27,8 @@ pub(crate) struct ProcessPerJob {
 }
 
 impl ProcessPerJob {
-    pub(crate) fn new(program: Program) -> Self {
-        Self { program, job: JobId::default(), joined: None, cleanup: None }
+    pub(crate) fn new(program: Program, stop: StopFlag) -> Self {
+        Self { program, stop, job: JobId::default(), joined: None, cleanup: None }
     }
 
     fn await_cleanup(&mut self) {
@@ -52,13 +53,13 @@ impl Workload for ProcessPerJob {
         self.job = job;
         self.program.start()?;
         if let (Some(mps), None) = (&self.program.mps, &self.joined) {
-            self.joined = Some(look_for_client(mps.clone(), self.program.stop.clone()));
+            self.joined = Some(look_for_client(mps.clone(), self.stop.clone()));
         }
         Ok(())
     }
 
     fn poll(&mut self, _end: HostTime, _next_due: Option<HostTime>) -> Result<Option<Completion>> {
-        if self.program.stop.is_raised() {
+        if self.stop.is_raised() {
             let stopped = Completion::new(self.job, JobOutcome::Stopped, now());
             return self.program.end_and_check().map(|()| Some(stopped));
         }

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, PipeReader, Write};
 use std::os::fd::{AsFd, AsRawFd};
-use std::process::{ChildStdin, Command, Stdio};
+use std::process::{ChildStdin, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -11,7 +11,6 @@ use model::{GpuTime, HostTime, Nanos};
 use nix::errno::Errno;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use processes::{Pid, session};
 use testbench::StopFlag;
 use testbench::time::{now, wait_until};
 
@@ -27,6 +26,7 @@ const EXIT_GRACE: Duration = GRACE.saturating_mul(2);
 
 pub(crate) struct ProtocolProgram {
     program: Program,
+    stop: StopFlag,
     /// The program's standard input, which is closed once the trial is over.
     input: Option<ChildStdin>,
     replies: BufReader<PipeReader>,
@@ -48,17 +48,16 @@ enum Received {
 }
 
 impl ProtocolProgram {
-    pub(crate) fn start(mut program: Program) -> Result<Self> {
+    pub(crate) fn start(mut program: Program, stop: StopFlag) -> Result<Self> {
         let (reader, writer) = std::io::pipe()?;
         program
             .command
             .stdin(Stdio::piped())
             .fd_mappings(vec![FdMapping { parent_fd: writer.into(), child_fd: REPLIES_FD }])?;
-        let input = program.start()?.stdin.take();
-        // The command holds the pipe's other end, which must close when the program does.
-        program.command = Command::new(&program.name);
+        let input = program.start_once()?.stdin.take();
         Ok(Self {
             program,
+            stop,
             input,
             replies: BufReader::new(reader),
             line: Vec::with_capacity(MOST_REPLY_BYTES),
@@ -209,7 +208,7 @@ impl Workload for ProtocolProgram {
     }
 
     fn poll(&mut self, _end: HostTime, _next_due: Option<HostTime>) -> Result<Option<Completion>> {
-        if self.program.stop.is_raised() {
+        if self.stop.is_raised() {
             return Ok(Some(Completion::new(self.job, JobOutcome::Stopped, now())));
         }
         if !self.await_reply("done")? {
@@ -232,9 +231,7 @@ impl Workload for ProtocolProgram {
             return Err(testbench::Error::NoSuchSharing(excerpt(reason)).into());
         }
         ensure!(self.reply() == "ready", self.unexpected("`ready`"));
-        let joined =
-            self.program.mps.as_ref().is_none_or(|mps| mps.serves(&session::members(Pid::this())));
-        ensure!(joined, self.program.not_under_mps());
+        self.program.check_joined_mps()?;
         Ok(false)
     }
 
