@@ -15,6 +15,7 @@ mod made;
 mod partitions;
 mod programs;
 mod properties;
+mod readiness;
 mod recordings;
 mod reports;
 mod scenarios;
