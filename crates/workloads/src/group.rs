@@ -68,6 +68,12 @@ impl TaskGroup {
         self.tasks[task].calibrate(known)
     }
 
+    /// Does the set-up that needs other tasks, such as connecting to a server. Call it once, when
+    /// every task of the trial is ready. An error names its task.
+    pub fn before_start(&mut self) -> Result<()> {
+        self.tasks.iter().try_for_each(Task::before_start)
+    }
+
     /// About how long the tasks could take to end once they are stopped.
     pub fn stopping_time(&self) -> Nanos {
         self.tasks.iter().fold(Nanos::ZERO, |sum, task| sum + task.stopping_time())

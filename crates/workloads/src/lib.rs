@@ -8,6 +8,7 @@ mod cpu;
 mod files;
 pub mod gpu;
 mod group;
+mod http;
 mod jobs;
 pub mod kinds;
 pub mod launch_cost;

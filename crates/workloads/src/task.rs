@@ -20,6 +20,7 @@ type OnFinish = Box<dyn FnOnce(Result<HostTime>) + Send>;
 
 enum Request {
     Calibrate(Nanos, Option<u64>, Sender<Result<u64>>),
+    BeforeStart(Sender<Result<()>>),
     Run(Window, OnFinish),
     EndProgram(Sender<Result<()>>),
 }
@@ -34,6 +35,7 @@ struct Ready {
 /// A task that is set up and warm. It runs once. Dropping it stops it and frees what it holds,
 /// which disturbs whatever else is running.
 pub(crate) struct Task {
+    name: String,
     ready: Ready,
     work: Option<Nanos>,
     requests: Option<Sender<Request>>,
@@ -56,8 +58,13 @@ impl Task {
             }
         })?;
         let ready = readiness.recv().context("its thread panicked")??;
-        let mut task =
-            Self { ready, work: spec.kind.work(), requests: Some(requests), thread: Some(thread) };
+        let mut task = Self {
+            name: spec.name.clone(),
+            ready,
+            work: spec.kind.work(),
+            requests: Some(requests),
+            thread: Some(thread),
+        };
         task.drain(&mut Rows::default());
         Ok(task)
     }
@@ -73,15 +80,15 @@ impl Task {
 
     /// Sets the iterations that its `work` comes to: those `known`, or else by measuring.
     pub(crate) fn calibrate(&mut self, known: Option<u64>) -> Result<u64> {
-        let (reply, answer) = channel();
-        self.request(Request::Calibrate(
-            self.work.context("it has no `work` to calibrate")?,
-            known,
-            reply,
-        ))?;
-        let iterations = answer.recv().context("its thread panicked")??;
+        let work = self.work.context("it has no `work` to calibrate")?;
+        let iterations = self.ask(|reply| Request::Calibrate(work, known, reply))?;
         self.drain(&mut Rows::default());
         Ok(iterations)
+    }
+
+    /// Does the set-up that needs the trial's other tasks to be ready. An error names the task.
+    pub(crate) fn before_start(&self) -> Result<()> {
+        self.ask(Request::BeforeStart).with_context(|| format!("task `{}`", self.name))
     }
 
     /// Starts it. When it has stopped and all its rows can be drained, its thread calls
@@ -100,9 +107,7 @@ impl Task {
     /// Ends its program, if it has one, and fails if the program failed. That disturbs other
     /// tasks, so call it once all have finished.
     pub(crate) fn end_program(&self) -> Result<()> {
-        let (reply, answer) = channel();
-        self.request(Request::EndProgram(reply))?;
-        answer.recv().context("its thread panicked")?
+        self.ask(Request::EndProgram)
     }
 
     pub(crate) fn stop_flag(&self) -> StopFlag {
@@ -126,6 +131,12 @@ impl Task {
 
     pub(crate) fn dropped_records(&self) -> u64 {
         self.ready.readers.iter().map(|reader| reader.dropped()).sum()
+    }
+
+    fn ask<T>(&self, request: impl FnOnce(Sender<Result<T>>) -> Request) -> Result<T> {
+        let (reply, answer) = channel();
+        self.request(request(reply))?;
+        answer.recv().context("its thread panicked")?
     }
 
     fn request(&self, request: Request) -> Result<()> {
@@ -200,6 +211,7 @@ fn serve(
                         work.set_iterations(iterations).map(|()| iterations)
                     }));
             }
+            Request::BeforeStart(reply) => drop(reply.send(work.before_start())),
             Request::Run(window, on_finish) => {
                 let job_loop = job_loop.take().context("it has run already");
                 let ended = job_loop.and_then(|job_loop| job_loop.run(&mut *work, window));

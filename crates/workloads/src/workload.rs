@@ -13,7 +13,6 @@ pub(crate) enum Capacity {
     /// This many are queued, and they run one at a time, in order.
     Queued(usize),
     /// This many run at once, and they complete in any order.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no kind runs its jobs concurrently"))]
     Concurrent(usize),
 }
 
@@ -40,9 +39,9 @@ pub(crate) enum JobOutcome {
     Finished,
     /// It was cut short by the stop flag or the end of the window. This ends the task.
     Stopped,
-    /// It ended without doing its work, as a refused request does. The task goes on.
-    #[cfg_attr(not(test), expect(dead_code, reason = "no kind has jobs that can fail"))]
-    Failed,
+    /// It ended without doing its work, as a refused request does. The task goes on. The number
+    /// is its row's `failure`.
+    Failed(u32),
 }
 
 /// A job's end.
@@ -53,18 +52,20 @@ pub(crate) struct Completion {
     pub(crate) seen: HostTime,
     /// The device's own account, where the kind gives one. A field that it lacks is 0.
     pub(crate) report: Option<Report>,
+    /// When a reply's body began to arrive.
+    pub(crate) first_byte: Option<HostTime>,
 }
 
 impl Completion {
     pub(crate) fn new(job: JobId, outcome: JobOutcome, seen: HostTime) -> Self {
-        Self { job, outcome, seen, report: None }
+        Self { job, outcome, seen, report: None, first_byte: None }
     }
 
     /// The end of a job that finished, unless its report says that it was stopped.
     pub(crate) fn reported(job: JobId, seen: HostTime, report: Option<Report>) -> Self {
         let stopped = report.is_some_and(|report| report.stopped != 0);
         let outcome = if stopped { JobOutcome::Stopped } else { JobOutcome::Finished };
-        Self { job, outcome, seen, report }
+        Self { report, ..Self::new(job, outcome, seen) }
     }
 }
 
@@ -72,6 +73,11 @@ impl Completion {
 pub(crate) trait Workload {
     fn capacity(&self) -> Capacity {
         Capacity::ONE
+    }
+
+    /// Called once every task of the trial is set up. Does the set-up that needs another task.
+    fn before_start(&mut self) -> Result<()> {
+        Ok(())
     }
 
     /// Waits with no job in flight, as [`wait_until`] does. Fails if the work has failed meanwhile.

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use testbench::StopFlag;
 use testbench::time::{now, wait_until};
 
-use crate::gpu::{GATE_LEAD, Wait};
+use crate::gpu::GATE_LEAD;
 use crate::recorder::Recorder;
 use crate::timing::Release;
 use crate::workload::{Capacity, Completion, JobId, JobOutcome, Workload};
@@ -124,8 +124,7 @@ impl<'a> JobLoop<'a> {
         let Window { start, end, clock } = window;
         let (spec, gated) = (self.spec, self.spec.is_gated());
         let lead = if gated { GATE_LEAD } else { Nanos::ZERO };
-        // A CPU task that spun before its release would load the very core under study.
-        let spins = spec.device.is_gpu() && spec.gpu.wait == Wait::Spin;
+        let spins = spec.spins();
         let spin = if spins { SPIN_BEFORE_RELEASE } else { Nanos::ZERO };
 
         self.slots.open_at(start + spec.timing.release);
@@ -181,12 +180,15 @@ impl<'a> JobLoop<'a> {
     }
 
     /// Records a job that finished or failed. Either way it has an end, so its row is `finished`.
-    fn record_completed(&mut self, Completion { job, outcome, seen, report }: Completion) {
+    fn record_completed(&mut self, completion: Completion) {
+        let Completion { job, outcome, seen, report, first_byte } = completion;
         let row = with_release(self.slots.remove(job), self.capacity, self.last_done);
         let field = |pick: fn(Report) -> u64| report.map(pick).filter(|&value| value > 0);
         self.recorder.record(JobRow {
             done: seen,
-            finished: matches!(outcome, JobOutcome::Finished | JobOutcome::Failed),
+            finished: outcome != JobOutcome::Stopped,
+            first_byte,
+            failure: if let JobOutcome::Failed(failure) = outcome { Some(failure) } else { None },
             device_start: field(|report| report.start).map(GpuTime),
             device_end: field(|report| report.end).map(GpuTime),
             cycles: field(|report| report.cycles),
@@ -407,9 +409,10 @@ mod tests {
     #[test]
     fn a_failed_job_has_an_end_and_the_task_goes_on() {
         let jobs = run(Capacity::ONE, every(MS), 3, |poll| {
-            poll.complete(poll.in_flight[0].number, JobOutcome::Failed, now())
+            poll.complete(poll.in_flight[0].number, JobOutcome::Failed(503), now())
         });
         assert_eq!(finished(&jobs), [true; 3]);
+        assert_eq!(column(&jobs, |job| job.failure), [Some(503); 3]);
     }
 
     #[test]

@@ -4,6 +4,7 @@
 pub mod command;
 pub mod compute;
 pub mod copy;
+pub mod http;
 pub mod kernel;
 pub mod mandelbrot;
 pub mod matmul;
@@ -76,6 +77,7 @@ kinds! {
     Kernel(kernel::UserKernel) = "kernel",
     Sequence(sequence::Sequence<Kind>) = "sequence",
     Command(command::Command) = "command",
+    Http(http::Http) = "http",
 }
 
 fn read_params<P: Params>(name: &str, keys: &mut Keys, inputs: &ReadInputs) -> settings::Result<P> {
@@ -99,6 +101,11 @@ impl Kind {
     /// Whether it runs another program, which has a context of its own.
     pub fn is_program(&self) -> bool {
         self.params().is_program()
+    }
+
+    /// The name of the task that answers its requests, if the file gives one.
+    pub fn server(&self) -> Option<&str> {
+        self.params().server()
     }
 
     /// The time alone that its iterations are to be calibrated to, if they are.

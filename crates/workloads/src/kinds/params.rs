@@ -76,6 +76,11 @@ pub(crate) trait Params {
         Vec::new()
     }
 
+    /// Another file whose contents are part of the experiment, and the key that names it.
+    fn data_file(&self) -> Option<(Key, &Path)> {
+        None
+    }
+
     /// Its geometry as given, if a job is the same work in any geometry.
     fn tunable_shape(&self) -> Option<Shape> {
         None
@@ -97,6 +102,17 @@ pub(crate) trait Params {
     /// Whether it runs another program, which has a context of its own.
     fn is_program(&self) -> bool {
         false
+    }
+
+    /// Whether a server does its jobs. It then runs on the CPU whatever the file's `device`, and
+    /// awaits releases as a GPU task does.
+    fn is_client(&self) -> bool {
+        false
+    }
+
+    /// The name of the task that answers its requests, if the file gives one.
+    fn server(&self) -> Option<&str> {
+        None
     }
 
     /// Whether a job that never completes can be normal, as the run of a server is.

@@ -28,7 +28,9 @@ pub(crate) fn read(
     let no_stream =
         on_cpu.or(kind.is_program().then_some("a program makes its own streams and launches"));
     let options = Options {
-        wait: keys.get_unless(WAIT, on_cpu.or(no_jobs))?.unwrap_or_default(),
+        wait: keys
+            .get_unless(WAIT, on_cpu.filter(|_| !kind.is_client()).or(no_jobs))?
+            .unwrap_or_default(),
         launch: keys.get_unless(LAUNCH, no_stream)?.unwrap_or_default(),
         priority: keys.get(PRIORITY)?.unwrap_or_default(),
         stream: keys.get_unless(STREAM, no_stream)?.unwrap_or_default(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use settings::{Json, Key, Keys, Setting, Within, json, schema};
 use testbench::StopFlag;
 
-use crate::gpu::{Launch, MAX_IN_FLIGHT, Options};
+use crate::gpu::{Launch, MAX_IN_FLIGHT, Options, Wait};
 use crate::kinds::{AnyKind, ReadInputs, kernel};
 use crate::setup::Setup;
 use crate::{Arrivals, Files, Kind, Timing, TrialInputs, timing};
@@ -82,6 +82,14 @@ impl TaskSpec {
         let device = keys.get(DEVICE)?.unwrap_or(device);
         let kind =
             Kind::read(keys, &ReadInputs { on_gpu: device.is_gpu(), folder: &files.folder })?;
+        let is_client = kind.params().is_client();
+        if is_client && device.is_gpu() {
+            keys.get_unless(DEVICE, Some("requests are sent from the CPU"))?;
+        }
+        let device = if is_client { DeviceId::Cpu } else { device };
+        if let Some((key, file)) = kind.params().data_file() {
+            files.note_kernel(file).map_err(|cause| keys.error(key, cause))?;
+        }
         for file in kind.params().kernel_files() {
             files.note_kernel(file).map_err(|cause| keys.error(kernel::FILE, cause))?;
         }
@@ -89,6 +97,7 @@ impl TaskSpec {
         let back_to_back = timing.arrivals == Arrivals::BackToBack && !kind.is_endless();
         let not_back_to_back =
             (!back_to_back).then_some("this task's jobs do not run back to back");
+        let no_queue = not_back_to_back.or(is_client.then_some("`in_flight` takes its place"));
         if timing.until.is_some() && keys.get(LOCKSTEP)? == Some(true) {
             return Err(keys.conflict(
                 timing::UNTIL,
@@ -96,7 +105,7 @@ impl TaskSpec {
             ));
         }
         Ok(Self {
-            queue_ahead: keys.get_unless(QUEUE_AHEAD, not_back_to_back)?.unwrap_or(true),
+            queue_ahead: keys.get_unless(QUEUE_AHEAD, no_queue)?.unwrap_or(true),
             lockstep: keys.get_unless(LOCKSTEP, not_back_to_back)?.unwrap_or(false),
             timing,
             gpu: gpu_options::read(keys, device, kind.params())?,
@@ -133,6 +142,12 @@ impl TaskSpec {
 
     pub fn is_gated(&self) -> bool {
         self.gpu.launch == Launch::Gated
+    }
+
+    /// Whether it spins for its releases. A task that works on the CPU never does, since that would
+    /// load the very core under study.
+    pub(crate) fn spins(&self) -> bool {
+        (self.device.is_gpu() || self.kind.params().is_client()) && self.gpu.wait == Wait::Spin
     }
 
     fn queue_depth(&self) -> usize {
