@@ -7,6 +7,7 @@ mod precision;
 mod pressure;
 mod programs;
 mod reports;
+mod requests;
 mod sanitizer;
 mod scale;
 mod sharing;
@@ -45,6 +46,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("compare", reports::comparisons),
     ("sharing", sharing::facts),
     ("pipelines", sharing::pipelines),
+    ("requests", requests::arrival_error),
     ("kernels", sanitizer::every_kernel),
     ("overrun", sanitizer::overrun),
 ];
