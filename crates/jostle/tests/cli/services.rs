@@ -156,14 +156,14 @@ fn set_up(url: &str, keys: &str) -> TaskGroup {
 }
 
 #[test]
-fn scheduled_requests_do_not_wait_for_replies_and_need_lab {
+fn scheduled_requests_do_not_wait_for_replies_and_need_no_gpu() {
+    let mut lab = no_gpu();
     for wait in ["spin", "block"] {
         let server = Server::start(|exchange| {
             exchange.await_requests(100);
             exchange.send(OK);
         });
-        let jobs =
-            server.run(&mut lab, &format!("period = '2ms'\njobs = 100\nwait = '{wait}'"));
+        let jobs = server.run(&mut lab, &format!("period = '2ms'\njobs = 100\nwait = '{wait}'"));
         assert_eq!(failures(&jobs), [None; 100]);
         assert!(jobs.windows(2).all(|pair| pair[1].release - pair[0].release == Nanos::millis(2)));
         assert!(jobs.iter().all(|job| !job.held_up && job.done > jobs[99].release));

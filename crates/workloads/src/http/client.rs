@@ -317,3 +317,35 @@ impl Workload for Client {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpListener;
+
+    use settings::{Setting, Value};
+
+    use super::*;
+    use crate::http::headers::Headers;
+    use crate::http::request::Method;
+    use crate::workload::run_one_job;
+
+    #[test]
+    fn a_job_sent_on_a_connection_that_was_closed_unnoticed_is_sent_again() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = Url::read(&Value::Text(format!("http://{}", listener.local_addr().unwrap())));
+        let request = Request::new(&url.unwrap(), Method::Get, &Headers::default(), None).unwrap();
+        let (timeout, shortest_failure) = (Nanos::secs(30), Nanos::ZERO);
+        let limits =
+            Limits { in_flight: 1, opened_ahead: 1, timeout, shortest_failure, spins: false };
+        let mut client = Client::new(request, limits, StopFlag::on_host()).unwrap();
+        client.before_start().unwrap();
+        drop(listener.accept().unwrap());
+        std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            assert!(stream.read(&mut [0; 1024]).unwrap() > 0);
+            stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+        });
+        assert_eq!(run_one_job(&mut client).unwrap().outcome, JobOutcome::Finished);
+    }
+}

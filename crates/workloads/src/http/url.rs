@@ -5,7 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use settings::{Json, Setting, Value};
+use settings::{Json, Setting, Value, json};
 use ureq_proto::http::Uri;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ impl Setting for Url {
     }
 
     fn schema() -> Json {
-        String::schema()
+        json!({ "type": "string", "pattern": "^[Hh][Tt][Tt][Pp]://" })
     }
 }
 
