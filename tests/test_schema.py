@@ -59,6 +59,12 @@ def test_it_accepts_each_way_to_write_a_period(period):
     VALIDATOR.validate({"task": [{"name": "a", "kind": "spin", "period": period}]})
 
 
+@pytest.mark.parametrize("column", ["t", 1])
+def test_it_accepts_a_trace_with_every_key(column):
+    arrivals = {"file": "t.csv", "column": column, "unit": "ms", "gaps": True, "speed": 0.5}
+    VALIDATOR.validate({"task": [{"name": "a", "kind": "spin", "arrivals": arrivals}]})
+
+
 @pytest.mark.parametrize(
     "task",
     [
@@ -66,6 +72,9 @@ def test_it_accepts_each_way_to_write_a_period(period):
         {"kind": "spin", "period": 5},
         {"kind": "spin", "deadline": "30Hz"},
         {"kind": "spinner"},
+        {"kind": "spin", "arrivals": {"column": "t"}},
+        {"kind": "spin", "arrivals": {"file": "t.csv", "colum": "t"}},
+        {"kind": "spin", "arrivals": {"file": "t.csv", "speed": 0}},
         {"kind": "kernel", "args": [{"u33": 1}]},
         {"kind": "sequence", "steps": [{"kind": "sync", "scope": "all"}]},
     ],

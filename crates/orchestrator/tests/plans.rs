@@ -215,7 +215,7 @@ fn a_file_past_a_limit_is_told_which() {
             format!("{seeds}{}", "[[expect]]\nmetric = 'a.jobs'\nmin = 1\n".repeat(100)),
             "more than 2000000 values",
         ),
-        (format!("arrivals = '{}'", long_trace.path().display()), "larger than 32 MiB"),
+        (format!("arrivals = '{}'", long_trace.path().display()), "larger than 16 MiB"),
     ];
     for (addition, cause) in cases {
         let error = read(&format!("{SPIN}{addition}"), &[]).map(drop).unwrap_err();
@@ -388,7 +388,7 @@ fn with_trace(times: &str) -> Result<Arrivals, String> {
 fn a_trace_has_one_time_on_each_line_whatever_ends_the_lines() {
     for end in ["\n", "\r\n", "\r"] {
         let times = with_trace(&["# times", "0ms", "5 ms # second", "7e-3s", ""].join(end));
-        assert_eq!(times, Ok(Arrivals::Traced([0, 5, 7].map(Nanos::millis).into())));
+        assert_eq!(times, Ok(Arrivals::Traced([0, 5, 7].map(Nanos::millis).to_vec().into())));
         for line in ["0ms 5ms", "1s\t5ms", "1ms,5ms", "1ms5ms"] {
             let error = with_trace(&["0ms", line].join(end)).unwrap_err();
             assert!(error.contains(&format!(":2: {line:?}")), "{error}");

@@ -5,7 +5,8 @@ use serde_json::{Value as Json, json};
 use crate::units;
 
 /// The keys whose text is the user's own, and so has only one spelling.
-const VERBATIM: &[&str] = &["variant", "argv", "file", "entry", "arrivals", "process", "label"];
+const VERBATIM: &[&str] =
+    &["variant", "argv", "file", "column", "entry", "arrivals", "process", "label"];
 
 /// Equal for values of the dotted `key` that mean the same: `"2ms"` and `"2000 us"`, or 1 and 1.0.
 pub fn canonical_value(key: &str, value: &Json) -> Json {

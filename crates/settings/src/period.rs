@@ -3,6 +3,8 @@
 use model::Nanos;
 use serde::{Deserialize, Serialize};
 
+use crate::decimal::Decimal;
+
 /// Exactly `whole + remainder / divisor` nanoseconds. Equal lengths compare equal, however they were spelt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Period {
@@ -27,6 +29,14 @@ impl Period {
             (common, next) = (next, common % next);
         }
         Some(Self { whole, remainder: remainder / common, divisor: count / common })
+    }
+
+    /// How long a nanosecond takes at `speed` times the usual pace, from 1e-9 to 1e9. The speed
+    /// counts as the decimal that it prints as, so 0.1 is exactly a tenth.
+    pub fn of_speed(speed: f64) -> Option<Self> {
+        let text = (1e-9..=1e9).contains(&speed).then(|| speed.to_string())?;
+        let (Decimal { digits, exponent }, _) = Decimal::split(&text)?;
+        Self::of_rate(digits, Decimal { digits: 1, exponent: -exponent }.times(1))
     }
 
     /// The length of `count` periods, rounded once, so that the error does not add up.

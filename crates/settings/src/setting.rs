@@ -130,6 +130,17 @@ impl Setting for Period {
     }
 }
 
+impl Setting for units::TimeUnit {
+    fn read(value: &Value) -> Result<Self, String> {
+        let unit = Self::named(&String::read(value)?);
+        unit.map_or_else(|| value.mismatch("ns, us, ms, s, min or h"), Ok)
+    }
+
+    fn schema() -> Json {
+        json!({ "type": "string", "pattern": "^[a-zA-Zµμ]+$", "examples": ["s", "ms", "us", "ns"] })
+    }
+}
+
 /// A size, written with its unit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Bytes(pub u64);

@@ -5,7 +5,8 @@ use model::Nanos;
 use crate::decimal::Decimal;
 use crate::{Period, excerpt};
 
-const LONGEST: Nanos = Nanos::secs(366 * 24 * 3600);
+/// The longest duration that is read: a year.
+pub const LONGEST: Nanos = Nanos::secs(366 * 24 * 3600);
 const SECOND: u64 = 1_000_000_000;
 const MINUTE: u64 = 60 * SECOND;
 const DAY: u64 = 24 * 60 * MINUTE;
@@ -63,6 +64,27 @@ fn nanos_in(unit: &str) -> Option<u64> {
         "w" | "wk" | "wks" | "week" | "weeks" => 7 * DAY,
         _ => return None,
     })
+}
+
+/// A unit of time that is given apart from its numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TimeUnit(u64);
+
+impl TimeUnit {
+    pub const NANOSECOND: Self = Self(1);
+
+    /// `None` for `m`, which could be minutes or milliseconds, as for any unknown name.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let name = name.trim().to_lowercase();
+        nanos_in(&name).filter(|_| !matches!(name.as_str(), "" | "m")).map(Self)
+    }
+
+    /// The nearest whole nanoseconds in `number` of this unit. `None` if it is not a bare number.
+    pub fn count(self, number: &str) -> Option<i128> {
+        let (sign, size) = number.strip_prefix('-').map_or((1, number), |size| (-1, size));
+        let (size, "") = Decimal::split(size)? else { return None };
+        Some(sign * i128::try_from(size.times(self.0)).unwrap_or(i128::MAX))
+    }
 }
 
 /// The power of ten of a unit of rate.

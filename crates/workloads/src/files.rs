@@ -4,20 +4,17 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use indexmap::IndexMap;
-use model::Nanos;
 use model::run::InputFile;
-use settings::{excerpt, units};
 
-const LARGEST_TRACE_MIB: u64 = 32;
+use crate::trace::{Scan, Source, scan};
 
 pub struct Files {
     /// Paths are relative to this.
     pub(crate) folder: PathBuf,
     /// Each trace is read once, however many points name it.
-    traces: HashMap<String, Arc<[Nanos]>>,
+    traces: HashMap<Source, Scan>,
     inputs: IndexMap<PathBuf, InputFile>,
 }
 
@@ -26,13 +23,13 @@ impl Files {
         Self { folder, traces: HashMap::new(), inputs: IndexMap::new() }
     }
 
-    pub(crate) fn trace(&mut self, name: &str) -> Result<Arc<[Nanos]>, String> {
-        if !self.traces.contains_key(name) {
-            let path = self.folder.join(name);
-            self.traces.insert(name.into(), read_trace(&path)?);
+    pub(crate) fn trace(&mut self, source: &Source) -> Result<Scan, String> {
+        if !self.traces.contains_key(source) {
+            let path = self.folder.join(&source.file);
+            self.traces.insert(source.clone(), scan(&path, source)?);
             self.note(&path)?;
         }
-        Ok(self.traces[name].clone())
+        Ok(self.traces[source].clone())
     }
 
     /// Takes the checksum of a file whose contents are part of the experiment. False if it has one already.
@@ -88,36 +85,4 @@ fn included(line: &str) -> Option<&str> {
     let directive = line.trim_start_matches('\u{feff}').trim_start().strip_prefix('#')?;
     let quoted = directive.trim_start().strip_prefix("include")?.trim_start();
     Some(quoted.strip_prefix(['"', '<'])?.split_once(['"', '>'])?.0)
-}
-
-/// Reads a file with a release time on each line, in order. `#` starts a comment.
-fn read_trace(path: &Path) -> Result<Arc<[Nanos]>, String> {
-    let file = path.display();
-    let unusable = |cause| format!("expected \"periodic\", \"poisson\" or a file, and {cause}");
-    // A pipe would not do: the checksum, and each trial of a search, read the trace again.
-    if !path.is_file() {
-        return Err(unusable(format!("there is no regular file {file}")));
-    }
-    let text = settings::read_text(path, LARGEST_TRACE_MIB).map_err(unusable)?;
-    let (text, mut times) = (text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), Vec::new());
-    for (line, number) in text.split(['\n', '\r']).zip(1..) {
-        let entry = line.split('#').next().unwrap_or_default().trim();
-        if entry.is_empty() {
-            continue;
-        }
-        // `1s 5ms` is a duration elsewhere, but here it could as well be two columns.
-        if entry.split_whitespace().skip(1).any(|word| !word.starts_with(char::is_alphabetic)) {
-            return Err(format!(
-                "{file}:{number}: {:?} is more than one value: give one release time on each line",
-                excerpt(entry)
-            ));
-        }
-        let time = units::duration(entry).map_err(|cause| format!("{file}:{number}: {cause}"))?;
-        if times.last().is_some_and(|&last| time < last) {
-            let entry = excerpt(entry);
-            return Err(format!("{file}:{number}: {entry} is earlier than the release before it"));
-        }
-        times.push(time);
-    }
-    if times.is_empty() { Err(format!("{file} holds no release times")) } else { Ok(times.into()) }
 }

@@ -19,6 +19,7 @@ mod spec;
 pub mod standalone;
 mod task;
 mod timing;
+mod trace;
 mod trial_inputs;
 mod workload;
 
@@ -28,4 +29,5 @@ pub use kinds::Kind;
 pub use pages::PAGE;
 pub use spec::TaskSpec;
 pub use timing::{Arrivals, Timing};
+pub use trace::Trace;
 pub use trial_inputs::{Lockstep, TrialInputs};

@@ -1,14 +1,13 @@
 //! When a task's jobs are released.
 
-use std::sync::Arc;
-
 use model::Nanos;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
-use settings::{Keys, Period, Positive};
+use settings::{Json, Keys, Node, Origin, Period, Positive, Setting, Value, schema};
 
 use crate::Files;
+use crate::trace::{Trace, TraceSpec};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Arrivals {
@@ -19,7 +18,7 @@ pub enum Arrivals {
     /// The gaps are exponential, with this mean.
     Poisson(Period),
     /// At these times after the task's `release`.
-    Traced(Arc<[Nanos]>),
+    Traced(Trace),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +41,39 @@ pub(crate) enum Release {
     AfterPrevious,
 }
 
+/// The value of `arrivals`.
+enum Pattern {
+    Periodic,
+    Poisson,
+    Traced(TraceSpec),
+}
+
+impl Setting for Pattern {
+    fn read(value: &Value) -> Result<Self, String> {
+        match value {
+            Value::Text(text) => Ok(match text.trim().to_lowercase().as_str() {
+                "periodic" => Self::Periodic,
+                "poisson" => Self::Poisson,
+                _ => Self::Traced(TraceSpec::plain(text.clone())),
+            }),
+            Value::Table(_) => Node::new(value.clone(), Origin::File(0))
+                .keys(ARRIVALS.as_ref())
+                .and_then(TraceSpec::read)
+                .map(Self::Traced)
+                .map_err(|error| error.message),
+            _ => value.mismatch("text in quotes, or a table with a `file`"),
+        }
+    }
+
+    fn schema() -> Json {
+        schema::either([String::schema(), TraceSpec::schema()])
+    }
+}
+
+fn trace_error(keys: &Keys, cause: &str) -> settings::Error {
+    keys.error(ARRIVALS, format!("`{ARRIVALS}`: {cause}"))
+}
+
 settings::keys! {
     pub(crate) KEYS:
     RELEASE: Nanos = "release", "From the start to the first job";
@@ -49,7 +81,7 @@ settings::keys! {
     DEADLINE: Positive<Nanos> = "deadline", "From a job's release";
     JOBS: Positive<u64> = "jobs", "How many";
     pub(crate) UNTIL: Nanos = "until", "From the start. No job is released after it";
-    ARRIVALS: String = "arrivals", "periodic, poisson, or a file of release times";
+    ARRIVALS: Pattern = "arrivals", "periodic, poisson, a file of release times, or a table that names a trace";
     JITTER: Nanos = "jitter", "Each release is delayed by a random time below this";
 }
 
@@ -61,25 +93,29 @@ impl Timing {
     ) -> settings::Result<Self> {
         let no_jobs = endless.then_some("this task runs to the end, so it has no jobs");
         let release = keys.get(RELEASE)?.unwrap_or_default();
-        let named = keys.get_unless(ARRIVALS, no_jobs)?;
-        let word = named.as_deref().map(|name| name.trim().to_lowercase());
-        let trace = named.filter(|_| !matches!(word.as_deref(), Some("periodic" | "poisson")));
+        let pattern = keys.get_unless(ARRIVALS, no_jobs)?;
+        let is_traced = matches!(pattern, Some(Pattern::Traced(_)));
         let no_period =
-            no_jobs.or(trace.as_ref().map(|_| "the file of release times takes its place"));
+            no_jobs.or(is_traced.then_some("the file of release times takes its place"));
         let period = keys.get_unless(PERIOD, no_period)?;
+        let mut jobs = keys.get_unless(JOBS, no_jobs)?.map(|Positive(jobs)| jobs);
 
-        let arrivals = match (trace, word.as_deref(), period) {
-            (Some(file), ..) => Arrivals::Traced(
-                files
-                    .trace(&file)
-                    .map_err(|cause| keys.error(ARRIVALS, format!("`arrivals`: {cause}")))?,
-            ),
-            (None, Some("poisson"), Some(period)) => Arrivals::Poisson(period),
-            (None, _, Some(period)) => Arrivals::Periodic(period),
-            (None, Some(word), None) => {
-                return Err(keys.error(ARRIVALS, format!("{word} arrivals need a `period`")));
+        let needs_period = |word| keys.error(ARRIVALS, format!("{word} arrivals need a `period`"));
+        let arrivals = match (pattern, period) {
+            (Some(Pattern::Traced(TraceSpec { source, tick })), _) => {
+                let scan = files.trace(&source).map_err(|cause| trace_error(keys, &cause))?;
+                let (rows, jobs) = (scan.rows, *jobs.get_or_insert(scan.rows));
+                if jobs > rows {
+                    let cause = format!("`jobs` is more than the {rows} release times given");
+                    return Err(keys.error(JOBS, cause));
+                }
+                Arrivals::Traced(Trace::new(scan, tick, jobs))
             }
-            (None, None, None) => Arrivals::BackToBack,
+            (Some(Pattern::Poisson), Some(period)) => Arrivals::Poisson(period),
+            (_, Some(period)) => Arrivals::Periodic(period),
+            (Some(Pattern::Poisson), None) => return Err(needs_period("poisson")),
+            (Some(Pattern::Periodic), None) => return Err(needs_period("periodic")),
+            (None, None) => Arrivals::BackToBack,
         };
         let unscheduled = (arrivals == Arrivals::BackToBack)
             .then_some("it needs a `period` or a file of release times");
@@ -92,16 +128,6 @@ impl Timing {
             .get_unless(DEADLINE, no_jobs)?
             .map(|Positive(deadline)| deadline)
             .or(period.map(Period::rounded));
-        let mut jobs = keys.get_unless(JOBS, no_jobs)?.map(|Positive(jobs)| jobs);
-        if let Arrivals::Traced(times) = &arrivals {
-            if jobs.is_some_and(|jobs| jobs > times.len() as u64) {
-                return Err(keys.error(
-                    JOBS,
-                    format!("`jobs` is more than the {} release times given", times.len()),
-                ));
-            }
-            jobs = jobs.or(Some(times.len() as u64));
-        }
         let until = keys.get_unless(UNTIL, no_jobs)?;
         if until.is_some_and(|until| until <= release) {
             return Err(
@@ -111,6 +137,27 @@ impl Timing {
         Ok(Self { release, arrivals, jitter, deadline, jobs, until })
     }
 
+    /// Keeps of a trace only what a trial of this `duration` can reach, and fails if that is too
+    /// much for so many `copies` of the task. `keys` are those that it was read from.
+    pub fn cut_trace(
+        &mut self,
+        duration: Option<Nanos>,
+        copies: u64,
+        keys: &Keys,
+    ) -> settings::Result<()> {
+        let Arrivals::Traced(trace) = &mut self.arrivals else { return Ok(()) };
+        let end = duration.into_iter().chain(self.until).min().map(|end| end - self.release);
+        trace.cut(end, copies).map_err(|cause| trace_error(keys, &cause))
+    }
+
+    /// The most jobs that it releases, if there is a limit on their number.
+    fn most_jobs(&self) -> Option<u64> {
+        match &self.arrivals {
+            Arrivals::Traced(trace) => self.jobs.into_iter().chain([trace.count()]).min(),
+            _ => self.jobs,
+        }
+    }
+
     /// Whether its jobs come to an end by themselves.
     pub fn is_finite(&self) -> bool {
         self.jobs.is_some() || self.until.is_some()
@@ -118,11 +165,11 @@ impl Timing {
 
     /// About when the last job is released, if there is a last.
     pub fn last_release(&self) -> Option<Nanos> {
-        let before_it = self.jobs? - 1;
+        let before_it = self.most_jobs()? - 1;
         let offset = match &self.arrivals {
             Arrivals::BackToBack => Nanos::ZERO,
             Arrivals::Periodic(period) | Arrivals::Poisson(period) => period.times(before_it),
-            Arrivals::Traced(times) => times[before_it as usize],
+            Arrivals::Traced(trace) => trace.time(before_it),
         };
         Some(self.release + offset)
     }
@@ -131,9 +178,9 @@ impl Timing {
     pub(crate) fn releases(&self, seed: [u64; 4]) -> impl Iterator<Item = Release> {
         let mut random = generator(seed);
         let (mut arrival, mut latest) = (Nanos::ZERO, Nanos::ZERO);
-        let all = (0..self.jobs.unwrap_or(u64::MAX)).map(move |job| {
+        let all = (0..self.most_jobs().unwrap_or(u64::MAX)).map(move |job| {
             arrival = match &self.arrivals {
-                Arrivals::Traced(times) => times[job as usize],
+                Arrivals::Traced(trace) => trace.time(job),
                 _ if job == 0 => Nanos::ZERO,
                 Arrivals::BackToBack => return Release::AfterPrevious,
                 Arrivals::Periodic(period) => period.times(job),

@@ -12,6 +12,7 @@ mod scale;
 mod sharing;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod trace;
 mod worst;
 
 use std::process::ExitCode;
@@ -42,6 +43,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("scale", scale::commands),
     ("scale-small", scale::small_binaries),
     ("endurance", scale::endurance),
+    ("trace", trace::large_files),
     ("compare", reports::comparisons),
     ("sharing", sharing::facts),
     ("pipelines", sharing::pipelines),

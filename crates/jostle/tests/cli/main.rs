@@ -25,6 +25,7 @@ mod soundness;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweeps;
+mod traces;
 mod tuner;
 mod verdicts;
 mod worst;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::sharing::with_mps;
 use crate::standin;
 use crate::support::Lab;
+use crate::traces::{experiment, releases};
 
 fn shared(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(name)
@@ -56,5 +57,35 @@ fn the_examiners_scenarios_are_all_imported_but_the_one_with_masks() {
         let has_masks = path.ends_with("demo_sm_masking.json");
         assert_eq!(ended.status.success(), !has_masks, "{ended:?}");
         assert_eq!(String::from_utf8_lossy(&ended.stderr).contains("`sms`"), has_masks);
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_published_traces_are_replayed_as_they_are() {
+    let mut lab = Lab::new();
+    // The count, the second and last releases and the sum of all, in ns, by Python's `fractions`.
+    for (file, keys, expected) in [
+        (
+            "azure-code.csv",
+            "column = 'TIMESTAMP', speed = 1000",
+            [2000, 52_000, 853_079_347, 859_494_663_927],
+        ),
+        (
+            "mooncake.jsonl",
+            "column = 'timestamp', unit = 'ms', speed = 500",
+            [400, 0, 282_000_000, 55_721_820_000],
+        ),
+        (
+            "orion-gaps.json",
+            "unit = 's', gaps = true, speed = 500",
+            [6240, 86_000, 599_466_000, 1_877_911_920_000],
+        ),
+    ] {
+        let path = shared("traces").join(file);
+        let text = experiment(&format!("arrivals = {{ file = {path:?}, {keys} }}"));
+        let times = releases(&lab.run(&text, ""), 0);
+        let found = [times.len() as i64, times[1], times[times.len() - 1], times.iter().sum()];
+        assert_eq!(found, expected, "{file}");
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn read(
         table.retain(|key, _| !(spreads && key == "cpu"));
         let mut keys = Keys::new(table.clone(), at.clone());
         keys.node(NAME);
-        let spec = TaskSpec::read(&mut keys, name, device, files, TASK_KEYS)?;
+        let mut spec = TaskSpec::read(&mut keys, name, device, files, TASK_KEYS)?;
         let request = processes.request(&mut keys, &spec)?;
         let count = keys.get(COUNT)?.map(|count: Count| count.0);
         let stagger: Nanos = keys
@@ -54,6 +54,7 @@ pub(super) fn read(
                 "`release` is not before the end of `duration`, so the task would never run",
             ));
         }
+        spec.timing.cut_trace(duration, count.unwrap_or(1), &keys)?;
         let cores = spreads.then(|| testbench::host::cores().map_or(1, |cores| cores.len()));
         for copy in 0..count.unwrap_or(1) {
             let own_name = if count.is_some() { format!("{name}-{copy}") } else { name.clone() };

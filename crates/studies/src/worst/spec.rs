@@ -142,8 +142,11 @@ impl SearchSpec {
         let all_released =
             if contenders == self.own_contenders { self.own_release } else { Nanos::ZERO };
         let release = timing.release.max(all_released + HEAD_START);
-        let first =
-            if let Arrivals::Traced(times) = &timing.arrivals { times[0] } else { Nanos::ZERO };
+        let first = if let Arrivals::Traced(trace) = &timing.arrivals {
+            trace.time(0)
+        } else {
+            Nanos::ZERO
+        };
         let span = first + timing.jitter + length.span;
         let until = release
             + timing
@@ -177,7 +180,7 @@ impl SearchSpec {
         let gap = match &timing.arrivals {
             Arrivals::BackToBack => Nanos::ZERO,
             Arrivals::Periodic(gap) | Arrivals::Poisson(gap) => gap.rounded(),
-            Arrivals::Traced(times) => times[times.len() - 1] / times.len() as i64,
+            Arrivals::Traced(trace) => trace.mean_gap(),
         };
         Some(Pace {
             release: timing.release.max(HEAD_START),
