@@ -1,6 +1,6 @@
 //! The column of times in a CSV file.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 
 use csv::{ErrorKind, ReaderBuilder, StringRecord};
 use itertools::Itertools;
@@ -42,18 +42,21 @@ pub(super) fn read(
         if is_blank && (row.len() > 1 || !row[0].is_empty()) {
             return Ok(());
         }
-        let (index, width) = match shape {
-            Some(shape) => shape,
-            None => {
-                let names = Vec::from_iter(row.iter().map(str::trim));
-                let index = find_column(column, &names)?;
-                shape = Some((index, row.len()));
-                if is_heading(names[index], column) {
-                    return Ok(());
+        let (index, width) =
+            match shape {
+                Some(shape) => shape,
+                None => {
+                    let names = Vec::from_iter(row.iter().map(str::trim));
+                    let index = find_column(column, &names).map_err(|cause| {
+ format!("{cause}; the first row must be the headings, unless `column` is a number")
+})?;
+                    shape = Some((index, row.len()));
+                    if is_heading(names[index], column) {
+                        return Ok(());
+                    }
+                    (index, row.len())
                 }
-                (index, row.len())
-            }
-        };
+            };
         if row.len() != width {
             let cells = excerpt(&row.iter().join(&char::from(delimiter).to_string()));
             return Err(format!(

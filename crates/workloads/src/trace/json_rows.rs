@@ -98,7 +98,13 @@ pub(super) fn read_array(
     on_cell: OnCell,
 ) -> Result<(), Fault> {
     let mut json = Deserializer::from_reader(text);
-    json.deserialize_seq(Items { column, on_cell })
-        .and_then(|()| json.end())
-        .map_err(|error| Fault { line: error.line().max(1) as u64, cause: cause(&error) })
+    json.deserialize_seq(Items { column, on_cell }).and_then(|()| json.end()).map_err(|error| {
+        // An array is often one long line.
+        let place = if error.is_syntax() {
+            format!(" at character {}", error.column())
+        } else {
+            String::new()
+        };
+        Fault { line: error.line().max(1) as u64, cause: cause(&error) + &place }
+    })
 }
