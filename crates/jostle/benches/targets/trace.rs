@@ -10,8 +10,11 @@ use crate::support::{Lab, is_alive};
 
 const BYTES: usize = 200_000_000;
 
+/// The text of the row with this number.
+type Row = fn(u64) -> String;
+
 /// Writes rows 1 ms apart between `head` and `tail`, and returns their number.
-fn generate(lab: &Lab, [head, tail]: [&str; 2], row: fn(u64) -> String) -> u64 {
+fn generate(lab: &Lab, [head, tail]: [&str; 2], row: Row) -> u64 {
     let mut file = BufWriter::new(File::create(lab.path("trace")).unwrap());
     let (mut rows, mut bytes) = (0, 0);
     file.write_all(head.as_bytes()).unwrap();
@@ -53,7 +56,7 @@ fn measure(lab: &Lab, line: &str) {
 }
 
 pub(crate) fn large_files(lab: &mut Lab) {
-    let formats: [(_, _, fn(u64) -> String, _); 3] = [
+    let formats: [(_, _, Row, _); 3] = [
         ("csv", ["t,in,out\n", ""], dated_row, "column = 't'"),
         ("lines", ["", ""], json_row, "column = 't', unit = 'ms'"),
         ("array", ["[", "0]"], |_| "0.001000000, ".into(), "unit = 's', gaps = true"),
