@@ -20,6 +20,7 @@ mod spec;
 pub mod standalone;
 mod task;
 mod timing;
+mod trace;
 mod trial_inputs;
 mod workload;
 
@@ -30,3 +31,4 @@ pub use pages::PAGE;
 pub use spec::TaskSpec;
 pub use timing::{Arrivals, Timing};
 pub use trial_inputs::{Lockstep, SetupTimeout, TrialInputs};
+pub use trace::Trace;
