@@ -10,6 +10,7 @@ use model::run::InputFile;
 
 use crate::trace::{Scan, Source, scan};
 
+#[derive(Debug)]
 pub struct Files {
     /// Paths are relative to this.
     pub(crate) folder: PathBuf,

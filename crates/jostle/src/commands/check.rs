@@ -102,7 +102,7 @@ fn schedule(spec: &TaskSpec) -> String {
         Arrivals::BackToBack => "back to back".into(),
         Arrivals::Periodic(period) => format!("every {}", period.rounded()),
         Arrivals::Poisson(mean) => format!("Poisson, {} apart on average", mean.rounded()),
-        Arrivals::Traced(_) => "as traced".into(),
+        Arrivals::Traced(trace) => format!("as traced, {} apart on average", trace.mean_gap()),
     };
     let parts = [
         (timing.release > Nanos::ZERO).then(|| format!("from {}", timing.release)),

@@ -175,3 +175,12 @@ fn a_run_is_not_resumed_with_another_trace() {
     lab.write("t.csv", "t\n1\n3\n");
     lab.call(resume).expect_error(2, &["t.csv has other contents"]);
 }
+
+#[test]
+fn the_keys_of_a_trace_can_be_swept_and_set() {
+    let mut lab = Lab::new();
+    lab.write("t", "0\n8\n");
+    let text = experiment("arrivals.file = 't'\n[sweep]\na.arrivals.speed = [1, 2.5]");
+    let run = lab.run(&text, "--set a.arrivals.unit=ms");
+    assert_eq!([0, 1].map(|trial| releases(&run, trial)), [[0, 8_000_000], [0, 3_200_000]]);
+}

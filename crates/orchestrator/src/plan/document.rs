@@ -184,7 +184,7 @@ impl Document {
         all.map(|(key, node)| (key, node.value.to_json())).collect()
     }
 
-    /// Sets a top-level key, `task.key` or `task.env.VARIABLE`.
+    /// Sets a top-level key, `task.key`, or a key of a task's table, such as `task.env.VARIABLE`.
     pub(super) fn set(&mut self, key: &str, node: Node) -> Result<()> {
         if can_vary(key) {
             self.top.insert(key.into(), node);
@@ -204,15 +204,15 @@ impl Document {
             }));
         };
         let table = &mut self.tasks[&task].0;
-        match rest.strip_prefix("env.") {
-            Some(variable) => {
+        match rest.split_once('.') {
+            Some((outer, inner)) => {
                 let empty = || Node { value: Value::Table(Table::new()), ..node.clone() };
-                let env = table.entry("env".into()).or_insert_with(empty);
-                let Value::Table(variables) = &mut env.value else {
-                    return env.read::<Table>("env").map(drop);
+                let parent = table.entry(outer.into()).or_insert_with(empty);
+                let Value::Table(keys) = &mut parent.value else {
+                    return parent.read::<Table>(outer).map(drop);
                 };
-                (env.at, env.key_at) = (node.at.clone(), node.key_at.clone());
-                variables.insert(variable.into(), node)
+                (parent.at, parent.key_at) = (node.at.clone(), node.key_at.clone());
+                keys.insert(inner.into(), node)
             }
             None if rest == "name" => {
                 return Err(node.key_at.error("a task's name cannot be changed"));

@@ -1,5 +1,7 @@
 //! One point of an experiment as a value that a study edits and plans.
 
+use std::sync::{Arc, Mutex};
+
 use model::run::{Experiment, Params, Point};
 use model::worst::TaskTable;
 use serde_json::Value as Json;
@@ -15,6 +17,8 @@ use crate::PointPlan;
 pub struct ExperimentSpec {
     name: String,
     document: Document,
+    /// Its clones share these, so that a search reads a trace once.
+    files: Arc<Mutex<Files>>,
 }
 
 fn origin() -> Origin {
@@ -60,7 +64,8 @@ impl ExperimentSpec {
         let folder = std::path::absolute(source.folder.join(&document.folder).join("."));
         document.folder =
             folder.ok().and_then(|folder| Some(folder.to_str()?.into())).unwrap_or_default();
-        Ok(Self { name: whole.name.unwrap_or_else(|| source.name.clone()), document })
+        let files = Arc::new(Files::new(document.folder.clone().into()).into());
+        Ok(Self { name: whole.name.unwrap_or_else(|| source.name.clone()), document, files })
     }
 
     pub fn name(&self) -> &str {
@@ -107,23 +112,26 @@ impl ExperimentSpec {
     }
 
     /// Plans it, and drops the keys that edits have left with no effect.
-    fn read(&mut self, params: Params) -> settings::Result<(Point, PointPlan, Files)> {
-        let mut files = Files::new(self.document.folder.clone().into());
-        let (plan, inactive) = read_point::read(&self.document, &mut files)?;
+    fn read(&mut self, params: Params, files: &mut Files) -> settings::Result<(Point, PointPlan)> {
+        let (plan, inactive) = read_point::read(&self.document, files)?;
         inactive.keys().for_each(|key| self.remove(key));
         let point = Point { params, settings: self.document.settings(), ..Point::default() };
-        Ok((point, plan, files))
+        Ok((point, plan))
     }
 
     /// For one trial on an executor, where `params` are to name the point.
     pub fn plan_point(mut self, params: Params) -> settings::Result<(Point, PointPlan)> {
-        self.read(params).map(|(point, plan, _)| (Point { trials: Some(1), ..point }, plan))
+        let files = self.files.clone();
+        let mut files = files.lock().expect("planning does not panic");
+        self.read(params, &mut files)
+            .map(|(point, plan)| (Point { trials: Some(1), ..point }, plan))
     }
 
     /// For a run of its own, whose `source` is a file that repeats it.
     pub fn plan(mut self, name: &str) -> Result<Plan, PlanError> {
-        let (point, plan, files) =
-            self.read(Params::default()).map_err(|error| PlanError(error.message))?;
+        let mut files = Files::new(self.document.folder.clone().into());
+        let (point, plan) =
+            self.read(Params::default(), &mut files).map_err(|error| PlanError(error.message))?;
         let experiment = Experiment {
             name: name.into(),
             description: self.document.description.clone(),

@@ -17,7 +17,7 @@ use super::{csv_rows, duration_lines, json_rows};
 /// The most releases that a task takes from a trace in one trial, over all its copies.
 pub(super) const MOST_RELEASES: usize = 1_000_000;
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Scan {
     /// As many times as a trial can take and one more, or all if there are fewer.
     pub(super) times: Arc<Vec<Nanos>>,
