@@ -12,7 +12,7 @@ pub(crate) enum Helper {
     #[command(hide = true)]
     Worker { folder: PathBuf, orchestrator: u32 },
     #[command(hide = true)]
-    MpsGuard { logs: PathBuf },
+    MpsGuard { pipe: PathBuf, logs: PathBuf },
     #[command(hide = true)]
     ClockGuard { order: String },
 }
@@ -23,7 +23,7 @@ impl Helper {
             Self::Worker { folder, orchestrator } => {
                 orchestrator::worker::serve(&folder, orchestrator)
             }
-            Self::MpsGuard { logs } => orchestrator::sharing::guard_mps_daemon(&logs)?,
+            Self::MpsGuard { pipe, logs } => orchestrator::sharing::guard_mps_daemon(&pipe, &logs)?,
             Self::ClockGuard { order } => clocks::run_guard(&order)?,
         }
         Ok(Exit::Done)

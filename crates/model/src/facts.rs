@@ -250,6 +250,9 @@ pub struct TaskFacts {
     /// The driver confirmed that its process was an MPS client.
     #[serde(default)]
     pub mps: bool,
+    /// The variables that a program got, besides those that Jostle itself was started with.
+    #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+    pub env: std::collections::BTreeMap<String, String>,
     pub pid: Option<u32>,
     pub blocks: Option<[u32; 3]>,
     pub threads: Option<[u32; 3]>,

@@ -48,6 +48,12 @@ impl BackgroundPlan {
                     "`{name}` has a fixed number of jobs, or `until`, so it could end before the measurement"
                 ));
             }
+            if spec.is_gpu_program() && point.sharing.is_one_process() {
+                let sharing = point.sharing;
+                return Err(format!(
+                    "`{name}` is a program, so it cannot share the measurement's process by `{sharing}`"
+                ));
+            }
             if spec.is_gated() {
                 return Err(format!("`{name}` is gated, and a gate holds the GPU while it waits"));
             }
@@ -194,7 +200,8 @@ impl<'a> BackgroundRun<'a> {
             );
         }
         // The measurement gets the SMs that no task asked for.
-        let (mut partitions, requests) = contexts::requests(sharing, local);
+        let (mut partitions, requests) =
+            contexts::requests(sharing, local.iter().map(|task| (task.spec.device, task.sms)));
         let partition = sharing.is_partitioned().then_some(partitions.len());
         partitions.extend(partition.map(|_| (id, None)));
         let mut contexts = Contexts::default();

@@ -31,6 +31,11 @@ pub struct PlannedTask {
 }
 
 impl PlannedTask {
+    /// Whether it answers the requests of `client`.
+    pub fn serves(&self, client: &Self) -> bool {
+        client.spec.kind.server().is_some_and(|name| name == self.group || name == self.spec.name)
+    }
+
     pub(crate) fn seed_of(&self, repeat: u32) -> [u64; 4] {
         let [seed, position, copy] = self.seed;
         [seed, position, copy, repeat.into()]
@@ -40,6 +45,22 @@ impl PlannedTask {
 impl PointPlan {
     pub fn task(&self, name: &str) -> Option<&PlannedTask> {
         self.tasks.iter().find(|task| task.spec.name == name)
+    }
+
+    /// Whether its GPU processes are clients of a private MPS daemon.
+    pub(crate) fn uses_mps(&self) -> bool {
+        let has_program = self.tasks.iter().any(|task| task.spec.is_gpu_program());
+        self.sharing.uses_mps() || (has_program && self.sharing.puts_programs_under_mps())
+    }
+
+    /// Whether a task, by its place, is in a trial. A victim alone keeps its server.
+    pub(crate) fn takes_part(&self, task: usize, solo: Option<usize>) -> bool {
+        solo.is_none_or(|victim| victim == task || self.tasks[task].serves(&self.tasks[victim]))
+    }
+
+    /// Whether a task answers any other's requests.
+    pub fn is_server(&self, task: &PlannedTask) -> bool {
+        self.tasks.iter().any(|client| task.serves(client))
     }
 
     /// The longest that one trial can last.

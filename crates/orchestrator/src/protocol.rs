@@ -3,11 +3,14 @@
 //!
 //! | Order | Reply |
 //! |---|---|
-//! | `Probe`, if MPS is to be set up | `Probed` |
+//! | `Probe`, for MPS or to start ahead | `Probed` |
+//! | `StartAhead` | None |
+//! | `CheckAhead`, until that program is held | `Ahead` |
 //! | `Prepare` | `Ready` or `NoSuchSharing` |
+//! | `Connect`, if it has a client of a server | `Connected` |
 //! | `Calibrate`, `Inspect`, `Anchor` | `Calibrated`, `Inspected`, `Anchored` |
 //! | `Start`, and perhaps `Stop` | `Finished` for each task |
-//! | `EndPrograms`, if it holds any | `ProgramsEnded` |
+//! | `EndPrograms`, if it holds any | `ProgramsEnded` or `Escaped` |
 //! | The pipe closes | It exits |
 //!
 //! A worker also says `Alive` on a steady beat, and `Failed` in place of any answer.
@@ -36,6 +39,19 @@ pub(crate) struct Assignment {
     pub(crate) context: ContextRequest,
     /// The other tasks whose kernels' faults would reach it.
     pub(crate) shares_with: Vec<String>,
+    /// For a program under `green`: its SMs, as the preloaded library takes them.
+    pub(crate) sm_range: Option<String>,
+}
+
+/// What has become of a program that was started ahead of its trial.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum AheadState {
+    Starting,
+    /// It has reached `cuInit`, and is suspended.
+    Held,
+    /// Its start-up is over, and the library saw no `cuInit`.
+    Unheld,
+    Ended,
 }
 
 /// Tasks go by their number in the trial.
@@ -49,6 +65,15 @@ pub(crate) enum Order {
     },
     /// Identifies a device, and creates no context.
     Probe(DeviceId),
+    /// Starts a task's program, to be held at `cuInit` until `Prepare`. The worker creates no context.
+    StartAhead {
+        spec: Box<TaskSpec>,
+        gpu: DeviceId,
+        sm_range: Option<String>,
+    },
+    CheckAhead,
+    /// Once every task of the trial is ready.
+    Connect,
     /// Looks for other tenants.
     Inspect(DeviceId),
     /// Sets the iterations that a task's `work` comes to: those known already, or else by measuring.
@@ -70,14 +95,22 @@ pub(crate) enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
     Alive,
-    Ready { tasks: Vec<(usize, TaskFacts)>, gpus: Vec<GpuFacts>, stopping_time: Nanos },
+    Ready {
+        tasks: Vec<(usize, TaskFacts)>,
+        gpus: Vec<GpuFacts>,
+        stopping_time: Nanos,
+    },
     NoSuchSharing(String),
     Probed(WholeGpu),
+    Ahead(AheadState),
+    Connected,
     Inspected(Nanos),
     Calibrated(u64),
     Anchored(Anchor),
     Finished(usize, TaskOutcome),
     ProgramsEnded,
+    /// A program under `green` was not shown to be confined.
+    Escaped(String),
     Failed(String),
 }
 

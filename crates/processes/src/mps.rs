@@ -13,6 +13,8 @@ pub const PROGRAM: &str = "nvidia-cuda-mps-control";
 pub const PIPE_VARIABLE: &str = "CUDA_MPS_PIPE_DIRECTORY";
 /// The variable that caps a client, or all of a daemon's. Only `sms` may do that, so it is never inherited.
 pub const CAP_VARIABLE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
+/// The variable that lowers a client's priority. Only `priority` and `env` may, so it is never inherited.
+pub const PRIORITY_VARIABLE: &str = "CUDA_MPS_CLIENT_PRIORITY";
 /// A pipe folder in which no daemon can be. It keeps a process away from the machine's own.
 pub const NO_DAEMON: &str = "/dev/null";
 /// Holds the pipe folder of the daemon that Jostle started. Jostle sends requests to no other.

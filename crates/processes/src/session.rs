@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use nix::sys::prctl::set_pdeathsig;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpgid, getsid, setsid};
 use testbench::time::wait_for;
 
@@ -58,6 +58,13 @@ fn started_processes() -> impl Iterator<Item = (Pid, Pid)> {
 /// The process groups of the programs that this process has started, and of all that they started.
 pub(crate) fn started_groups() -> impl Iterator<Item = Pid> {
     started_processes().map(|(_, group)| group)
+}
+
+/// Suspends or resumes all that this process has started.
+pub fn set_suspended(suspended: bool) {
+    let signal = if suspended { Signal::SIGSTOP } else { Signal::SIGCONT };
+    // By group, which reaches a process that is being forked too.
+    started_groups().for_each(|group| _ = killpg(group, signal));
 }
 
 /// What a program left running when it exited. It can be ended while the next program runs.

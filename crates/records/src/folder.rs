@@ -153,6 +153,11 @@ impl RunFolder {
         Ok(self.trial_path(trial).join(task.to_string()))
     }
 
+    /// The same, for the program that `worker` starts ahead of its trial, until that trial's turn.
+    pub fn early_output_stem(&self, worker: u32) -> PathBuf {
+        self.0.join(format!("ahead-{worker}"))
+    }
+
     pub fn mps_logs(&self) -> PathBuf {
         self.0.join("mps")
     }

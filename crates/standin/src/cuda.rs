@@ -65,6 +65,7 @@ export! {
 
 
     fn cuModuleLoadDataEx(out: *mut usize, _image: *const c_char) { if fault("old-ptx") { 222 } else { give(out, 1) } }
+    fn cuModuleUnload(_module: usize) { 0 }
     fn cuModuleGetFunction(out: *mut *mut String, _module: usize, name: *const c_char) {
         if text(name) == "missing" { 500 } else { give(out, Box::into_raw(Box::new(text(name).to_owned()))) }
     }

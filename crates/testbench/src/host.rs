@@ -96,6 +96,23 @@ pub fn sharpen_timers() -> Result<()> {
     nix::sys::prctl::set_timerslack(1).map_err(refused("set the timer slack"))
 }
 
+/// The bytes of memory that could still be taken, within this process's container if it has a limit.
+pub fn available_memory() -> Option<u64> {
+    let number = |path: &str, label: &str| -> Option<u64> {
+        let text = std::fs::read_to_string(path).ok()?;
+        text.lines()
+            .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse().ok())
+    };
+    let limit = number("/sys/fs/cgroup/memory.max", "");
+    let used = number("/sys/fs/cgroup/memory.stat", "anon ");
+    let in_container = limit.zip(used).map(|(limit, used)| limit.saturating_sub(used));
+    number("/proc/meminfo", "MemAvailable:")
+        .map(|kib| kib * 1024)
+        .into_iter()
+        .chain(in_container)
+        .min()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

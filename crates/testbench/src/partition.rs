@@ -5,10 +5,14 @@
 
 mod allotment;
 
+use std::ops::Range;
 use std::ptr;
+
+use model::Nanos;
 
 use crate::context::Origin;
 use crate::sys::{self, CUdevResource, Handle};
+use crate::time::now;
 use crate::{Args, Context, Device, Error, Geometry, Pinned, Result, Stream, driver, safe};
 pub use allotment::Size;
 use allotment::{allot, running_totals};
@@ -62,9 +66,21 @@ fn groups(device: Device) -> Result<Vec<CUdevResource>> {
     split().map_err(|error| Error::NoSuchSharing(error.to_string()))
 }
 
+/// The SMs in each group. It needs no context.
+pub fn group_sizes(device: Device) -> Result<Vec<u32>> {
+    Ok(groups(device)?.iter().map(sms_in).collect())
+}
+
 /// The sizes that a partition can have.
 pub fn legal_sizes(device: Device) -> Result<Vec<u32>> {
-    Ok(running_totals(&groups(device)?.iter().map(sms_in).collect::<Vec<_>>()))
+    Ok(running_totals(&group_sizes(device)?))
+}
+
+/// The SMs that [`split`] gives each request, counted in the order of the groups.
+pub fn sm_ranges(group_sizes: &[u32], requests: &[Option<Size>]) -> Result<Vec<Range<u32>>> {
+    let sms_before = |group: usize| group_sizes[..group].iter().sum();
+    let in_sms = |own: Range<usize>| sms_before(own.start)..sms_before(own.end);
+    Ok(allot(group_sizes, requests)?.into_iter().map(in_sms).collect())
 }
 
 /// A green context for each request, checked by running blocks in it.
@@ -119,7 +135,14 @@ fn probe_sm_ids(context: &Context) -> Result<Vec<u32>> {
     let geometry =
         Geometry { blocks: [4 * context.facts()?.sms, 1, 1], threads: [1024, 1, 1], shared: 0 };
     let (kernel, stream) = (context.kernel(kernels::CLOCK, "mark_sm")?, Stream::new(context, 0)?);
-    stream.launch(&kernel, &geometry, &Args::default().with(marks.address()).with(MOST_SMS))?;
-    stream.synchronize()?;
-    Ok((0..MOST_SMS).filter(|&sm| marks.read(sm as usize) != 0).collect())
+    let marked = || (0..MOST_SMS).filter(|&sm| marks.read(sm as usize) != 0);
+    // Under MPS, a program that is warming up in the partition can keep the blocks off some of its SMs.
+    let deadline = now() + Nanos::millis(500);
+    loop {
+        stream.launch(&kernel, &geometry, &Args::default().with(marks.address()).with(MOST_SMS))?;
+        stream.synchronize()?;
+        if marked().count() >= context.sms()? as usize || now() > deadline {
+            return Ok(marked().collect());
+        }
+    }
 }

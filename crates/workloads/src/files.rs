@@ -34,7 +34,7 @@ impl Files {
     }
 
     /// Takes the checksum of a file whose contents are part of the experiment. False if it has one already.
-    fn note(&mut self, path: &Path) -> Result<bool, String> {
+    pub(crate) fn note(&mut self, path: &Path) -> Result<bool, String> {
         let real = path.canonicalize().map_err(unreadable(path))?;
         if self.inputs.contains_key(&real) {
             return Ok(false);

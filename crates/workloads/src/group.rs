@@ -14,7 +14,7 @@ use testbench::{Context, StopFlag};
 
 use crate::jobs::Window;
 use crate::task::Task;
-use crate::{TaskSpec, TrialInputs};
+use crate::{ProgramInputs, TaskSpec, TrialInputs};
 
 const DRAIN_EVERY: Nanos = Nanos::millis(20);
 
@@ -60,7 +60,18 @@ impl TaskGroup {
         inputs: &TrialInputs,
         context: Option<Context>,
     ) -> Result<&TaskFacts> {
-        Ok(self.tasks.push_mut(Task::prepare(spec, inputs, context)?).facts())
+        self.add_with(spec, inputs, context, ProgramInputs::default())
+    }
+
+    /// As [`add`](Self::add), for a task that may be a program.
+    pub fn add_with(
+        &mut self,
+        spec: &TaskSpec,
+        inputs: &TrialInputs,
+        context: Option<Context>,
+        program: ProgramInputs,
+    ) -> Result<&TaskFacts> {
+        Ok(self.tasks.push_mut(Task::prepare(spec, inputs, context, program)?).facts())
     }
 
     /// Sets the iterations that a task's `work` comes to: those `known`, or else by measuring.

@@ -5,7 +5,7 @@ use testbench::StopFlag;
 
 use crate::gpu::Options;
 use crate::recorder::RowReader;
-use crate::{Timing, TrialInputs};
+use crate::{ProgramInputs, Timing, TrialInputs};
 
 /// What a kind is given to build its workload, and where it notes what it set up.
 pub(crate) struct Setup<'a> {
@@ -16,6 +16,8 @@ pub(crate) struct Setup<'a> {
     /// How many jobs may be queued on a stream at once.
     pub(crate) queue_depth: usize,
     pub(crate) trial: &'a TrialInputs,
+    /// For a program.
+    pub(crate) program: ProgramInputs,
     pub(crate) stop: StopFlag,
     pub(crate) facts: TaskFacts,
     pub(crate) readers: Vec<Box<dyn RowReader>>,

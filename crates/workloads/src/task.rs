@@ -14,7 +14,7 @@ use crate::calibrate::calibrate;
 use crate::jobs::{JobLoop, Window, backlog_time};
 use crate::recorder::{CAPACITY, Recorder, RowReader};
 use crate::workload::Workload;
-use crate::{TaskSpec, TrialInputs, program};
+use crate::{ProgramInputs, TaskSpec, TrialInputs, program};
 
 type OnFinish = Box<dyn FnOnce(Result<HostTime>) + Send>;
 
@@ -48,12 +48,13 @@ impl Task {
         spec: &TaskSpec,
         trial: &TrialInputs,
         context: Option<Context>,
+        program: ProgramInputs,
     ) -> Result<Self> {
         let (requests, inbox) = channel();
         let (reply, readiness) = channel();
         let (own_spec, trial) = (spec.clone(), trial.clone());
         let thread = std::thread::Builder::new().name("task".into()).spawn(move || {
-            if let Err(error) = serve(&own_spec, &trial, context, &reply, &inbox) {
+            if let Err(error) = serve(&own_spec, &trial, context, program, &reply, &inbox) {
                 let _ = reply.send(Err(error));
             }
         })?;
@@ -161,6 +162,7 @@ fn serve(
     spec: &TaskSpec,
     trial: &TrialInputs,
     context: Option<Context>,
+    program: ProgramInputs,
     reply: &Sender<Result<Ready>>,
     inbox: &Receiver<Request>,
 ) -> Result<()> {
@@ -177,6 +179,7 @@ fn serve(
     let gpu = context.as_ref().map(|context| context.device().id);
     let mps = context.as_ref().is_some_and(|context| processes::mps::is_client(context.device()));
     let mut setup = spec.setup(trial, stop.clone());
+    setup.program = program;
     setup.readers.push(jobs_reader);
     setup.facts = TaskFacts {
         gpu,

@@ -1,8 +1,9 @@
 //! `jostle check`: a plan as text.
 
 use anyhow::Result;
+use itertools::Itertools;
 use model::Nanos;
-use orchestrator::sharing::Sharing;
+use orchestrator::sharing::{Sharing, planned_variables};
 use orchestrator::{Plan, PlannedTask, PointPlan};
 use report::{printable, table};
 use workloads::gpu::Priority;
@@ -64,7 +65,7 @@ fn describe(point: &PointPlan) -> String {
             printable(&task.spec.name),
             task.spec.device.to_string(),
             task.process.to_string(),
-            priority(&task.spec),
+            priority(&task.spec, point.sharing),
             sms(task, point.sharing),
             printable(&task.spec.kind.describe()),
             schedule(&task.spec),
@@ -72,12 +73,22 @@ fn describe(point: &PointPlan) -> String {
     };
     let columns = ["task", "device", "process", "priority", "SMs", "does", "when"];
     let tasks = table(&columns, columns.len(), point.tasks.iter().map(row).collect());
-    format!("{length}{repeats}{sharing}\n{tasks}")
+    let programs = point.tasks.iter().filter(|task| task.spec.kind.is_program());
+    let variables: String = programs.map(|task| variables(point, task)).collect();
+    format!("{length}{repeats}{sharing}\n{tasks}{variables}")
 }
 
-fn priority(spec: &TaskSpec) -> String {
+fn variables(point: &PointPlan, task: &PlannedTask) -> String {
+    let mut all =
+        planned_variables(point, task).into_iter().map(|(name, value)| format!("{name}={value}"));
+    printable(&format!("  {} gets {}", task.spec.name, all.join(" "))) + "\n"
+}
+
+fn priority(spec: &TaskSpec, sharing: Sharing) -> String {
     match spec.gpu.priority {
-        _ if !spec.device.is_gpu() || spec.kind.is_program() => NOT_APPLICABLE.into(),
+        _ if !spec.device.is_gpu() || (spec.kind.is_program() && sharing.is_time_sliced()) => {
+            NOT_APPLICABLE.into()
+        }
         Priority::Low => "low".into(),
         Priority::High => "high".into(),
         Priority::None => "none".into(),

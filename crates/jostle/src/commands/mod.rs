@@ -4,6 +4,7 @@ mod bench;
 mod catalogue;
 mod check;
 mod clocks;
+mod exec;
 mod experiment;
 mod fingerprint;
 mod info;
@@ -78,6 +79,8 @@ enum Command {
     },
     /// Search for the contenders that slow a victim most
     Worst(worst::Worst),
+    /// Run a program confined to a range of SMs
+    Exec(exec::Exec),
     /// Test which scheduling rules hold on this GPU
     Fingerprint(fingerprint::Fingerprint),
     /// Time one kernel or workload, across any axes
@@ -129,6 +132,7 @@ impl Command {
             }
             Self::Merge { shards, out } => return run::merge(&shards, out.as_deref()),
             Self::Worst(worst) => return worst.run(),
+            Self::Exec(exec) => exec.run()?,
             Self::Fingerprint(fingerprint) => return fingerprint.run(),
             Self::Clocks(command) => return command.run(),
             Self::Bench(bench) => return bench.run(None),

@@ -48,7 +48,7 @@ fn inspect(
     let listed = device.and_then(testbench::nvml::process_count);
     let other_processes =
         listed.zip(trial.own_processes(gpu)).map(|(listed, own)| listed.saturating_sub(own));
-    match supervisor.gather(vec![worker], "get a turn on the GPU")?.remove(0) {
+    match supervisor.gather(vec![worker], "get a turn on the GPU")?.remove(0).1 {
         Reply::Inspected(longest_gap_ns) => Ok(Tenancy { longest_gap_ns, other_processes }),
         reply => Err(out_of_turn(&reply)),
     }

@@ -1,5 +1,6 @@
 //! Running one trial at a time, on worker processes that stay alive between trials.
 
+mod ahead;
 mod calibrations;
 mod clocks;
 mod log;
@@ -14,6 +15,7 @@ mod watch;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
+use itertools::Itertools;
 use model::facts::{ClockRequest, DeviceId, GpuFacts, NvmlFacts};
 use model::header::Header;
 use model::run::{Experiment, Point, Run, Trial};
@@ -25,6 +27,7 @@ use testbench::time::now;
 use crate::protocol::{Order, Reply};
 use crate::sharing::{Environment, environment};
 use crate::{Ending, PlannedTask, PointPlan};
+use ahead::Ahead;
 use calibrations::Calibrations;
 use clocks::Anchors;
 use log::RunLog;
@@ -55,6 +58,7 @@ pub struct Executor<'a> {
     supervisor: Supervisor<'a>,
     /// After the workers, so that its MPS daemon outlasts its clients.
     placer: Placer,
+    ahead: Ahead,
     calibrations: Calibrations,
     anchors: Anchors,
     clock_request: Option<ClockRequest>,
@@ -94,10 +98,11 @@ impl<'a> Executor<'a> {
             show_progress: Box::new(show_progress),
             setup_timeout: Nanos::ZERO,
         };
-        let (placer, calibrations, anchors, clock_guards) = Default::default();
+        let (placer, ahead, calibrations, anchors, clock_guards) = Default::default();
         Ok(Self {
             supervisor,
             placer,
+            ahead,
             calibrations,
             anchors,
             clock_request: launcher.clock_request,
@@ -127,7 +132,25 @@ impl<'a> Executor<'a> {
     /// Notes why a point's trial could not be started, and removes what its set-up left.
     pub fn skip_point(&mut self, point: usize, reason: String) -> anyhow::Result<()> {
         self.experiment_mut().points[point].skipped = Some(reason);
+        self.ahead.cancel_point(&mut self.supervisor, point);
         self.folder().discard_trial(self.record().trials.len())
+    }
+
+    /// Before a trial is started: starts its programs together with those of `later` trials, if that saves time.
+    pub(crate) fn start_ahead<'p>(
+        &mut self,
+        point: &PointPlan,
+        request: &TrialRequest,
+        later: impl Iterator<Item = (&'p PointPlan, TrialRequest)>,
+    ) -> Result<(), Ending> {
+        self.turn_to(point, request);
+        self.ahead.start(&mut self.supervisor, &mut self.placer, (point, request), later)
+    }
+
+    fn turn_to(&mut self, point: &PointPlan, request: &TrialRequest) {
+        let (trial, solo) = (self.record().trials.len(), request.solo.is_some());
+        self.supervisor.progress = Progress { point: request.point, solo, trial, measured: None };
+        self.supervisor.setup_timeout = point.setup_timeout;
     }
 
     /// Sets up a trial of `point`, and releases its tasks.
@@ -137,15 +160,16 @@ impl<'a> Executor<'a> {
         request: &TrialRequest,
     ) -> Result<RunningTrial, Ending> {
         let (number, solo) = (self.record().trials.len(), request.solo.is_some());
-        self.supervisor.progress =
-            Progress { point: request.point, solo, trial: number, measured: None };
-        self.supervisor.setup_timeout = point.setup_timeout;
-        let places = self.placer.place(&mut self.supervisor, point)?;
+        self.turn_to(point, request);
+        let reserved = self.ahead.workers_for(request);
+        let places = self.placer.place(&mut self.supervisor, point, &reserved)?;
+        self.ahead.forget(request);
         let mut setup = TrialSetup::new(number, point, request, &places, self.folder())?;
         let stopping_time = self.prepare(&mut setup)?;
         setup.check_sharing()?;
         self.calibrations.calibrate(&mut self.supervisor, &mut setup)?;
         let (clocks, tenancy) = self.anchors.open(&mut self.supervisor, &setup)?;
+        self.connect(&setup)?;
         let sampler = Sampler::start(self.folder(), number, &self.record().devices, &clocks)?;
 
         let duration = point.duration.or(request.duration);
@@ -184,7 +208,7 @@ impl<'a> Executor<'a> {
             .iter()
             .for_each(|&worker| self.supervisor.pool.send(worker, trial.preparation(worker)));
         let mut all_stopping_time = Nanos::ZERO;
-        for reply in self.supervisor.gather(workers, "become ready")? {
+        for (_, reply) in self.supervisor.gather(workers, "become ready")? {
             let (tasks, gpus, stopping_time) = match reply {
                 Reply::Ready { tasks, gpus, stopping_time } => (tasks, gpus, stopping_time),
                 Reply::NoSuchSharing(reason) => {
@@ -204,6 +228,14 @@ impl<'a> Executor<'a> {
             }
         }
         Ok(all_stopping_time)
+    }
+
+    /// Has each client connect to its server, which is ready by now.
+    fn connect(&mut self, trial: &TrialSetup) -> Result<(), Ending> {
+        let clients = trial.tasks.iter().filter(|task| task.planned.spec.kind.is_client());
+        let workers = clients.map(|task| task.place.worker).unique().collect_vec();
+        workers.iter().for_each(|&worker| self.supervisor.pool.send(worker, Order::Connect));
+        self.supervisor.gather(workers, "connect to its server").map(drop)
     }
 
     /// Makes any requested changes to the settings of a GPU that is new to the run, and describes it.
@@ -273,7 +305,7 @@ impl<'a> Executor<'a> {
     ) -> Result<DeviceId, Ending> {
         self.supervisor.setup_timeout = point.setup_timeout;
         let needs = &environment::needs(point)[task.process];
-        Ok(self.placer.probe(&mut self.supervisor, device, needs)?.uuid)
+        self.placer.probe(&mut self.supervisor, device, needs)
     }
 
     /// Starts the daemon of a point under MPS, to last until this process exits. Returns the variables
@@ -284,15 +316,16 @@ impl<'a> Executor<'a> {
         device: DeviceId,
     ) -> Result<(Environment, DeviceId), Ending> {
         let uuid = self.identify(point, &point.tasks[0], device)?;
-        let (gpus, daemon) = self.placer.start_daemon(&mut self.supervisor, point)?;
-        if gpus.iter().flatten().all(|gpu| gpu.uuid != uuid) {
+        self.placer.provide_daemon(&mut self.supervisor, point)?;
+        if self.placer.gpus(point).into_iter().flatten().flatten().all(|gpu| gpu.uuid != uuid) {
             return Err(anyhow!(
                 "no task of the experiment runs on GPU {device}, so MPS does not serve it"
             )
             .into());
         }
+        let daemon = self.placer.daemon.as_mut().expect("the point is under MPS");
         daemon.keep_until_exit();
-        Ok((daemon.client_variables().collect(), uuid))
+        Ok((daemon.address.client_variables().collect(), uuid))
     }
 
     /// Goes on from `before`, whose trials were of `points`. Removes the records of any later trial.

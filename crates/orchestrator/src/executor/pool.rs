@@ -1,5 +1,6 @@
 //! The workers of a run: starting them, reusing them, and noticing when one is lost.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
@@ -28,6 +29,8 @@ struct Worker {
     tasks: Vec<String>,
     /// `None` until it has first spoken.
     silent_for: Option<Nanos>,
+    /// It holds a program for a later trial, and takes no part in any other.
+    reserved: bool,
 }
 
 pub(super) struct Pool {
@@ -62,29 +65,55 @@ impl Pool {
     /// Ends the workers that serve none of `processes`, and waits for them: ending a context
     /// disturbs the GPU as much as creating one.
     pub(super) fn keep_only(&mut self, processes: &[Needs]) {
-        let unwanted = |worker: &Worker| !processes.contains(&worker.needs);
-        self.workers
-            .values_mut()
-            .filter(|worker| unwanted(worker))
-            .for_each(|worker| worker.process.dismiss(EXIT_GRACE));
-        self.workers.retain(|_, worker| !unwanted(worker));
+        self.end(|_, worker| !worker.reserved && !processes.contains(&worker.needs));
     }
 
-    /// A worker for each of `processes`, and none of any other sort.
-    pub(super) fn assign(&mut self, processes: &[Needs]) -> anyhow::Result<Vec<usize>> {
-        self.keep_only(processes);
+    fn end(&mut self, is_unwanted: impl Fn(usize, &Worker) -> bool) {
+        let unwanted = self.workers.extract_if(.., |&number, worker| is_unwanted(number, worker));
+        let mut unwanted = unwanted.collect_vec();
+        unwanted.iter_mut().for_each(|(_, worker)| worker.process.dismiss(EXIT_GRACE));
+    }
+
+    /// A worker for each of `processes`, and none of any other sort. `reserved` has the worker for
+    /// each process that has one already.
+    pub(super) fn assign(
+        &mut self,
+        processes: &[Needs],
+        reserved: &HashMap<usize, usize>,
+    ) -> anyhow::Result<Vec<usize>> {
+        let others =
+            processes.iter().enumerate().filter(|(place, _)| !reserved.contains_key(place));
+        self.keep_only(&others.map(|(_, needs)| needs.clone()).collect_vec());
         let mut assigned = Vec::new();
-        for needs in processes {
-            let free = self
-                .workers
-                .iter()
-                .find(|(number, worker)| worker.needs == *needs && !assigned.contains(*number));
-            assigned.push(match free {
-                Some((&number, _)) => number,
+        for (place, needs) in processes.iter().enumerate() {
+            let is_free = |(number, worker): &(&usize, &Worker)| {
+                !worker.reserved && worker.needs == *needs && !assigned.contains(*number)
+            };
+            let free = self.workers.iter().find(is_free).map(|(number, _)| number);
+            assigned.push(match reserved.get(&place).or(free) {
+                Some(&number) => number,
                 None => self.spawn(needs)?,
             });
         }
+        if !reserved.is_empty() {
+            // Each trial brings new workers, so idle ones would pile up.
+            self.end(|number, worker| !worker.reserved && !assigned.contains(&number));
+        }
+        reserved.values().for_each(|number| self.workers[number].reserved = false);
         Ok(assigned)
+    }
+
+    /// A new worker, which is left alone until [`assign`](Self::assign) is given its number.
+    pub(super) fn reserve(&mut self, needs: &Needs, task: &str) -> anyhow::Result<usize> {
+        let number = self.spawn(needs)?;
+        let worker = &mut self.workers[&number];
+        (worker.reserved, worker.tasks) = (true, vec![task.into()]);
+        Ok(number)
+    }
+
+    /// Ends these workers, and waits for them.
+    pub(super) fn cancel(&mut self, numbers: &[usize]) {
+        self.end(|number, _| numbers.contains(&number));
     }
 
     fn spawn(&mut self, needs: &Needs) -> anyhow::Result<usize> {
@@ -98,7 +127,13 @@ impl Pool {
         )?;
         self.workers.insert(
             self.spawned,
-            Worker { process, needs: needs.clone(), tasks: Vec::new(), silent_for: None },
+            Worker {
+                process,
+                needs: needs.clone(),
+                tasks: Vec::new(),
+                silent_for: None,
+                reserved: false,
+            },
         );
         Ok(self.spawned)
     }
@@ -107,8 +142,13 @@ impl Pool {
         &self.program
     }
 
+    /// Of the workers that are not reserved.
     pub(super) fn numbers(&self) -> Vec<usize> {
-        self.workers.keys().copied().collect()
+        self.workers
+            .iter()
+            .filter(|(_, worker)| !worker.reserved)
+            .map(|(&number, _)| number)
+            .collect()
     }
 
     pub(super) fn has(&self, worker: usize) -> bool {
@@ -130,7 +170,8 @@ impl Pool {
     }
 
     pub(super) fn broadcast(&self, order: &Order) {
-        self.workers.values().for_each(|worker| worker.process.send(order.clone()));
+        let present = self.workers.values().filter(|worker| !worker.reserved);
+        present.for_each(|worker| worker.process.send(order.clone()));
     }
 
     pub(super) fn check_signals(&self) -> Result<(), Ending> {

@@ -8,7 +8,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use model::{HostTime, Nanos};
-use processes::mps::{CAP_VARIABLE, Control, OWNED_VARIABLE};
+use processes::mps::{CAP_VARIABLE, Control, OWNED_VARIABLE, PRIORITY_VARIABLE};
 use processes::{Pid, session};
 use testbench::time::now;
 
@@ -41,6 +41,7 @@ impl Process {
             .arg(std::process::id().to_string())
             .env_remove(OWNED_VARIABLE)
             .env_remove(CAP_VARIABLE)
+            .env_remove(PRIORITY_VARIABLE)
             .envs(env)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

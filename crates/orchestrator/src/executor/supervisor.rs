@@ -47,13 +47,13 @@ impl Supervisor<'_> {
         &mut self,
         mut waiting: Vec<usize>,
         what: &str,
-    ) -> Result<Vec<Reply>, Ending> {
+    ) -> Result<Vec<(usize, Reply)>, Ending> {
         let (timeout, mut replies) = (self.setup_timeout, Vec::new());
         let deadline = now() + timeout;
         while !waiting.is_empty() {
             if let Some((worker, reply)) = self.hear()? {
                 waiting.retain(|&other| other != worker);
-                replies.push(reply);
+                replies.push((worker, reply));
             } else if now() > deadline {
                 let who = self.pool.name(waiting);
                 return Err(
@@ -67,6 +67,6 @@ impl Supervisor<'_> {
     /// Gives one worker an order, and waits for its reply.
     pub(super) fn ask(&mut self, worker: usize, order: Order, what: &str) -> Result<Reply, Ending> {
         self.pool.send(worker, order);
-        Ok(self.gather(vec![worker], what)?.remove(0))
+        Ok(self.gather(vec![worker], what)?.remove(0).1)
     }
 }

@@ -42,7 +42,10 @@ pub(super) struct TrialTask {
 
 impl TrialTask {
     /// Takes what its worker found.
-    pub(super) fn set_facts(&mut self, facts: TaskFacts) {
+    pub(super) fn set_facts(&mut self, mut facts: TaskFacts) {
+        if self.planned.spec.kind.is_program() {
+            facts.env = self.place.env.clone().into_iter().chain(facts.env).collect();
+        }
         self.facts = match self.place.mps.and_then(|client| client.cap) {
             Some(asked) => {
                 TaskFacts { sms_asked: Some(asked), sms_are: Some(SmGrant::Cap), ..facts }
@@ -91,32 +94,38 @@ impl TrialSetup {
         places: &[Place],
         folder: &RunFolder,
     ) -> Result<Self> {
-        let (partitions, contexts) = contexts::requests(point.sharing, &point.tasks);
+        // A daemon numbers its GPUs afresh, so its clients name theirs by UUID.
+        let device = |(task, place): (&PlannedTask, &Place)| {
+            (place.mps.map_or(task.spec.device, |client| client.gpu), task.sms)
+        };
+        let (partitions, contexts) =
+            contexts::requests(point.sharing, point.tasks.iter().zip(places).map(device));
         let all = point.tasks.iter().zip(places).zip(contexts).enumerate();
-        let own = all.filter(|&(place, _)| request.solo.is_none_or(|victim| victim == place));
+        let own = all.filter(|&(place, _)| point.takes_part(place, request.solo));
         let own = own.map(|(_, task)| task).collect_vec();
         let lockstep = request.lockstep.clone().unwrap_or(Lockstep {
             tasks: own.iter().filter(|((task, _), _)| task.spec.lockstep).count() as u64,
             count_file: folder.output_stem(number, 0)?.with_file_name("lockstep"),
         });
         let horizon = request.duration.unwrap_or_else(|| point.horizon());
-        let task = |(index, ((planned, &place), context)): (
+        let task = |(index, ((planned, place), context)): (
             _,
             ((&PlannedTask, &Place), ContextRequest),
         )| {
             let inputs = TrialInputs {
                 seed: planned.seed_of(request.repeat),
                 horizon: Some(horizon),
-                whole_sms: place.mps.map(|client| client.gpu.sms),
+                whole_sms: place.mps.map(|client| client.whole_sms),
                 lockstep: Some(lockstep.clone()),
                 output: Some(folder.output_stem(number, index)?),
                 setup_timeout: Some(workloads::SetupTimeout::from_now(point.setup_timeout)),
             };
-            let device = place.mps.map_or(context.device, |client| client.gpu.uuid);
-            let context = ContextRequest { device, ..context };
+            let mut own = planned.clone();
+            // A server that stays up for a victim alone is not itself alone.
+            own.spec.victim &= request.solo.is_none_or(|victim| point.tasks[victim] == *planned);
             anyhow::Ok(TrialTask {
-                planned: planned.clone(),
-                place,
+                planned: own,
+                place: place.clone(),
                 context,
                 inputs,
                 facts: TaskFacts::default(),
@@ -142,6 +151,7 @@ impl TrialSetup {
                 inputs: task.inputs.clone(),
                 context: task.context,
                 shares_with: others.map(|other| other.planned.spec.name.clone()).collect(),
+                sm_range: task.place.mps.and_then(|own| own.partition).map(|own| own.to_string()),
             }
         };
         let own = self.tasks.iter().enumerate().filter(|(_, task)| task.place.worker == worker);

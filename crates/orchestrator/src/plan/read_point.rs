@@ -8,7 +8,7 @@ use model::Nanos;
 use model::facts::DeviceId;
 use settings::{Inactive, Keys, Origin, Positive, Result, Value};
 use workloads::gpu::StreamChoice;
-use workloads::{Files, TaskSpec};
+use workloads::{Files, Kind, TaskSpec};
 
 use super::document::Document;
 use super::limits;
@@ -75,8 +75,14 @@ pub(super) fn read(
                 process: processes.place(&request, &keys)?,
                 sms: request.sms,
             });
-            places
-                .push(table.get("watch").or(table.get("launch")).map_or(at, |key| &key.at).clone());
+            places.push(
+                table
+                    .get("watch")
+                    .or(table.get("launch"))
+                    .or(table.get("server"))
+                    .map_or(at, |key| &key.at)
+                    .clone(),
+            );
         }
         let unasked = format!("it is not a key of the kind `{}`", spec.kind.name());
         inactive.extend(
@@ -127,10 +133,25 @@ pub(super) fn read(
             .conflict());
     }
     for (task, at) in plan.tasks.iter().zip(places) {
+        check_server(&plan, task).map_err(|message| at.error(message).conflict())?;
+        proof::check_fits_mps(&plan, task).map_err(|message| at.error(message).conflict())?;
         let neighbours =
             plan.tasks.iter().filter(|other| other.spec.device.may_be(task.spec.device));
         proof::check_time_slicing(sharing, task, neighbours)
             .map_err(|message| at.error(message).conflict())?;
     }
     Ok((plan, inactive))
+}
+
+/// A task's `server` must be a program that the trial waits for.
+fn check_server(point: &PointPlan, client: &PlannedTask) -> Result<(), String> {
+    let Some(name) = client.spec.kind.server() else { return Ok(()) };
+    match point.tasks.iter().find(|task| task.serves(client)).map(|task| &task.spec.kind) {
+        Some(Kind::Command(command)) if command.ready.is_some() => Ok(()),
+        Some(_) => Err(format!("the `server`, `{name}`, must be a `command` with `ready`")),
+        None => {
+            let nearest = settings::suggest(name, point.tasks.iter().map(|task| &task.group));
+            Err(format!("the `server`, `{name}`, is not a task here{nearest}"))
+        }
+    }
 }

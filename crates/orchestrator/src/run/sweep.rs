@@ -62,6 +62,9 @@ impl<'a> Sweep<'a> {
         };
         let request = TrialRequest { duration: point.duration.or_else(as_before), ..request };
         let files = NewFiles::of(point, &self.record().experiment.program_files);
+        let later = self.plan.trials_after(self.record()).skip(1);
+        let later = later.map(|own| (&self.plan.points[own.point], own));
+        self.executor.start_ahead(point, &request, later)?;
         let trial = self.executor.start(point, &request)?;
         self.executor.finish(trial)?;
         files.note(&mut self.executor.experiment_mut().program_files);

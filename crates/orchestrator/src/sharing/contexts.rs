@@ -11,7 +11,6 @@ use testbench::{ClockLink, Context, Device, Error, Result};
 
 use super::mode::Sharing;
 use super::sms::Sms;
-use crate::PlannedTask;
 
 /// Each green context of a point: its device, and the SMs that its task asks for.
 pub(crate) type Partitions = Vec<(DeviceId, Option<Sms>)>;
@@ -27,17 +26,24 @@ pub(crate) struct ContextRequest {
 /// The partitions of all these tasks, so that a victim alone gets the same SMs, and each task's request.
 pub(crate) fn requests(
     sharing: Sharing,
-    tasks: &[PlannedTask],
+    tasks: impl Iterator<Item = (DeviceId, Option<Sms>)>,
 ) -> (Partitions, Vec<ContextRequest>) {
     let mut partitions = Partitions::new();
-    let request = |PlannedTask { spec, sms, .. }: &PlannedTask| {
-        let partition =
-            (sharing.is_partitioned() && spec.device.is_gpu()).then_some(partitions.len());
-        partitions.extend(partition.map(|_| (spec.device, *sms)));
-        ContextRequest { device: spec.device, partition }
+    let request = |(device, sms): (DeviceId, _)| {
+        let partition = (sharing.is_partitioned() && device.is_gpu()).then_some(partitions.len());
+        partitions.extend(partition.map(|_| (device, sms)));
+        ContextRequest { device, partition }
     };
-    let requests = tasks.iter().map(request).collect();
+    let requests = tasks.map(request).collect();
     (partitions, requests)
+}
+
+/// Partitions that do not fit are a reason to skip their point.
+pub(super) fn unfit_as_no_sharing(error: Error) -> Error {
+    match error {
+        Error::Unfit(reason) => Error::NoSuchSharing(reason),
+        other => other,
+    }
 }
 
 struct Gpu {
@@ -62,6 +68,11 @@ pub(crate) struct TaskContext {
 }
 
 impl TaskContext {
+    /// In a green context, its SMs.
+    pub(crate) fn sm_ids(&self) -> Option<&[u32]> {
+        self.green.as_ref().map(|(_, sm_ids)| sm_ids.as_slice())
+    }
+
     pub(crate) fn describe(self, facts: TaskFacts) -> TaskFacts {
         let Some((sms_asked, sm_ids)) = self.green else { return facts };
         let sms_are = Some(if sms_asked.is_some() { SmGrant::Own } else { SmGrant::Rest });
@@ -102,11 +113,7 @@ impl Contexts {
         if gpu.requests != requests {
             (gpu.requests, gpu.partitions) = Default::default();
             gpu.partitions =
-                partition::split(&gpu.context, &requests).map_err(|error| match error {
-                    // This is the error that reaches the orchestrator as a reason to skip the point.
-                    Error::Unfit(reason) => Error::NoSuchSharing(reason),
-                    other => other,
-                })?;
+                partition::split(&gpu.context, &requests).map_err(unfit_as_no_sharing)?;
             gpu.requests = requests;
         }
         let own = here

@@ -6,8 +6,9 @@
 //! | `placement` | Which tasks share a process |
 //! | `environment`, `mps_daemon` | What those processes are started with |
 //! | `contexts` | The context that each task gets within its process |
-//! | `proof` | How a trial shows that it took effect |
+//! | `proof`, `confinement` | How a trial shows that it took effect |
 
+pub(crate) mod confinement;
 pub(crate) mod contexts;
 pub(crate) mod environment;
 mod mode;
@@ -16,6 +17,7 @@ pub(crate) mod placement;
 pub(crate) mod proof;
 mod sms;
 
+pub use environment::planned_variables;
 pub use mode::Sharing;
 pub use mps_daemon::{available as mps_available, guard as guard_mps_daemon};
 pub use placement::Environment;

@@ -21,17 +21,27 @@ choice! {
 /// The key that a task cannot have as it is, and why.
 type Refusal = Option<(&'static str, &'static str)>;
 
+#[derive(PartialEq)]
+enum Programs {
+    Refused,
+    AsOtherTasks,
+    /// A point that has one runs under MPS, so that its processes run at once.
+    UnderMps,
+}
+
 struct Mode {
     /// Every built-in GPU task is in one process.
     one_process: bool,
     /// Its processes are clients of a private MPS daemon, and so run at once.
     mps: bool,
+    /// It takes programs, each in a process of its own.
+    programs: Programs,
     /// What a task's `sms` gets it.
     sms: Option<SmGrant>,
     refusal: fn(&TaskSpec) -> Refusal,
 }
 
-fn mps_refusal(spec: &TaskSpec) -> Refusal {
+pub(crate) fn mps_refusal(spec: &TaskSpec) -> Refusal {
     let has_peer = spec.kind.copies().any(|copy| copy.direction == Direction::Peer);
     has_peer.then_some((
         "direction",
@@ -52,14 +62,24 @@ fn green_refusal(spec: &TaskSpec) -> Refusal {
 
 impl Sharing {
     fn mode(self) -> Mode {
-        let plain = Mode { one_process: false, mps: false, sms: None, refusal: |_| None };
+        let plain = Mode {
+            one_process: false,
+            mps: false,
+            programs: Programs::AsOtherTasks,
+            sms: None,
+            refusal: |_| None,
+        };
         match self {
             Self::Timeslice => plain,
-            Self::Streams => Mode { one_process: true, ..plain },
+            Self::Streams => Mode { one_process: true, programs: Programs::Refused, ..plain },
             Self::Mps => Mode { mps: true, sms: Some(SmGrant::Cap), refusal: mps_refusal, ..plain },
-            Self::Green => {
-                Mode { one_process: true, sms: Some(SmGrant::Own), refusal: green_refusal, ..plain }
-            }
+            Self::Green => Mode {
+                one_process: true,
+                programs: Programs::UnderMps,
+                sms: Some(SmGrant::Own),
+                refusal: green_refusal,
+                ..plain
+            },
         }
     }
 
@@ -70,6 +90,11 @@ impl Sharing {
 
     pub(crate) fn uses_mps(self) -> bool {
         self.mode().mps
+    }
+
+    /// Whether a point with a GPU program is under MPS.
+    pub(crate) fn puts_programs_under_mps(self) -> bool {
+        self.uses_mps() || self.mode().programs == Programs::UnderMps
     }
 
     /// Whether each GPU task has a context of its own, and the contexts take turns.
@@ -89,12 +114,14 @@ impl Sharing {
 
     /// The key with which a task cannot share in this way, and why.
     pub(crate) fn refusal(self, spec: &TaskSpec) -> Option<(&'static str, String)> {
-        if self.is_one_process() && spec.device.is_gpu() && spec.kind.is_program() {
+        if self.mode().programs == Programs::Refused && spec.is_gpu_program() {
             return Some((
                 "kind",
                 format!("a `command` is a process of its own, so it cannot share by `{self}`"),
             ));
         }
-        (self.mode().refusal)(spec).map(|(key, reason)| (key, reason.into()))
+        (self.mode().refusal)(spec)
+            .filter(|_| !spec.kind.is_program())
+            .map(|(key, reason)| (key, reason.into()))
     }
 }

@@ -3,19 +3,26 @@
 //! The daemon runs under a guard process that watches a pipe from the orchestrator. However the
 //! orchestrator ends, the pipe closes, and the guard drains the clients and quits the daemon.
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 use std::process::{Child, ChildStdin, Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use processes::mps::{CAP_VARIABLE, Control, OWNED_VARIABLE, PIPE_VARIABLE, PROGRAM};
+use itertools::Itertools;
+use model::facts::DeviceId;
+use processes::mps::{
+    CAP_VARIABLE, Control, OWNED_VARIABLE, PIPE_VARIABLE, PRIORITY_VARIABLE, PROGRAM,
+};
 use processes::signals::Signals;
 use processes::{Pid, cleanup_guard, session};
 use testbench::Error::NoSuchSharing;
 use testbench::time::wait_for;
 use wait_timeout::ChildExt;
+
+pub(crate) const VISIBLE_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 
 const START_PATIENCE: Duration = Duration::from_secs(10);
 /// For orphaned workers to stop their kernels and leave.
@@ -29,23 +36,47 @@ pub fn available() -> testbench::Result<()> {
         .map_err(|_| NoSuchSharing(format!("`mps` needs {PROGRAM}, which is not on the PATH")))
 }
 
+/// What a client needs to know of a daemon, which need not have started yet.
+#[derive(Clone, PartialEq)]
+pub(crate) struct DaemonAddress {
+    pipe: &'static str,
+    /// Its `CUDA_VISIBLE_DEVICES`.
+    visible: String,
+}
+
+/// The pipe folder of each daemon that this process starts, one at a time. It is not under TMPDIR, which
+/// can be too long a path for a socket.
+static PIPE: LazyLock<String> =
+    LazyLock::new(|| format!("/tmp/jostle-mps-{:016x}", RandomState::new().hash_one(())));
+
+impl DaemonAddress {
+    pub(crate) fn serving(gpus: impl Iterator<Item = DeviceId>) -> Self {
+        Self { pipe: &PIPE, visible: gpus.sorted().dedup().join(",") }
+    }
+
+    pub(crate) fn client_variables(&self) -> impl Iterator<Item = (String, String)> {
+        [(PIPE_VARIABLE, self.pipe), (OWNED_VARIABLE, self.pipe), (VISIBLE_VARIABLE, &self.visible)]
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+    }
+}
+
 /// Dropping it waits until the daemon has quit, unless it is kept until this process exits.
 pub(crate) struct Daemon {
     guard: Child,
-    /// Its `CUDA_VISIBLE_DEVICES`.
-    pub(crate) visible: String,
-    pipe: String,
+    pub(crate) address: DaemonAddress,
 }
 
 impl Daemon {
-    pub(crate) fn start(program: &Path, logs: &Path, visible: &str) -> Result<Self> {
+    pub(crate) fn start(program: &Path, logs: &Path, address: DaemonAddress) -> Result<Self> {
         let mut command = Command::new(program);
-        command.args(["mps-guard", "--"]).arg(logs);
-        command.env("CUDA_VISIBLE_DEVICES", visible).env_remove(CAP_VARIABLE);
-        let (guard, answer) =
-            cleanup_guard::start(&mut command).context("cannot start the MPS daemon's guard")?;
-        let mut daemon = Self { guard, visible: visible.into(), pipe: String::new() };
-        daemon.pipe = answer.context("the MPS daemon's guard died")?.map_err(NoSuchSharing)?;
+        command.args(["mps-guard", "--", address.pipe]).arg(logs);
+        command.env(VISIBLE_VARIABLE, &address.visible);
+        command.env_remove(CAP_VARIABLE).env_remove(PRIORITY_VARIABLE);
+        let (guard, answer) = cleanup_guard::start::<Result<(), String>>(&mut command)
+            .context("cannot start the MPS daemon's guard")?;
+        let daemon = Self { guard, address };
+        answer.context("the MPS daemon's guard died")?.map_err(NoSuchSharing)?;
         Ok(daemon)
     }
 
@@ -53,15 +84,6 @@ impl Daemon {
     pub(crate) fn keep_until_exit(&mut self) {
         static OPEN_UNTIL_EXIT: Mutex<Vec<ChildStdin>> = Mutex::new(Vec::new());
         OPEN_UNTIL_EXIT.lock().expect("no holder panics").extend(self.guard.stdin.take());
-    }
-
-    pub(crate) fn client_variables(&self) -> impl Iterator<Item = (String, String)> {
-        let variables = [
-            (PIPE_VARIABLE, &self.pipe),
-            (OWNED_VARIABLE, &self.pipe),
-            ("CUDA_VISIBLE_DEVICES", &self.visible),
-        ];
-        variables.into_iter().map(|(name, value)| (name.into(), value.clone()))
     }
 }
 
@@ -97,16 +119,16 @@ fn start(pipe: &Path, logs: &Path) -> Result<Child> {
     Ok(daemon)
 }
 
-/// The guard. It prints the pipe folder or why there is none, and keeps the daemon until its own
+/// The guard. It prints whether the daemon started, and keeps the daemon until its own
 /// input closes.
-pub fn guard(logs: &Path) -> Result<()> {
+pub fn guard(pipe: &Path, logs: &Path) -> Result<()> {
     let signals = Signals::catch()?;
-    // Not under TMPDIR, which can be too long a path for a socket.
-    let pipe = tempfile::Builder::new().prefix("jostle-mps-").tempdir_in("/tmp")?;
+    let (parent, name) = pipe.parent().zip(pipe.file_name()).context("it names no folder")?;
+    let pipe = tempfile::Builder::new().prefix(name).rand_bytes(0).tempdir_in(parent)?;
     let started = start(pipe.path(), logs);
     let answer = started
         .as_ref()
-        .map(|_| pipe.path())
+        .map(drop)
         .map_err(|error| format!("the MPS daemon did not start: {error:#}"));
     cleanup_guard::answer(&answer);
 

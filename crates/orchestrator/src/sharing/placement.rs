@@ -27,6 +27,18 @@ pub(crate) struct Request {
     pub(crate) sms: Option<Sms>,
 }
 
+fn why_no_priority(sharing: Sharing, spec: &TaskSpec) -> Option<&'static str> {
+    match spec.gpu.priority {
+        _ if !spec.device.is_gpu() => Some("this task runs on the CPU"),
+        _ if !spec.kind.is_program() => None,
+        _ if !sharing.puts_programs_under_mps() => {
+            Some("a program has a priority only under `mps` and `green`")
+        }
+        Priority::High | Priority::Low => None,
+        _ => Some("a program's priority is `high` or `low`"),
+    }
+}
+
 pub(crate) struct Processes {
     sharing: Sharing,
     processes: IndexMap<ProcessKey, Environment>,
@@ -39,14 +51,11 @@ impl Processes {
 
     pub(crate) fn request(&self, keys: &mut Keys, spec: &TaskSpec) -> Result<Request> {
         let (sharing, on_gpu) = (self.sharing, spec.device.is_gpu());
-        let all_in_one = on_gpu && sharing.is_one_process();
+        let all_in_one = on_gpu && sharing.is_one_process() && !spec.kind.is_program();
         if let Some((key, reason)) = sharing.refusal(spec) {
             return Err(keys.conflict(key, reason));
         }
-        let no_stream = (!on_gpu)
-            .then_some("this task runs on the CPU")
-            .or(spec.kind.is_program().then_some("a program makes its own streams"));
-        keys.get_unless::<Priority>("priority", no_stream)?;
+        keys.get_unless::<Priority>("priority", why_no_priority(sharing, spec))?;
         let no_choice = all_in_one.then_some("this `sharing` puts every GPU task in one process");
         let named: Option<String> = keys.get_unless(
             PROCESS,

@@ -5,8 +5,8 @@ use model::facts::TaskFacts;
 use workloads::kinds::copy::Watcher;
 
 use super::environment::MpsClient;
-use super::mode::Sharing;
-use crate::PlannedTask;
+use super::mode::{Sharing, mps_refusal};
+use crate::{PlannedTask, PointPlan};
 
 /// Refuses a gate or a page watcher that would time-slice with any of `neighbours`, the tasks on
 /// its GPU. Each is a kernel, so it would take turns with them and change what is measured.
@@ -38,13 +38,19 @@ pub(crate) fn check_time_slicing<'a>(
     Ok(())
 }
 
+/// Refuses a task that cannot be under MPS, where a program beside it has put the point there.
+pub(crate) fn check_fits_mps(point: &PointPlan, task: &PlannedTask) -> Result<(), String> {
+    let refusal = mps_refusal(&task.spec).filter(|_| point.uses_mps());
+    refusal.map_or(Ok(()), |(_, reason)| Err(reason.into()))
+}
+
 /// Holds what the driver said of a GPU task against what was asked for. A partition is proved as it is made.
 pub(crate) fn check_mps(
     sharing: Sharing,
     client: Option<MpsClient>,
     facts: &TaskFacts,
 ) -> Result<()> {
-    let Some(MpsClient { gpu, cap }) = client else {
+    let Some(MpsClient { whole_sms, cap, .. }) = client else {
         ensure!(
             !facts.mps,
             "its process is a client of an MPS daemon, so it would not share by `{sharing}`"
@@ -56,7 +62,7 @@ pub(crate) fn check_mps(
         "MPS did not take effect: its process could not reach the daemon, and would have been time-sliced"
     );
     if let Some((asked, granted)) = cap.zip(facts.sms) {
-        let capped = granted < gpu.sms || asked.next_multiple_of(2) >= gpu.sms;
+        let capped = granted < whole_sms || asked.next_multiple_of(2) >= whole_sms;
         ensure!(
             granted >= asked && capped,
             "the MPS cap did not take effect: it asked for {asked} SMs, and got {granted}"

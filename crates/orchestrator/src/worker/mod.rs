@@ -1,5 +1,6 @@
 //! A worker process: it holds the contexts, runs tasks on threads, and writes their records.
 
+mod program;
 mod recorder;
 mod tasks;
 

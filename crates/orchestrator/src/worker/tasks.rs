@@ -5,15 +5,16 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context as _, Result, bail};
 use model::clock::ClockMap;
 use model::facts::TaskFacts;
-use processes::SessionGuard;
 use processes::mps::Control;
 use processes::signals::Signals;
 use records::RunFolder;
-use testbench::Device;
+use testbench::{Device, partition};
 use workloads::{StopHandle, TaskGroup};
 
+use super::program::Program;
 use super::recorder::{Recorder, name_suspects};
-use crate::protocol::{Assignment, Order, Reply, process_name, reply};
+use crate::protocol::{AheadState, Assignment, Order, Reply, process_name, reply};
+use crate::sharing::confinement::Escape;
 use crate::sharing::contexts::{Contexts, Partitions};
 use crate::sharing::environment::WholeGpu;
 
@@ -25,7 +26,7 @@ pub(super) struct Tasks {
     assignments: Vec<Assignment>,
     group: TaskGroup,
     /// Present if a task is a program. After the group, so that the program first gets its grace.
-    program_guard: Option<SessionGuard>,
+    program: Option<Program>,
     /// The group's, for the thread that hears orders.
     stop: Arc<Mutex<StopHandle>>,
 }
@@ -45,7 +46,7 @@ fn check_signals(signals: &Signals, tasks: &[Assignment]) -> Result<()> {
 impl Tasks {
     pub(super) fn new(folder: RunFolder, stop: Arc<Mutex<StopHandle>>) -> Self {
         let (contexts, assignments, group) = Default::default();
-        Self { folder, contexts, trial: 0, assignments, group, program_guard: None, stop }
+        Self { folder, contexts, trial: 0, assignments, group, program: None, stop }
     }
 
     pub(super) fn check_signals(&self, signals: &Signals) -> Result<()> {
@@ -68,8 +69,19 @@ impl Tasks {
                 })?,
             Order::Probe(device) => {
                 let device = Device::find(device)?;
-                Reply::Probed(WholeGpu { uuid: device.id, sms: device.sms()? })
+                let group_sizes = partition::group_sizes(device).map_err(|error| error.to_string());
+                Reply::Probed(WholeGpu { uuid: device.id, sms: device.sms()?, group_sizes })
             }
+            Order::StartAhead { spec, gpu, sm_range } => {
+                let output = self.folder.early_output_stem(std::process::id());
+                // One that cannot be started is tried again in its turn, and the cause is told then.
+                self.program = Program::start_ahead(&spec, gpu, sm_range, &output).ok();
+                return Ok(());
+            }
+            Order::CheckAhead => Reply::Ahead(
+                self.program.as_mut().map_or(Ok(AheadState::Ended), Program::check_ahead)?,
+            ),
+            Order::Connect => self.group.before_start().map(|()| Reply::Connected)?,
             Order::Inspect(gpu) => Reply::Inspected(self.contexts.link(gpu).longest_gap()?),
             Order::Calibrate { task, known } => {
                 let own = self
@@ -91,20 +103,24 @@ impl Tasks {
                 return self.group.run((start, end), clock, &mut recorder);
             }
             Order::Stop => unreachable!("the thread that hears orders obeys it"),
-            Order::EndPrograms => {
-                for task in 0..self.assignments.len() {
-                    self.group.end_program(task).with_context(|| self.whose(task))?;
-                }
-                Reply::ProgramsEnded
-            }
+            Order::EndPrograms => self.end_program()?,
         });
         Ok(())
+    }
+
+    /// A program is its worker's only task.
+    fn end_program(&mut self) -> Result<Reply> {
+        let program = self.program.as_mut().context("it has no program")?;
+        match program.end_with(|| self.group.end_program(0)).with_context(|| self.whose(0)) {
+            Err(error) if error.is::<Escape>() => Ok(Reply::Escaped(format!("{error:#}"))),
+            ended => ended.map(|()| Reply::ProgramsEnded),
+        }
     }
 
     fn free(&mut self) {
         *self.stop.lock().expect("no holder panics") = StopHandle::default();
         self.group = TaskGroup::default();
-        self.program_guard = None;
+        self.program = None;
         self.assignments.clear();
     }
 
@@ -115,13 +131,15 @@ impl Tasks {
         tasks: Vec<Assignment>,
         partitions: &Partitions,
     ) -> Result<Reply> {
-        self.free();
+        match self.program.as_ref().filter(|program| program.is_ahead()) {
+            // It goes on while this worker makes its own context.
+            Some(program) => program.release()?,
+            None => self.free(),
+        }
         self.trial = trial;
-        self.program_guard =
-            tasks.iter().any(|task| task.spec.kind.is_program()).then(SessionGuard::start);
         let mut facts = Vec::new();
         for task in tasks {
-            let Assignment { index, spec, inputs, context, shares_with } = &task;
+            let Assignment { index, spec, inputs, context, shares_with, sm_range } = &task;
             let context = self
                 .contexts
                 .open(*context, partitions)
@@ -129,9 +147,21 @@ impl Tasks {
             // A fault now is this task's own, unless other processes are warming up in the same context.
             let suspects =
                 if Control::inherited().is_some() { shares_with.as_slice() } else { &[] };
-            let added = self.group.add(spec, inputs, context.context.clone());
+            if spec.kind.is_program() && self.program.is_none() {
+                let gpu = context.context.as_ref().map(|own| own.device().id);
+                let program = Program::new(gpu, sm_range.clone());
+                self.program = Some(program.with_context(|| format!("task `{}`", spec.name))?);
+            }
+            let program = self.program.as_mut().map(|own| own.hand_over(context.sm_ids()));
+            let added = self.group.add_with(
+                spec,
+                inputs,
+                context.context.clone(),
+                program.unwrap_or_default(),
+            );
             let own = added.map_err(|error| name_suspects(error, &spec.name, suspects))?;
-            facts.push((*index, context.describe(own.clone())));
+            let env = self.program.as_ref().map(Program::variables).cloned().unwrap_or_default();
+            facts.push((*index, context.describe(TaskFacts { env, ..own.clone() })));
             self.assignments.push(task);
         }
         *self.stop.lock().expect("no holder panics") = self.group.stop_handle();
@@ -144,7 +174,7 @@ impl Tasks {
 
     /// Before the worker exits. Everything else that a task holds goes with the process.
     pub(super) fn end_programs_unchecked(&mut self) {
-        if self.program_guard.is_some() {
+        if self.program.is_some() {
             self.free();
         }
     }

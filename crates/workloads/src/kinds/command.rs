@@ -1,6 +1,7 @@
 //! `command`: any program, run without a shell.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use model::run::Recording;
@@ -12,7 +13,8 @@ use testbench::Context;
 use super::params::{NOT_A_STEP, Params, ReadInputs};
 use crate::gpu::GpuWork;
 use crate::program::{
-    ContinuousProgram, Pattern, ProcessPerJob, Program, ProtocolProgram, Ready, WatchedProgram,
+    Pattern, ProcessPerJob, Program, ProgramInputs, ProtocolProgram, Ready, Started,
+    StartedProgram, WatchedProgram,
 };
 use crate::setup::Setup;
 use crate::timing;
@@ -27,6 +29,8 @@ pub struct Command {
     pub ready: Option<Ready>,
     /// Matches the lines of its output that stand for jobs.
     pub progress: Option<Pattern>,
+    /// It may be started before its trial's turn.
+    pub start_ahead: bool,
     /// The program's working directory.
     pub folder: PathBuf,
 }
@@ -37,7 +41,7 @@ impl Command {
         self.ready.is_some() || self.progress.is_some()
     }
 
-    fn build_command(&self, context: Option<&Context>) -> Result<std::process::Command> {
+    fn build_command(&self, variables: &BTreeMap<String, String>) -> Result<std::process::Command> {
         // Jostle's own binaries can be named wherever they were put.
         let own = std::env::current_exe()?.with_file_name("");
         let path = std::env::join_paths(
@@ -52,30 +56,53 @@ impl Command {
         })?;
 
         let mut command = std::process::Command::new(found);
-        command.args(&self.argv[1..]).current_dir(&self.folder).env("PATH", path);
-        if let Some(context) = context {
-            command.env("CUDA_VISIBLE_DEVICES", context.device().id.to_string());
-        }
+        command.args(&self.argv[1..]).current_dir(&self.folder).envs(variables).env("PATH", path);
         Ok(command)
     }
 
+    /// Whether one run of it lasts the whole trial.
+    fn is_lasting(&self) -> bool {
+        self.protocol || self.is_continuous()
+    }
+
+    /// Starts a program that lasts the whole trial, and does not wait for it.
+    pub(crate) fn start_lasting(
+        &self,
+        variables: &BTreeMap<String, String>,
+        output: &Path,
+        on_gpu: bool,
+    ) -> Result<StartedProgram> {
+        let (command, mps) = (self.build_command(variables)?, mps_to_join(on_gpu));
+        let (ready, progress) = (self.ready.as_ref(), self.progress.as_ref());
+        Ok(StartedProgram(match self.protocol {
+            true => Started::Protocol(ProtocolProgram::start(Program::new(command, output, mps)?)?),
+            false => {
+                Started::Watched(WatchedProgram::spawn(command, output, mps, ready, progress)?)
+            }
+        }))
+    }
+
     fn start(&self, setup: &mut Setup, context: Option<&Context>) -> Result<Box<dyn Workload>> {
-        let command = self.build_command(context)?;
+        let ProgramInputs { variables, started } = std::mem::take(&mut setup.program);
         setup.facts.sms = context.map(Context::sms).transpose()?;
-        let (mps, stop) = (Control::inherited().filter(|_| context.is_some()), setup.stop.clone());
+        let (stop, on_gpu) = (setup.stop.clone(), context.is_some());
         let output =
             setup.trial.output.as_ref().context("a program needs a folder for its output")?;
-        Ok(if self.is_continuous() {
-            let timeout = setup.trial.setup_timeout.context("a program needs a `setup_timeout`")?;
-            let (ready, progress) = (self.ready.as_ref(), self.progress.as_ref());
-            let mut watched = WatchedProgram::spawn(command, output, mps, ready, progress)?;
-            watched.await_ready(timeout)?;
-            Box::new(ContinuousProgram::new(watched, stop, context.is_some()))
-        } else if self.protocol {
-            Box::new(ProtocolProgram::start(Program::new(command, output, mps)?, stop)?)
-        } else {
-            Box::new(ProcessPerJob::new(Program::new(command, output, mps)?, stop))
-        })
+        let started = match started {
+            Some(mut started) => started.move_output(output).map(|()| started)?,
+            None if self.is_lasting() => self.start_lasting(&variables, output, on_gpu)?,
+            None => {
+                let command = self.build_command(&variables)?;
+                let program = Program::new(command, output, mps_to_join(on_gpu))?;
+                return Ok(Box::new(ProcessPerJob::new(program, stop)));
+            }
+        };
+        started.into_workload(stop, setup.trial.setup_timeout, on_gpu)
+    }
+
+    /// Two copies of a server could not both have its port.
+    pub(crate) fn may_start_ahead(&self) -> bool {
+        self.start_ahead && self.is_lasting() && !matches!(self.ready, Some(Ready::Url(_)))
     }
 
     /// Refuses the keys that do not go with `ready` or `progress`.
@@ -101,6 +128,10 @@ impl Command {
     }
 }
 
+fn mps_to_join(on_gpu: bool) -> Option<Control> {
+    Control::inherited().filter(|_| on_gpu)
+}
+
 settings::keys! {
     KEYS:
     ARGV: Vec<Node> = "argv", "The program and its arguments",
@@ -108,6 +139,7 @@ settings::keys! {
     PROTOCOL: bool = "protocol", "It follows the line protocol";
     READY: Ready = "ready", "The line of output or the URL that the trial waits for";
     PROGRESS: Pattern = "progress", "A regex for the lines that are jobs. A capture group is the count so far";
+    START_AHEAD: bool = "start_ahead", "It may be started early, and held at cuInit until its trial";
 }
 
 impl Params for Command {
@@ -133,6 +165,7 @@ impl Params for Command {
             protocol: keys.get(PROTOCOL)?.unwrap_or(false),
             ready: keys.get(READY)?,
             progress: keys.get(PROGRESS)?,
+            start_ahead: keys.get(START_AHEAD)?.unwrap_or(true),
             folder,
         };
         if command.is_continuous() {
@@ -178,7 +211,7 @@ impl Params for Command {
     }
 
     fn may_never_complete(&self) -> bool {
-        !self.protocol && !self.is_continuous()
+        !self.is_lasting()
     }
 
     fn host_part(&self) -> Option<&'static str> {

@@ -103,6 +103,11 @@ impl Kind {
         self.params().is_program()
     }
 
+    /// Whether a server does its jobs.
+    pub fn is_client(&self) -> bool {
+        self.params().is_client()
+    }
+
     /// The name of the task that answers its requests, if the file gives one.
     pub fn server(&self) -> Option<&str> {
         self.params().server()

@@ -11,6 +11,7 @@ mod process_per_job;
 mod progress;
 mod protocol;
 mod readiness;
+mod started;
 mod terminal;
 mod watched;
 
@@ -31,6 +32,8 @@ pub(crate) use pattern::Pattern;
 pub(crate) use process_per_job::ProcessPerJob;
 pub(crate) use protocol::ProtocolProgram;
 pub(crate) use readiness::Ready;
+pub(crate) use started::Started;
+pub use started::{ProgramInputs, StartedProgram};
 pub(crate) use watched::WatchedProgram;
 
 /// How often the stop flag is checked while a program is awaited.

@@ -25,7 +25,7 @@ const MOST_REPLY_BYTES: usize = 1024;
 const EXIT_GRACE: Duration = GRACE.saturating_mul(2);
 
 pub(crate) struct ProtocolProgram {
-    program: Program,
+    pub(super) program: Program,
     stop: StopFlag,
     /// The program's standard input, which is closed once the trial is over.
     input: Option<ChildStdin>,
@@ -48,7 +48,7 @@ enum Received {
 }
 
 impl ProtocolProgram {
-    pub(crate) fn start(mut program: Program, stop: StopFlag) -> Result<Self> {
+    pub(crate) fn start(mut program: Program) -> Result<Self> {
         let (reader, writer) = std::io::pipe()?;
         program
             .command
@@ -57,7 +57,7 @@ impl ProtocolProgram {
         let input = program.start_once()?.stdin.take();
         Ok(Self {
             program,
-            stop,
+            stop: StopFlag::on_host(),
             input,
             replies: BufReader::new(reader),
             line: Vec::with_capacity(MOST_REPLY_BYTES),
@@ -65,6 +65,20 @@ impl ProtocolProgram {
             issued: HostTime(0),
             unanswered: None,
         })
+    }
+
+    pub(super) fn stopped_by(mut self, stop: StopFlag) -> Self {
+        self.stop = stop;
+        self
+    }
+
+    /// Whether a reply is waiting to be read.
+    pub(super) fn has_replied(&self) -> bool {
+        self.poll_replies(PollTimeout::ZERO) == Ok(1)
+    }
+
+    fn poll_replies(&self, timeout: PollTimeout) -> nix::Result<i32> {
+        poll(&mut [PollFd::new(self.replies.get_ref().as_fd(), PollFlags::POLLIN)], timeout)
     }
 
     fn has_line(&self) -> bool {
@@ -77,9 +91,9 @@ impl ProtocolProgram {
             self.line.clear();
         }
         let timeout = PollTimeout::try_from(timeout)?;
-        let readable =
-            || poll(&mut [PollFd::new(self.replies.get_ref().as_fd(), PollFlags::POLLIN)], timeout);
-        if self.replies.buffer().is_empty() && matches!(readable(), Ok(0) | Err(Errno::EINTR)) {
+        if self.replies.buffer().is_empty()
+            && matches!(self.poll_replies(timeout), Ok(0) | Err(Errno::EINTR))
+        {
             return Ok(Received::Nothing);
         }
         let received = self.replies.fill_buf()?;

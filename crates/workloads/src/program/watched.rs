@@ -110,6 +110,11 @@ impl WatchedProgram {
         }
     }
 
+    /// Whether a line has matched `ready` or `progress`.
+    pub(super) fn has_matched(&self) -> bool {
+        self.matches.ready.load(SeqCst) || self.matches.progress.load(SeqCst)
+    }
+
     /// Waits up to `timeout`, and fails if it has exited with any status or printed a bad count.
     pub(super) fn check_running(&mut self, timeout: Duration, when: &str) -> Result<()> {
         if let Some(status) = self.program.wait(timeout)? {

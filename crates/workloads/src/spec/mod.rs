@@ -88,7 +88,7 @@ impl TaskSpec {
         }
         let device = if is_client { DeviceId::Cpu } else { device };
         if let Some((key, file)) = kind.params().data_file() {
-            files.note_kernel(file).map_err(|cause| keys.error(key, cause))?;
+            files.note(file).map_err(|cause| keys.error(key, cause))?;
         }
         for file in kind.params().kernel_files() {
             files.note_kernel(file).map_err(|cause| keys.error(kernel::FILE, cause))?;
@@ -162,6 +162,18 @@ impl TaskSpec {
     }
 
     /// What its kind is given to build the workload.
+    pub fn is_gpu_program(&self) -> bool {
+        self.kind.is_program() && self.device.is_gpu()
+    }
+
+    /// Whether it is a GPU program that may be started before its trial. One with `cpu` or `fifo`
+    /// has to inherit them from its task's thread.
+    pub fn may_start_ahead(&self) -> bool {
+        matches!(&self.kind, Kind::Command(command) if command.may_start_ahead())
+            && self.device.is_gpu()
+            && (self.cpu, self.fifo) == (None, None)
+    }
+
     pub(crate) fn setup<'a>(&'a self, trial: &'a TrialInputs, stop: StopFlag) -> Setup<'a> {
         Setup {
             timing: &self.timing,
@@ -169,6 +181,7 @@ impl TaskSpec {
             endless: self.kind.is_endless(),
             queue_depth: self.queue_depth(),
             trial,
+            program: crate::ProgramInputs::default(),
             stop,
             facts: TaskFacts::default(),
             readers: Vec::new(),

@@ -1,0 +1,107 @@
+//! Showing that a program kept to its partition: every process that used the GPU went through the
+//! preloaded library, and a probe in each of its contexts ran on the partition's SMs alone.
+
+use std::collections::HashSet;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::Result;
+use itertools::Itertools;
+use preload::Report;
+use processes::mps::Control;
+use processes::{Pid, session};
+
+/// A process takes longer than this to make a context.
+const SCAN_EVERY: Duration = Duration::from_millis(100);
+
+/// Why a program cannot be said to have been confined.
+#[derive(Debug, thiserror::Error)]
+#[error("it was not confined to its SMs: {0}")]
+pub(crate) struct Escape(String);
+
+/// The proof for the program of this worker.
+pub(crate) struct Confinement {
+    sm_ids: Vec<u32>,
+    /// Dropping it ends the scanner.
+    scanning: Sender<()>,
+    /// Returns the first process that it finds with the driver and without the library.
+    scanner: JoinHandle<Option<String>>,
+    /// The program's processes that were among the MPS daemon's clients.
+    clients: Vec<(Pid, String)>,
+}
+
+fn read(pid: Pid, file: &str) -> std::io::Result<String> {
+    Ok(String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/{file}"))?).into())
+}
+
+fn describe(pid: Pid) -> String {
+    format!("process {pid} ({})", read(pid, "comm").unwrap_or_default().trim())
+}
+
+/// Looks once at each process. Reading a memory map delays that process's page faults, so `preloaded`
+/// keeps those that were seen with the library, by their command lines, which an `exec` changes.
+fn find_without_library(preloaded: &mut HashSet<(Pid, String)>) -> Option<String> {
+    let (own, library) = (read(Pid::this(), "cmdline").ok(), preload::file_name());
+    session::members(Pid::this()).into_iter().find_map(|pid| {
+        // Until its `exec`, a child of this worker has the worker's own memory map.
+        let process = (pid, read(pid, "cmdline").ok().filter(|line| Some(line) != own.as_ref())?);
+        let maps = (!preloaded.contains(&process)).then(|| read(pid, "maps"))?.ok()?;
+        if maps.contains(&library) {
+            preloaded.insert(process);
+            return None;
+        }
+        maps.contains("/libcuda.so").then(|| describe(pid))
+    })
+}
+
+impl Confinement {
+    /// Begins to watch the program's processes. `sm_ids` are its partition's.
+    pub(crate) fn watch(sm_ids: &[u32]) -> Self {
+        let (scanning, ended) = channel();
+        let scanner = thread::spawn(move || {
+            let mut preloaded = HashSet::new();
+            loop {
+                let is_last = ended.recv_timeout(SCAN_EVERY) != Err(RecvTimeoutError::Timeout);
+                let found = find_without_library(&mut preloaded);
+                if is_last || found.is_some() {
+                    return found;
+                }
+            }
+        });
+        Self { sm_ids: sm_ids.into(), scanning, scanner, clients: Vec::new() }
+    }
+
+    /// Call it while the program still runs.
+    pub(crate) fn note_clients(&mut self) {
+        let members = session::members(Pid::this());
+        let clients = Control::inherited().into_iter().flat_map(|daemon| daemon.clients());
+        let own = clients.map(|(client, _)| client).filter(|client| members.contains(client));
+        self.clients = own.map(|client| (client, describe(client))).collect();
+    }
+
+    /// Once the program has ended.
+    pub(crate) fn prove(self, report: &Report) -> Result<()> {
+        drop(self.scanning);
+        let without_library = self.scanner.join().expect("the scanner does not panic");
+        let processes = report.processes()?;
+        let is_unknown =
+            |(pid, _): &&(Pid, String)| !processes.contains_key(&(pid.as_raw() as u32));
+        let probed = processes.values().flat_map(|process| &process.sm_ids);
+        let outside = probed.clone().filter(|id| !self.sm_ids.contains(id)).unique().count();
+        let cause = if let Some(process) = without_library {
+            format!(
+                "{process} loaded the driver without Jostle's library; whatever starts it must pass LD_PRELOAD on"
+            )
+        } else if let Some((_, process)) = self.clients.iter().find(is_unknown) {
+            format!("{process} reached the driver in a way that Jostle's library does not see")
+        } else if outside > 0 {
+            format!("its blocks ran on {outside} SMs outside its partition")
+        } else if probed.count() == 0 {
+            "none of its processes made a context through Jostle's library; if it uses no GPU, give it `device = \"cpu\"`".into()
+        } else {
+            return Ok(());
+        };
+        Err(Escape(cause).into())
+    }
+}

@@ -1,0 +1,50 @@
+//! What the library reports of a program's processes, and holding them at `cuInit`.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+
+use anyhow::{Context, Result};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+/// A file in memory, so nothing is left of it however this process ends.
+pub struct Report(File);
+
+/// A process that has called `cuInit` through the library.
+#[derive(Debug, Default)]
+pub struct Process {
+    /// The SMs on which a probe ran, in any of its contexts. Empty until it has one.
+    pub sm_ids: Vec<u32>,
+}
+
+impl Report {
+    pub fn new() -> Result<Self> {
+        Ok(Self(memfd_create("jostle-report", MFdFlags::MFD_CLOEXEC)?.into()))
+    }
+
+    /// The value of [`REPORT_VARIABLE`](crate::REPORT_VARIABLE).
+    pub fn path(&self) -> String {
+        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd())
+    }
+
+    /// Has each process wait at `cuInit` until [`release`](Self::release).
+    pub fn hold(&self) -> Result<()> {
+        Ok(self.0.lock()?)
+    }
+
+    pub fn release(&self) -> Result<()> {
+        Ok(self.0.unlock()?)
+    }
+
+    /// By process id.
+    pub fn processes(&self) -> Result<BTreeMap<u32, Process>> {
+        let mut processes = BTreeMap::<u32, Process>::new();
+        let text = std::fs::read_to_string(self.path())?;
+        for line in text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
+            let numbers: Result<Vec<u32>, _> = line.split(' ').map(str::parse).collect();
+            let numbers = numbers.context("the program wrote into the library's report")?;
+            processes.entry(numbers[0]).or_default().sm_ids.extend(&numbers[1..]);
+        }
+        Ok(processes)
+    }
+}
