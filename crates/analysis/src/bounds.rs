@@ -16,30 +16,66 @@ pub(crate) fn is_stall(wait: Nanos, longest_finished: Option<Nanos>) -> bool {
     longest_finished.is_none_or(|longest| wait > longest * STALL_FACTOR)
 }
 
+/// How the response times of overlapping jobs moved during a trial. A server has many requests in
+/// flight at any moment, and holds none up, so only this tells whether it keeps up.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Trend {
+    /// Response times rose from the start of the trial to its end.
+    rose_throughout: bool,
+    /// They were still rising at its end.
+    rose_at_end: bool,
+}
+
+impl Trend {
+    /// `medians` are the median response times of the trial's sections, in order.
+    pub(crate) fn of(medians: &[Nanos]) -> Self {
+        const FEWEST_SECTIONS: usize = 5;
+        let &[first, .., last] = medians else { return Self::default() };
+        // Neighbouring sections differ mostly by chance, so each is held against one up to three later.
+        let later = &medians[medians.len().saturating_sub(4).div_ceil(2).max(1)..];
+        let mut rises = medians.iter().zip(later).map(|(&a, &b)| b > a + a / 20);
+        Self {
+            rose_at_end: rises.clone().next_back() == Some(true),
+            rose_throughout: medians.len() >= FEWEST_SECTIONS
+                && last > first + first / 2
+                && rises.all(|rose| rose),
+        }
+    }
+}
+
 /// How a task's jobs stood at the end of one trial.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct JobsAtEnd {
     pub(crate) released: u64,
-    pub(crate) unfinished: u64,
-    /// Jobs that the clock released while an earlier job still ran.
+    /// The unfinished jobs. Of overlapping jobs, only those that had been in flight for longer than
+    /// is usual for the task.
+    pub(crate) overdue: u64,
+    /// Jobs that the clock released while earlier jobs left no room for them.
     pub(crate) held_up: u64,
     pub(crate) longest_response: Option<Nanos>,
     /// The longest that an unfinished job had waited.
     pub(crate) longest_wait: Option<Nanos>,
+    pub(crate) trend: Trend,
 }
 
 impl JobsAtEnd {
-    /// Whether the task fell ever further behind its releases: nearly every job was held up.
+    fn has_backlog(self) -> bool {
+        self.overdue > SHORT_QUEUE.max(self.released / BACKLOG_SHARE)
+    }
+
+    /// Whether the task fell ever further behind its releases: nearly every job was held up, or its
+    /// response times kept rising.
     pub(crate) fn is_overloaded(self) -> bool {
-        self.released >= 5 && 10 * self.held_up >= 9 * (self.released - 1)
+        (self.released >= 5 && 10 * self.held_up >= 9 * (self.released - 1))
+            || self.trend.rose_throughout
+            || (self.trend.rose_at_end && self.has_backlog())
     }
 
     /// Whether more was left unfinished than the end of a trial explains. That end catches a job or
     /// so in flight however healthy the task is.
     pub(crate) fn is_starved(self) -> bool {
-        let has_backlog = self.unfinished > SHORT_QUEUE.max(self.released / BACKLOG_SHARE);
         self.longest_wait.is_some_and(|wait| {
-            is_stall(wait, self.longest_response) || has_backlog || self.is_overloaded()
+            is_stall(wait, self.longest_response) || self.has_backlog() || self.is_overloaded()
         })
     }
 }

@@ -180,6 +180,38 @@ impl Samples {
         counted.collect()
     }
 
+    /// Each value that was seen, and how often.
+    fn counted(&self) -> impl Iterator<Item = (Nanos, u64)> {
+        let mut below = 0;
+        let ascending = self.range.map(|range| self.ascending(range)).unwrap_or_default();
+        ascending
+            .into_iter()
+            .map(move |(value, with)| (value, with - std::mem::replace(&mut below, with)))
+    }
+
+    pub(crate) fn count_above(&self, limit: Nanos) -> u64 {
+        self.counted().filter(|&(value, _)| value > limit).map(|(_, times)| times).sum()
+    }
+
+    /// Makes each sample at least `floor`.
+    pub(crate) fn raise_to(&mut self, floor: Nanos) {
+        if self.min().is_some_and(|min| min < floor) {
+            let before = std::mem::take(self);
+            before.counted().for_each(|(value, times)| self.add_many(value.max(floor), times));
+        }
+    }
+
+    /// These with the waits of jobs that never finished, which make lower bounds. `None` if there are neither.
+    pub(crate) fn with_unfinished(&self, waits: &[&Self]) -> Option<Distribution> {
+        let Some(shortest_wait) = waits.iter().filter_map(|waits| waits.min()).min() else {
+            return self.if_any();
+        };
+        let mut all = self.clone();
+        waits.iter().for_each(|waits| all.merge(waits));
+        let all = Distribution { least_finished: self.min(), ..all.distribution() };
+        Some(all.censored_from(shortest_wait))
+    }
+
     /// Percentiles are by nearest rank.
     pub(crate) fn distribution(&self) -> Distribution {
         let Some((min, max)) = self.range else { return Distribution::default() };

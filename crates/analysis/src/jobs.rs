@@ -1,31 +1,37 @@
 //! Tallying a task's jobs.
 
+use std::collections::BTreeMap;
+
 use model::clock::ClockMap;
 use model::rows::JobRow;
-use model::run::TaskRun;
+use model::run::{Recording, TaskRun};
 use model::{HostTime, Nanos};
 
-use crate::bounds::JobsAtEnd;
+use crate::bounds::{JobsAtEnd, Trend};
 use crate::distribution::Samples;
 use crate::presence::Presence;
-use crate::{Distribution, JobSummary, Statistic};
+use crate::{Distribution, Failure, JobSummary, Statistic};
 
 #[derive(Clone, Default)]
 pub(crate) struct JobTally {
     jobs: u64,
     unfinished: u64,
+    failures: BTreeMap<Failure, u64>,
     held_up: u64,
-    /// Jobs that finished, or were past their deadline.
+    /// Jobs that finished, failed, or were past their deadline.
     decided: u64,
     misses: u64,
     miss_run: u64,
     longest_miss_run: u64,
     release_error: Samples,
     start_delay: Samples,
+    first_bytes: Samples,
     responses: Samples,
     /// How long the unfinished jobs had waited.
     waits: Samples,
-    last_unfinished: Option<u64>,
+    /// The time from each failed job's release to the end of the trial, by when it had still not done its work.
+    failed_waits: Samples,
+    last_job: u64,
     pub(crate) back_to_back: bool,
     starved: bool,
     overloaded: bool,
@@ -38,28 +44,29 @@ pub(crate) struct JobTally {
 }
 
 impl JobTally {
-    pub(crate) fn add(&mut self, row: &JobRow, task: &TaskRun, clock: &ClockMap) {
-        self.count(row, task);
-        if row.finished {
-            self.responses.add(row.done - row.release);
-        }
-        if let Some(issue) = row.issue.filter(|_| row.scheduled && !task.gated && !row.held_up) {
-            self.release_error.add(issue - row.release);
-        }
-        if let Some(start) = row.device_start {
-            self.start_delay.add(clock.to_host(start) - row.release);
-        }
+    /// Adds the next row, in job order, to this tally and to its `section` of the trial. Its times,
+    /// which are most of the cost, go only to the section, and come back with [`merge_times`](Self::merge_times).
+    pub(crate) fn add(
+        &mut self,
+        row: &JobRow,
+        task: &TaskRun,
+        clock: &ClockMap,
+        section: &mut Self,
+    ) {
+        // In a long backlog, a job that was never issued also stands for those since the row before it.
+        let is_thinned = self.unfinished > 0 && !row.finished && row.issue.is_none();
+        let jobs = if is_thinned { row.job.saturating_sub(self.last_job).max(1) } else { 1 };
+        let is_late = task.deadline_ns.map(|deadline| row.done - row.release > deadline);
+        let missed = is_late.is_some_and(|is_late| is_late || row.failure.is_some());
+        self.follow(row, jobs, missed);
+        self.count(row, jobs, missed);
+        section.count(row, jobs, missed);
+        section.add_times(row, task, clock);
     }
 
-    /// The part of [`add`](Self::add) that depends on the rows before this one. The rest, which is
-    /// most of the cost, can be taken from other tallies with [`merge_times`](Self::merge_times).
-    pub(crate) fn count(&mut self, row: &JobRow, task: &TaskRun) {
-        // In a long backlog, a row also stands for the jobs since the row before it.
-        let jobs = self.last_unfinished.map_or(1, |before| row.job.saturating_sub(before).max(1));
-        let response = row.done - row.release;
-        self.jobs += jobs;
-        self.back_to_back |= !row.scheduled;
-        self.held_up += jobs * u64::from(row.held_up);
+    /// Keeps what depends on the order of the jobs.
+    fn follow(&mut self, row: &JobRow, jobs: u64, missed: bool) {
+        self.last_job = row.job;
         self.releases = Some((self.releases.map_or(row.release, |(first, _)| first), row.release));
         let longest_pause = self.longest_pause.map_or(Nanos::ZERO, |(from, to)| to - from);
         if let Some(idle) = self.last_completion.filter(|_| self.unfinished == 0)
@@ -71,38 +78,98 @@ impl JobTally {
             self.last_completion = self.last_completion.max(Some(row.done));
         } else {
             self.unfinished_from.get_or_insert(row.release);
-            self.waits.add_many(response, jobs);
-            self.unfinished += jobs;
-            self.last_unfinished = Some(row.job);
         }
-
-        let missed = task.deadline_ns.is_some_and(|deadline| response > deadline);
-        self.decided += jobs * u64::from(missed || row.finished);
-        self.misses += jobs * u64::from(missed);
         self.miss_run = if missed { self.miss_run + jobs } else { 0 };
         self.longest_miss_run = self.longest_miss_run.max(self.miss_run);
+    }
+
+    fn count(&mut self, row: &JobRow, jobs: u64, missed: bool) {
+        self.jobs += jobs;
+        self.back_to_back |= !row.scheduled;
+        self.held_up += jobs * u64::from(row.held_up);
+        self.decided += jobs * u64::from(missed || row.finished);
+        self.misses += jobs * u64::from(missed);
+        if !row.finished {
+            self.waits.add_many(row.done - row.release, jobs);
+            self.unfinished += jobs;
+        } else if let Some(code) = row.failure {
+            *self.failures.entry(Failure(code)).or_default() += 1;
+        }
+    }
+
+    fn add_times(&mut self, row: &JobRow, task: &TaskRun, clock: &ClockMap) {
+        if let Some(issue) = row.issue.filter(|_| row.scheduled && !task.gated && !row.held_up) {
+            self.release_error.add(issue - row.release);
+        }
+        if row.finished && row.failure.is_some() {
+            let ended = task.outcome.map_or(row.done, |outcome| outcome.ended.max(row.done));
+            return self.failed_waits.add(ended - row.release);
+        }
+        if row.finished {
+            self.responses.add(row.done - row.release);
+        }
+        if let Some(start) = row.device_start {
+            self.start_delay.add(clock.to_host(start) - row.release);
+        }
+        if let Some(first_byte) = row.first_byte {
+            self.first_bytes.add(first_byte - row.release);
+        }
     }
 
     pub(crate) fn merge_times(&mut self, other: &Self) {
         self.release_error.merge(&other.release_error);
         self.start_delay.merge(&other.start_delay);
+        self.first_bytes.merge(&other.first_bytes);
         self.responses.merge(&other.responses);
+        self.failed_waits.merge(&other.failed_waits);
+    }
+
+    fn failed(&self) -> u64 {
+        self.failures.values().sum()
+    }
+
+    /// Jobs that did their work.
+    fn succeeded(&self) -> u64 {
+        self.jobs - self.unfinished - self.failed()
     }
 
     pub(crate) fn at_end(&self) -> JobsAtEnd {
         JobsAtEnd {
             released: self.jobs,
-            unfinished: self.unfinished,
+            overdue: self.unfinished,
             held_up: self.held_up,
             longest_response: self.responses.max(),
             longest_wait: self.waits.max(),
+            trend: Trend::default(),
+        }
+    }
+
+    /// As [`at_end`](Self::at_end), for jobs that overlap. One in flight is overdue once it has waited
+    /// longer than the p90 of the first fifth to finish, which came before any backlog was long.
+    pub(crate) fn at_end_of_overlapping<'a>(
+        &self,
+        sections: impl Iterator<Item = &'a Self>,
+    ) -> JobsAtEnd {
+        let (mut early, mut early_count, mut medians) = (Samples::default(), 0, Vec::new());
+        for section in sections {
+            if 5 * early_count < self.succeeded() {
+                early.merge(&section.responses);
+                early_count += section.succeeded();
+            }
+            medians.extend(section.responses.distribution().get(Statistic::P50));
+        }
+        let usual = early.distribution().get(Statistic::P90);
+        JobsAtEnd {
+            overdue: usual.map_or(self.unfinished, |usual| self.waits.count_above(usual)),
+            trend: if self.back_to_back { Trend::default() } else { Trend::of(&medians) },
+            ..self.at_end()
         }
     }
 
     /// Ends the rows of one trial, or of a section of one, given how the whole trial ended.
     ///
     /// A healthy task's unfinished jobs are left out of its response times, except one that has
-    /// already taken longer than any other.
+    /// already taken longer than any other. A failed job never finishes, so it ranks behind all that did.
     pub(crate) fn close(&mut self, at_end: JobsAtEnd) {
         (self.starved, self.overloaded) = (at_end.is_starved(), at_end.is_overloaded());
         if !self.starved {
@@ -111,6 +178,8 @@ impl JobTally {
                 .filter(|_| longest > at_end.longest_response)
                 .inspect(|&wait| self.responses.add(wait));
         }
+        self.failed_waits
+            .raise_to(at_end.longest_response.max(at_end.longest_wait).unwrap_or_default());
     }
 
     /// The end of the time over which its throughput is taken, in a trial that ended at `ended`. The
@@ -141,6 +210,9 @@ impl JobTally {
     pub(crate) fn merge(&mut self, other: &Self) {
         self.jobs += other.jobs;
         self.unfinished += other.unfinished;
+        for (&failure, count) in &other.failures {
+            *self.failures.entry(failure).or_default() += count;
+        }
         self.held_up += other.held_up;
         self.decided += other.decided;
         self.misses += other.misses;
@@ -152,29 +224,30 @@ impl JobTally {
         self.overloaded |= other.overloaded;
     }
 
-    /// A starved task's unfinished jobs enter with their waits so far, which makes lower bounds.
-    fn response(&self) -> Option<Distribution> {
-        let Some(shortest_wait) = self.waits.min() else { return self.responses.if_any() };
-        let mut all = self.responses.clone();
-        all.merge(&self.waits);
-        let all = Distribution { least_finished: self.responses.min(), ..all.distribution() };
-        Some(all.censored_from(shortest_wait))
-    }
-
     /// `window` is the time over which throughput is taken. If its process was `lost`, nothing is
     /// known of the jobs that it had not finished.
     pub(crate) fn summary(&self, task: &TaskRun, window: Nanos, lost: bool) -> JobSummary {
-        let jobs_per_s =
-            (window > Nanos::ZERO).then(|| (self.jobs - self.unfinished) as f64 / window.as_secs());
+        let jobs_per_s = (window > Nanos::ZERO).then(|| self.succeeded() as f64 / window.as_secs());
         // The jobs that waited longest are the ones with no stamp.
-        let without_the_slowest =
-            |all: Distribution| all.bounded(|statistic, _| statistic != Statistic::Min);
+        let without_the_slowest = |all: Distribution| {
+            let has_no_fastest = all.lower_bound.contains(&Statistic::Min);
+            all.bounded(|statistic, _| statistic != Statistic::Min || has_no_fastest)
+        };
         let unless =
             |missing: bool| move |all| if missing { without_the_slowest(all) } else { all };
         let judged = task.deadline_ns.filter(|_| self.decided > 0);
+        let failed =
+            Some(self.failed()).filter(|&failed| failed > 0 || task.records == Recording::Requests);
+        let first_bytes = self.first_bytes.with_unfinished(&[&self.failed_waits]);
+        let responses = self.responses.with_unfinished(&[&self.waits, &self.failed_waits]);
         JobSummary {
             jobs: self.jobs,
             unfinished_jobs: (!lost).then_some(self.unfinished),
+            failed_jobs: failed,
+            failure_ratio: failed
+                .filter(|_| self.jobs > 0)
+                .map(|failed| failed as f64 / self.jobs as f64),
+            failures: self.failures.clone(),
             held_up_jobs: self.held_up,
             scheduled: !self.back_to_back,
             deadline_ns: task.deadline_ns,
@@ -184,7 +257,8 @@ impl JobTally {
             longest_miss_run: judged.map(|_| self.longest_miss_run),
             release_error_ns: self.release_error.if_any(),
             start_delay_ns: self.start_delay.if_any().map(unless(lost || self.starved)),
-            response_ns: self.response().map(unless(lost)),
+            first_byte_ns: first_bytes.map(unless(lost || self.starved)),
+            response_ns: responses.map(unless(lost)),
             jobs_per_s,
             bytes_per_s: jobs_per_s
                 .zip(task.facts.bytes_per_job)
@@ -203,15 +277,17 @@ mod tests {
     /// Jobs with a deadline of 100 ns that took `finished`, then ones that had waited `unfinished`.
     fn summary(finished: &[i64], unfinished: &[i64]) -> JobSummary {
         let task = TaskRun { deadline_ns: Some(Nanos(100)), ..TaskRun::default() };
-        let mut tally = JobTally::default();
+        let (mut tally, mut section) = (JobTally::default(), JobTally::default());
         for (job, &took) in finished.iter().chain(unfinished).enumerate() {
             let released = JobRow::released(job as u64, HostTime(0));
             tally.add(
                 &JobRow { done: HostTime(took), finished: job < finished.len(), ..released },
                 &task,
                 &ClockMap::IDENTITY,
+                &mut section,
             );
         }
+        tally.merge_times(&section);
         tally.close(tally.at_end());
         tally.summary(&task, Nanos::secs(2), false)
     }

@@ -1,16 +1,19 @@
 //! From a run folder's records to its summary and verdicts. Nothing here touches a GPU.
 
+mod baselines;
 mod bounds;
 pub mod compare;
 mod distribution;
 mod expectations;
 pub mod fingerprint;
+mod group;
 mod jobs;
 pub mod median;
 pub mod metrics;
 mod noise;
 mod point;
 mod presence;
+mod progress;
 mod relations;
 mod slowdown;
 mod summary;
@@ -27,12 +30,13 @@ use model::header::FORMAT;
 use model::run::Run;
 use records::RunFolder;
 
+pub use baselines::{Baseline, baselines};
 pub use bounds::{Bound, Estimate};
 pub use distribution::{Distribution, Samples, Statistic, too_few};
 pub use noise::{Judgement, differ};
 pub use summary::{
-    JobSummary, LatencyPriority, Measured, PointSummary, Ratio, Reading, Slowdown, Summary,
-    TaskSummary, TurnSummary, Verdict, Warning,
+    Failure, JobSummary, LatencyPriority, Measured, PointSummary, Ratio, Reading, Server, Slowdown,
+    Summary, TaskSummary, TurnSummary, Verdict, Warning,
 };
 pub use telemetry::{Spread, Telemetry};
 pub use warnings::{disturbance, foreign_settings, truncated_tables};

@@ -89,6 +89,10 @@ table! {
     JOBS = "jobs", "jobs", Count, Neither, Count(|task| Some(task.jobs.as_ref()?.jobs as f64));
     UNFINISHED_JOBS = "unfinished_jobs", "unfinished jobs", Count, LowerIsBetter,
         Count(|task| Some(task.jobs.as_ref()?.unfinished_jobs? as f64));
+    FAILED_JOBS = "failed_jobs", "failed jobs", Count, LowerIsBetter,
+        Count(|task| Some(task.jobs.as_ref()?.failed_jobs? as f64));
+    FAILURE_RATIO = "failure_ratio", "failure ratio", Share, LowerIsBetter,
+        Level(|task| task.jobs.as_ref()?.failure_ratio);
     HELD_UP_JOBS = "held_up_jobs", "held-up jobs", Count, LowerIsBetter,
         Count(|task| Some(task.jobs.as_ref()?.held_up_jobs as f64));
     DEADLINES = "deadlines", "deadlines", Count, Neither,
@@ -109,6 +113,8 @@ table! {
         Times(|task| task.jobs.as_ref()?.release_error_ns.as_ref());
     START_DELAY = "start_delay_ns", "start delay", Ns, LowerIsBetter,
         Times(|task| task.jobs.as_ref()?.start_delay_ns.as_ref());
+    FIRST_BYTE = "first_byte_ns", "first byte", Ns, LowerIsBetter,
+        Times(|task| task.jobs.as_ref()?.first_byte_ns.as_ref());
     RESPONSE = "response_ns", "response", Ns, LowerIsBetter,
         Times(|task| task.jobs.as_ref()?.response_ns.as_ref());
     SLOWDOWN_P50 = "slowdown.p50", "slowdown p50", Ratio, LowerIsBetter, Slowdown(Ratio::P50);
@@ -207,7 +213,8 @@ impl Metric {
 
     /// The least by which two measurements of it can differ for no reason.
     pub(crate) fn noise_floor(self) -> f64 {
-        let includes_launch = [RESPONSE.name, START_DELAY.name].contains(&self.name);
+        let includes_launch =
+            [RESPONSE.name, START_DELAY.name, FIRST_BYTE.name].contains(&self.name);
         if includes_launch { LAUNCH_NOISE.0 as f64 } else { 0.0 }
     }
 

@@ -3,16 +3,17 @@
 use anyhow::Result;
 use itertools::Itertools;
 use model::rows::{IntervalRow, JobRow, TelemetryRow};
-use model::run::{Point, Run, Trial};
+use model::run::{Point, Run, TaskRun, Trial};
 use model::{GpuTime, Nanos};
 use records::RunFolder;
 
 use crate::distribution::Samples;
+use crate::group::GroupTally;
 use crate::metrics::SWITCH;
 use crate::task::TaskTally;
 use crate::trace::TaskRecords;
 use crate::variance::{SECTIONS, Variance};
-use crate::{Measured, PointSummary, Slowdown, Statistic, TaskSummary, telemetry, turns};
+use crate::{Measured, PointSummary, Server, Statistic, TaskSummary, telemetry, turns};
 
 /// The longest that NVML averages over. In a shorter trial its sample could be of the set-up.
 const UTILIZATION_PERIOD: Nanos = Nanos::secs(1);
@@ -64,9 +65,10 @@ pub(crate) fn summarise(
     let variance = median.and_then(|own| Variance::of(own.value, &switch_medians, &of_repeats));
     pooled.variances.extend(variance.map(|variance| (metric.id(), variance)));
 
-    // Task by task, so that memory does not grow with their number.
-    for (index, task) in shared.first().iter().flat_map(|(_, trial)| trial.tasks.iter().enumerate())
-    {
+    // Task by task, so that memory does not grow with their number. A task's copies are neighbours.
+    let tasks = shared.first().map_or(&[][..], |(_, trial)| &trial.tasks);
+    let mut group = GroupTally::default();
+    for (index, task) in tasks.iter().enumerate() {
         let add = |all: &mut TaskTally, (number, trial), index| {
             let tally = TaskTally::read(&TaskRecords::new(folder, number, trial, index)?)?;
             let summary = tally.summary(task);
@@ -76,17 +78,27 @@ pub(crate) fn summarise(
         let (mut beside, mut alone) = (TaskTally::default(), None);
         for (&(number, trial), repeat) in shared.iter().zip(&mut repeats) {
             let own = add(&mut beside, (number, trial), index)?;
-            let solo = solos
-                .iter()
-                .find(|(_, solo)| solo.repeat == trial.repeat && solo.tasks[0].group == task.group);
+            let mut of_repeat = solos.iter().filter(|(_, solo)| solo.repeat == trial.repeat);
+            let solo = of_repeat.find_map(|&solo| Some((solo, place_of_victim(solo.1, task)?)));
             let baseline =
-                solo.map(|&solo| add(alone.get_or_insert_default(), solo, 0)).transpose()?;
+                solo.map(|(solo, place)| add(alone.get_or_insert_default(), solo, place));
+            let baseline = baseline.transpose()?;
             if shared.len() > 1 {
-                repeat.tasks.insert(task.name.clone(), with_baseline(own, baseline));
+                repeat.tasks.insert(task.name.clone(), own.with_baseline(baseline));
             }
         }
         let alone = alone.map(|alone| alone.summary(task));
-        pooled.tasks.insert(task.name.clone(), with_baseline(beside.summary(task), alone));
+        let server = server_of(task, tasks);
+        let summary =
+            TaskSummary { server: server.clone(), ..beside.summary(task).with_baseline(alone) };
+        if task.name != task.group {
+            group.add(&beside, &summary);
+            if tasks.get(index + 1).is_none_or(|next| next.group != task.group) {
+                let copies = TaskSummary { server, ..std::mem::take(&mut group).summary(task) };
+                pooled.groups.insert(task.group.clone(), copies);
+            }
+        }
+        pooled.tasks.insert(task.name.clone(), summary);
     }
 
     let part = trials
@@ -108,9 +120,17 @@ pub(crate) fn summarise(
     })
 }
 
-fn with_baseline(beside: TaskSummary, alone: Option<TaskSummary>) -> TaskSummary {
-    let slowdown = alone.as_ref().map(|alone| Slowdown::between(&beside, alone));
-    TaskSummary { slowdown, alone: alone.map(Box::new), ..beside }
+/// Where `task` is in a solo trial, if that is its own. The trial may also hold the victim's server.
+fn place_of_victim(solo: &Trial, task: &TaskRun) -> Option<usize> {
+    solo.tasks.iter().position(|own| own.victim && own.group == task.group)
+}
+
+fn server_of(task: &TaskRun, tasks: &[TaskRun]) -> Option<Server> {
+    let name = task.server.as_ref()?;
+    let TaskRun { group, facts, .. } =
+        tasks.iter().find(|other| other.name == *name || other.group == *name)?;
+    let part_of_gpu = facts.sms.zip(facts.sms_are);
+    Some(Server { group: group.clone(), on_gpu: facts.gpu.is_some(), part_of_gpu })
 }
 
 /// The bound on every GPU stamp of a trial. In one that was cut short, it grows up to the last record.

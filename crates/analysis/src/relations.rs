@@ -31,9 +31,9 @@ fn time_of(tasks: &[TaskRecords], Moment { task, edge }: &Moment) -> Result<Opti
     let mut found: Option<Nanos> = None;
     for records in named(tasks, task) {
         // What the trial's end cut short has no last start, and no end.
-        let (jobs, finished) = records
-            .rows::<JobRow>()?
-            .fold((0, 0), |(all, finished), job| (all + 1, finished + u64::from(job.finished)));
+        let (jobs, finished) = records.rows::<JobRow>()?.fold((0, 0), |(all, finished), job| {
+            (all + 1, finished + u64::from(job.finished && job.failure.is_none()))
+        });
         if matches!(edge, Edge::LastStart | Edge::End)
             && finished < records.task.planned_jobs.unwrap_or(jobs)
         {

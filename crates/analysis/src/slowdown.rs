@@ -15,6 +15,14 @@ impl Ratio {
     }
 }
 
+impl TaskSummary {
+    /// Adds a victim's solo run, and the slowdown against it.
+    pub(crate) fn with_baseline(self, alone: Option<Self>) -> Self {
+        let slowdown = alone.as_ref().map(|alone| Slowdown::between(&self, alone));
+        Self { slowdown, alone: alone.map(Box::new), ..self }
+    }
+}
+
 impl Slowdown {
     pub fn between(beside: &TaskSummary, alone: &TaskSummary) -> Self {
         let mut slowdown = Self::default();

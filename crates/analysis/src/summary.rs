@@ -1,9 +1,14 @@
 //! The contents of `summary.json`. `docs/run-folder.md` defines each metric.
 
+use std::collections::BTreeMap;
+use std::fmt;
+
 use indexmap::IndexMap;
+use itertools::Itertools;
 use model::Nanos;
 use model::facts::{DeviceId, SmGrant};
 use model::header::Status;
+use model::rows::failure;
 use model::run::{Params, Recording};
 use model::worst::Misses;
 use serde::Serialize;
@@ -124,11 +129,37 @@ pub struct Measured {
     /// The first GPU's utilization in percent, as last sampled in a trial: the least over the repeats.
     pub nvml_utilization: Option<u32>,
     pub tasks: IndexMap<String, TaskSummary>,
+    /// The copies of each task that has a `count`, pooled, with their throughput summed.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub groups: IndexMap<String, TaskSummary>,
     #[serde(skip)]
     pub(crate) variances: Vec<(MetricId, Variance)>,
 }
 
 impl Measured {
+    /// The task with this name in the file. If it has copies, they are pooled.
+    pub fn task_or_group(&self, name: &str) -> Option<&TaskSummary> {
+        self.groups.get(name).or_else(|| self.tasks.get(name).filter(|task| task.group == name))
+    }
+
+    /// Each task of the file once, with its copies pooled.
+    pub fn by_group(&self) -> impl Iterator<Item = &TaskSummary> + Clone {
+        let names = self.tasks.values().map(|task| &task.group).dedup();
+        names.filter_map(|name| self.task_or_group(name))
+    }
+
+    /// The names of the tasks that `task` contends with: all but its copies and its server.
+    pub fn contenders_of<'a>(&'a self, task: &TaskSummary) -> impl Iterator<Item = &'a String> {
+        let server = task.server.as_ref().map(|server| &server.group);
+        let names = self.tasks.values().map(|other| &other.group).unique();
+        names.filter(move |&name| *name != task.group && Some(name) != server)
+    }
+
+    /// Whether `task` ran with no other task.
+    pub fn has_only(&self, task: &TaskSummary) -> bool {
+        self.contenders_of(task).next().is_none()
+    }
+
     pub(crate) fn has_all_records(&self) -> bool {
         let solos = self.tasks.values().filter_map(|task| task.alone.as_deref());
         self.tasks.values().chain(solos).all(|task| task.has_all_records)
@@ -142,6 +173,10 @@ pub struct TaskSummary {
     #[serde(skip)]
     pub group: String,
     pub kind: String,
+    /// How many copies are pooled, if this is a group.
+    pub copies: Option<usize>,
+    #[serde(skip)]
+    pub server: Option<Server>,
     #[serde(skip)]
     pub records: Recording,
     #[serde(skip)]
@@ -161,6 +196,8 @@ pub struct TaskSummary {
     pub sms_are: Option<SmGrant>,
     pub numa_node: Option<u32>,
     pub iterations: Option<u64>,
+    #[serde(skip)]
+    pub(crate) blocks: Option<[u32; 3]>,
     #[serde(flatten)]
     pub jobs: Option<JobSummary>,
     #[serde(flatten)]
@@ -176,6 +213,14 @@ pub struct TaskSummary {
     /// Its part in each trial, where that is known.
     #[serde(skip)]
     pub(crate) presences: Vec<Option<Presence>>,
+}
+
+/// The task that answers another's requests, and where it ran.
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub group: String,
+    pub on_gpu: bool,
+    pub part_of_gpu: Option<(u32, SmGrant)>,
 }
 
 /// What a slowdown is the ratio of: a statistic of the response times, or the throughput.
@@ -226,30 +271,74 @@ impl TaskSummary {
         self.jobs.as_ref().is_some_and(|jobs| jobs.starved)
     }
 
+    pub fn has_failed_jobs(&self) -> bool {
+        self.jobs.as_ref().is_some_and(|jobs| !jobs.failures.is_empty())
+    }
+
+    /// The SMs that did its work, unless it had the whole GPU. For requests they are the server's.
+    pub fn part_of_gpu(&self) -> Option<(u32, SmGrant)> {
+        self.server.as_ref().map_or(self.sms.zip(self.sms_are), |server| server.part_of_gpu)
+    }
+
+    /// Whether its jobs follow each other as fast as they can, so that its throughput says how it fared.
+    pub fn is_back_to_back(&self) -> bool {
+        self.records == Recording::Progress
+            || (!self.open_ended && self.jobs.as_ref().is_some_and(|jobs| !jobs.scheduled))
+    }
+
     pub fn interest(&self) -> LatencyPriority {
         let scheduled = !self.open_ended && self.jobs.as_ref().is_some_and(|jobs| jobs.scheduled);
         LatencyPriority { victim: self.victim, scheduled }
     }
 }
 
+/// Why a job failed, by the code in its row. It is written as in a sentence, and as in `summary.json`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Failure(pub u32);
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            failure::REFUSED => f.write_str("no connection"),
+            failure::TIMED_OUT => f.write_str("timeout"),
+            failure::BROKEN => f.write_str("broken reply"),
+            status => write!(f, "status {status}"),
+        }
+    }
+}
+
+impl Serialize for Failure {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 #[skip_serializing_none]
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct JobSummary {
     /// How many jobs were released, whether they finished or not.
     pub jobs: u64,
     pub unfinished_jobs: Option<u64>,
+    /// Jobs that ended without doing their work, if the task has jobs that can.
+    pub failed_jobs: Option<u64>,
+    /// Their share of the jobs that were released.
+    pub failure_ratio: Option<f64>,
+    /// How many failed for each reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub failures: BTreeMap<Failure, u64>,
     pub held_up_jobs: u64,
     /// Its jobs were released by the clock, and not back to back.
     #[serde(skip)]
     pub scheduled: bool,
     pub deadline_ns: Option<Nanos>,
-    /// Jobs that finished, or were past their deadline.
+    /// Jobs that finished, failed, or were past their deadline.
     pub deadlines: Option<u64>,
     pub deadline_misses: Option<u64>,
     pub miss_ratio: Option<f64>,
     pub longest_miss_run: Option<u64>,
     pub release_error_ns: Option<Distribution>,
     pub start_delay_ns: Option<Distribution>,
+    pub first_byte_ns: Option<Distribution>,
     pub response_ns: Option<Distribution>,
     pub jobs_per_s: Option<f64>,
     pub bytes_per_s: Option<f64>,

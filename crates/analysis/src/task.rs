@@ -2,28 +2,33 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use model::rows::{BlockRow, IntervalRow, JobRow, PageRow};
-use model::run::TaskRun;
+use model::rows::{BlockRow, IntervalRow, PageRow};
+use model::run::{Recording, TaskRun};
 use model::{GpuTime, HostTime, Nanos};
 
 use crate::Statistic::{P50, P90, P99};
 use crate::TaskSummary;
 use crate::jobs::JobTally;
 use crate::metrics::{
-    BYTES_PER_S, GAP, JOBS_PER_S, MISS_RATIO, Metric, RESPONSE, RUNNING_SHARE, START_DELAY,
+    BYTES_PER_S, FAILURE_RATIO, FIRST_BYTE, GAP, JOBS_PER_S, MISS_RATIO, Metric, RESPONSE,
+    RUNNING_SHARE, START_DELAY,
 };
 use crate::presence::Presence;
+use crate::progress::ProgressTally;
 use crate::trace::TaskRecords;
 use crate::turns::{PageIntervals, TurnTally};
 use crate::variance::{MetricId, SECTIONS, Variance};
 
 /// The metrics whose noise is measured.
-const WITH_VARIANCE: [Metric; 9] = [
+const WITH_VARIANCE: [Metric; 12] = [
     RESPONSE.at(P50),
     RESPONSE.at(P90),
     RESPONSE.at(P99),
     START_DELAY.at(P50),
+    FIRST_BYTE.at(P50),
+    FIRST_BYTE.at(P99),
     MISS_RATIO,
+    FAILURE_RATIO,
     JOBS_PER_S,
     BYTES_PER_S,
     RUNNING_SHARE,
@@ -36,6 +41,7 @@ type Values = [Option<f64>; WITH_VARIANCE.len()];
 #[derive(Clone, Default)]
 pub(crate) struct TaskTally {
     jobs: JobTally,
+    progress: ProgressTally,
     turns: TurnTally,
     /// The time from the task's first release to its end.
     window: Nanos,
@@ -61,15 +67,22 @@ impl TaskTally {
     ) -> Result<(u64, HostTime)> {
         let (TaskRecords { task, clock, .. }, end) = (*records, end_of(records));
         let mut last_seen = HostTime(0);
-        let job_rows = records.read(|row: JobRow| {
-            self.jobs.count(&row, task);
-            // Every unfinished job is done at the same moment, the end.
-            let time = if row.finished { row.done } else { row.release };
-            sections[cuts.partition_point(|&cut| cut <= time)].jobs.add(&row, task, clock);
+        let section_at = |time| cuts.partition_point(|&cut| cut <= time);
+        let job_rows = records.read_jobs(|row| {
             last_seen = last_seen.max(row.done);
+            if task.records != Recording::Progress {
+                // Every unfinished job is done at the same moment, the end.
+                let time = if row.finished { row.done } else { row.release };
+                self.jobs.add(&row, task, clock, &mut sections[section_at(time)].jobs);
+            } else if row.finished {
+                self.progress.add(&row, &mut sections[section_at(row.done)].progress);
+            }
         })?;
         sections.iter().for_each(|section| self.jobs.merge_times(&section.jobs));
-        let at_end = self.jobs.at_end();
+        let at_end = match records.has_overlapping_jobs() {
+            true => self.jobs.at_end_of_overlapping(sections.iter().map(|section| &section.jobs)),
+            false => self.jobs.at_end(),
+        };
         self.jobs.close(at_end);
         sections.iter_mut().for_each(|section| section.jobs.close(at_end));
 
@@ -128,7 +141,13 @@ impl TaskTally {
         if task.endless && task.facts.threshold_ns.is_some() && !tally.lost {
             tally.turns.add_first_wait(clock.to_gpu(release), end);
         }
-        tally.presences.push((!tally.lost).then(|| tally.jobs.presence(release, ended)));
+        let presence = if task.records == Recording::Progress {
+            tally.progress.close(release, ended, &mut sections[SECTIONS - 1].progress);
+            tally.progress.presence(release, ended)
+        } else {
+            tally.jobs.presence(release, ended)
+        };
+        tally.presences.push((!tally.lost).then_some(presence));
         if !tally.lost {
             tally.sections = sections.iter().map(|section| section.values(task)).collect();
         }
@@ -139,15 +158,21 @@ impl TaskTally {
         values_of(&self.summary(task))
     }
 
-    /// Adds one more repeat, whose own summary is `summary`.
-    pub(crate) fn merge(&mut self, other: &Self, summary: &TaskSummary) {
+    /// Adds the counts and times of another repeat, or of another copy.
+    pub(crate) fn pool(&mut self, other: &Self) {
         self.jobs.merge(&other.jobs);
+        self.progress.merge(&other.progress);
         self.turns.merge(&other.turns);
         self.window += other.window;
         self.job_window += other.job_window;
         self.dropped += other.dropped;
         self.lost |= other.lost;
         self.sms_used = self.sms_used.max(other.sms_used);
+    }
+
+    /// Adds one more repeat, whose own summary is `summary`.
+    pub(crate) fn merge(&mut self, other: &Self, summary: &TaskSummary) {
+        self.pool(other);
         self.sections.extend(&other.sections);
         self.repeats.push(values_of(summary));
         self.presences.extend(&other.presences);
@@ -157,13 +182,21 @@ impl TaskTally {
     pub(crate) fn summary(&self, task: &TaskRun) -> TaskSummary {
         // A program that ran to the end had no job, any more than an endless kernel has.
         let has_jobs = !task.endless && (!task.open_ended || self.jobs.has_finished_any());
+        let jobs = match task.records {
+            Recording::Progress => Some(self.progress.summary()),
+            _ => has_jobs.then(|| self.jobs.summary(task, self.job_window, self.lost)),
+        };
         let least_done = match has_jobs {
+            // The next line might have stood for any number of jobs.
+            _ if task.records == Recording::Progress => None,
             true => Some(task.facts.bytes_per_job.unwrap_or(1) as f64),
             false => task.facts.threshold_ns.map(Nanos::as_secs),
         };
         let mut summary = TaskSummary {
             group: task.group.clone(),
             kind: task.kind.clone(),
+            copies: None,
+            server: None,
             records: task.records,
             open_ended: task.open_ended,
             victim: task.victim,
@@ -176,7 +209,8 @@ impl TaskTally {
             sms_are: task.facts.sms_are,
             numa_node: task.facts.numa_node,
             iterations: task.facts.iterations,
-            jobs: has_jobs.then(|| self.jobs.summary(task, self.job_window, self.lost)),
+            blocks: task.facts.blocks,
+            jobs,
             turns: task
                 .facts
                 .threshold_ns

@@ -190,13 +190,29 @@ fn of_task(who: &str, task: &TaskSummary) -> impl Iterator<Item = Finding> {
         ("dropped_records", format!("{count} records of {who} were dropped or cannot be read, so its counts and rates are low"))
     });
     let starved = task.jobs.as_ref().filter(|jobs| jobs.starved).map(|jobs| {
+        if task.records == Recording::Progress {
+            let message = match jobs.jobs_per_s {
+                Some(_) => format!("{who} stopped printing progress, so its throughput is taken to the end of the trial"),
+                None => format!("{who} printed fewer than two lines of progress, so it has no throughput"),
+            };
+            return ("no_progress", message);
+        }
         let (unfinished, all) = (jobs.unfinished_jobs.unwrap_or(0), jobs.jobs);
         ("unfinished_jobs", format!("{who} left {unfinished} of {all} jobs unfinished, so its response times are lower bounds"))
     });
-    let no_jobs = task.jobs.as_ref().map(|jobs| jobs.jobs == 0);
+    let failed = task.jobs.as_ref().and_then(|jobs| {
+        let (failed, all) = (jobs.failed_jobs.filter(|&failed| failed > 0)?, jobs.jobs);
+        Some((
+            "failed_jobs",
+            format!(
+                "{failed} of the {all} jobs of {who} failed, and count as jobs that never finished"
+            ),
+        ))
+    });
+    let no_jobs = task.jobs.as_ref().map(|jobs| jobs.jobs == 0 && !jobs.starved);
     let idle =
         no_jobs.or(task.turns.as_ref().map(|turns| turns.running_ns == Nanos::ZERO)) == Some(true);
     let idle = (idle && task.has_all_records)
         .then(|| ("never_ran", format!("{who} did not run before the end")));
-    dropped.into_iter().chain(starved).chain(idle)
+    dropped.into_iter().chain(starved).chain(failed).chain(idle)
 }

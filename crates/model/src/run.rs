@@ -299,6 +299,9 @@ pub struct TaskRun {
     #[serde(default)]
     pub records: Recording,
     pub victim: bool,
+    /// The task that answers its requests, which also runs in its solo trial.
+    #[serde(default)]
+    pub server: Option<String>,
     /// Tasks with the same number shared a process.
     pub process: usize,
     /// The task is one job that runs to the end, so it has no job metrics.

@@ -1,6 +1,8 @@
 //! What happened, in sentences.
 
-use analysis::{Bound, Estimate, JobSummary, Measured, Ratio, Statistic, Summary, TaskSummary};
+use analysis::{
+    Baseline, Bound, Estimate, JobSummary, Measured, Ratio, Statistic, Summary, TaskSummary,
+};
 use itertools::Itertools;
 use model::Nanos;
 use model::facts::{GpuFacts, SmGrant};
@@ -12,6 +14,8 @@ use crate::format::{bound_words, number, percent, statistic};
 
 /// How many times the median's slowdown the tail's must be, to be reported in its place.
 const TAIL_FACTOR: f64 = 2.0;
+
+pub(crate) const WITH_SERVER_ALONE: &str = "with its server alone";
 
 fn device(task: &TaskSummary) -> &'static str {
     if task.on_gpu { "GPU" } else { "CPU" }
@@ -25,13 +29,15 @@ pub(crate) fn title(run: &Run) -> String {
 }
 
 pub(crate) fn others<'a>(point: &'a Measured, task: &TaskSummary) -> Vec<&'a String> {
-    point
-        .tasks
-        .values()
-        .map(|other| &other.group)
-        .filter(|&group| *group != task.group)
-        .unique()
-        .collect()
+    point.contenders_of(task).collect()
+}
+
+/// A task's name in the file, and how many copies are pooled if several are.
+pub(crate) fn group_label(task: &TaskSummary) -> String {
+    match task.copies {
+        Some(copies @ 2..) => format!("{} ({copies} copies)", task.group),
+        _ => task.group.clone(),
+    }
 }
 
 pub(crate) fn of_point(point: &Measured) -> Vec<String> {
@@ -40,6 +46,7 @@ pub(crate) fn of_point(point: &Measured) -> Vec<String> {
         point.switch_ns.as_ref().filter(|switch| switch.get(Statistic::Min) >= Some(Nanos::ZERO));
     for (name, task) in &point.tasks {
         findings.extend(sms(name, task));
+        findings.extend(failures(name, task));
         findings.extend(starvation(name, task));
         findings.extend(slowdown(name, task, &others(point, task)));
         findings.extend(
@@ -87,7 +94,27 @@ fn sms(name: &str, task: &TaskSummary) -> Option<String> {
 
 /// What a victim's solo run had to itself, which is the baseline of its slowdown.
 pub(crate) fn baseline_of(task: &TaskSummary) -> String {
-    describe_baseline(task.on_gpu, task.sms.zip(task.sms_are))
+    let Some(server) = &task.server else {
+        return describe_baseline(task.on_gpu, task.part_of_gpu());
+    };
+    match server.part_of_gpu {
+        Some((sms, SmGrant::Cap)) => {
+            format!("{WITH_SERVER_ALONE} under the server's cap of {sms} SMs")
+        }
+        Some((sms, _)) => format!("{WITH_SERVER_ALONE} on the server's {sms} SMs"),
+        None if server.on_gpu => format!("{WITH_SERVER_ALONE} on the whole GPU"),
+        None => WITH_SERVER_ALONE.into(),
+    }
+}
+
+/// Such as `alone on the whole GPU, where variant = "train alone"`.
+pub(crate) fn name_baseline(Baseline { point, task, is_solo_run }: Baseline) -> String {
+    let alone = baseline_of(task);
+    match is_solo_run {
+        true if task.copies > Some(1) => format!("for each copy {alone}"),
+        true => alone,
+        false => format!("{alone}, where {}", point.params),
+    }
 }
 
 pub(crate) fn describe_baseline(on_gpu: bool, sms: Option<(u32, SmGrant)>) -> String {
@@ -99,13 +126,34 @@ pub(crate) fn describe_baseline(on_gpu: bool, sms: Option<(u32, SmGrant)>) -> St
     }
 }
 
+/// How many jobs failed, and why.
+pub(crate) fn failures(name: &str, task: &TaskSummary) -> Option<String> {
+    let jobs = task.jobs.as_ref().filter(|_| task.has_failed_jobs())?;
+    let commonest_first =
+        jobs.failures.iter().sorted_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let reasons =
+        commonest_first.map(|(failure, count)| format!("{count} with {failure}")).join(", ");
+    Some(format!("{} of the {} jobs of {name} failed: {reasons}.", jobs.failed_jobs?, jobs.jobs))
+}
+
 pub(crate) fn starvation(name: &str, task: &TaskSummary) -> Option<String> {
     let jobs = task.jobs.as_ref().filter(|jobs| jobs.starved)?;
+    if task.records == Recording::Progress {
+        return Some(match jobs.jobs_per_s {
+            Some(_) => format!("{name} stopped printing progress before the end."),
+            None => format!(
+                "{name} printed fewer than two lines of progress, so its throughput is not known."
+            ),
+        });
+    }
+    let left =
+        format!("{name} left {} of its {} jobs unfinished", jobs.unfinished_jobs?, jobs.jobs);
     let longest = jobs.response_ns.as_ref()?.get(Statistic::Max)?;
-    Some(format!(
-        "{name} left {} of its {} jobs unfinished, and its slowest took at least {longest}.",
-        jobs.unfinished_jobs?, jobs.jobs
-    ))
+    // The longest wait may be that of a job that failed.
+    Some(match task.has_failed_jobs() {
+        true => format!("{left}."),
+        false => format!("{left}, and its slowest took at least {longest}."),
+    })
 }
 
 /// The ratio that stands for a victim's slowdown: the median's, unless the tail's is far above it, or the

@@ -1,12 +1,13 @@
 //! The answer that a run's page and its text lead with.
 
+use analysis::metrics::Unit;
 use analysis::{Measured, PointSummary, Statistic, Summary, TaskSummary};
 use itertools::Itertools;
 use model::Nanos;
-use model::run::Run;
+use model::run::{Recording, Run};
 
-use crate::findings::{deadlines, others, reported_ratio, slowdown, starvation, turns};
-use crate::format::{TOO_FEW, statistic};
+use crate::findings::{self, deadlines, others, reported_ratio, slowdown, starvation, turns};
+use crate::format::{TOO_FEW, quantity, statistic};
 use crate::{ranking, verdicts};
 
 /// A slowdown under this ranks below a missed deadline.
@@ -15,6 +16,7 @@ const NOTABLE: f64 = 1.1;
 /// The kinds of finding that can be the headline, from the lowest priority to the highest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Priority {
+    Progress,
     Response,
     Wait,
     ScheduledResponse,
@@ -23,6 +25,7 @@ enum Priority {
     Slowdown,
     /// A greater share of deadlines was missed than alone.
     NewMisses,
+    FailedJobs,
 }
 
 /// The findings about a task. Each has a size, which ranks it among those of its priority.
@@ -30,7 +33,7 @@ fn candidates(
     point: &Measured,
     name: &str,
     task: &TaskSummary,
-) -> [Option<(Priority, f64, String)>; 4] {
+) -> [Option<(Priority, f64, String)>; 6] {
     let (jobs, alone) = (task.jobs.as_ref().filter(|_| !task.open_ended), task.alone.as_deref());
     let slowed = task.slowdown.as_ref().and_then(|ratios| {
         let (which, ratio) = reported_ratio(task)?;
@@ -69,7 +72,23 @@ fn candidates(
             if jobs.scheduled { Priority::ScheduledResponse } else { Priority::Response };
         Some((priority, response?.get(Statistic::Max)?.as_secs(), words))
     });
-    [slowed, missed, waited, responded]
+    let failed = jobs.and_then(|jobs| {
+        Some((Priority::FailedJobs, jobs.failure_ratio?, findings::failures(name, task)?))
+    });
+    let progressed =
+        task.jobs.as_ref().filter(|_| task.records == Recording::Progress).and_then(|jobs| {
+            Some(match jobs.jobs_per_s {
+                Some(rate) => (
+                    Priority::Progress,
+                    rate,
+                    format!("{name} ran at {}.", quantity(rate, Unit::JobsPerS)),
+                ),
+                // A victim that shows no progress has no slowdown, but must not pass for unharmed.
+                None if task.victim => (Priority::Slowdown, f64::INFINITY, starvation(name, task)?),
+                None => (Priority::Progress, 0.0, starvation(name, task)?),
+            })
+        });
+    [slowed, missed, waited, responded, failed, progressed]
 }
 
 /// The highest-ranked finding about any task at any point.
@@ -87,7 +106,12 @@ fn top_finding(summary: &Summary) -> String {
         return "No job or interval was recorded.".into();
     };
     let location = (!params.0.is_empty()).then(|| format!("Where {params}:"));
-    location.into_iter().chain([words]).chain(starvation(name, &pooled.tasks[name])).join(" ")
+    location
+        .into_iter()
+        .chain([words])
+        .chain(starvation(name, &pooled.tasks[name]))
+        .dedup()
+        .join(" ")
 }
 
 /// How many points of a sweep fail, or how many expectations of a single point.

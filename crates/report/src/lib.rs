@@ -11,6 +11,7 @@ mod format;
 mod headline;
 mod html;
 pub mod logs;
+mod overview;
 mod plots;
 mod ranking;
 mod recorded;

@@ -2,14 +2,15 @@
 
 use analysis::Statistic::{Max, P50, P99};
 use analysis::metrics::{
-    DEADLINE_MISSES, GAP, JOBS, Metric, RESPONSE, RUNNING_SHARE, SLICE, throughput_of,
+    DEADLINE_MISSES, FAILED_JOBS, FIRST_BYTE, GAP, JOBS, Metric, RESPONSE, RUNNING_SHARE, SLICE,
+    throughput_of,
 };
-use analysis::{Bound, Measured, PointSummary, Summary, TaskSummary};
+use analysis::{Bound, Measured, TaskSummary};
 use itertools::Itertools;
 
-use crate::format::{ABSENT, LOWER_BOUND, TOO_FEW, Table, marked, plain, printable, quantity};
+use crate::findings;
+use crate::format::{ABSENT, LOWER_BOUND, TOO_FEW, Table, marked, printable, quantity};
 use crate::recorded::recorded;
-use crate::{findings, verdicts};
 
 /// A heading, and the cell of a task under it.
 type Column = (&'static str, fn(&TaskSummary) -> String);
@@ -23,6 +24,13 @@ const JOB_COLUMNS: &[Column] = &[
     ("throughput", |task| cell(throughput_of(task), task)),
 ];
 
+const REQUEST_COLUMNS: &[Column] = &[
+    ("failed", |task| cell(FAILED_JOBS, task)),
+    ("first byte p50", |task| cell(FIRST_BYTE.at(P50), task)),
+    ("p99", |task| cell(FIRST_BYTE.at(P99), task)),
+    ("max", |task| cell(FIRST_BYTE.at(Max), task)),
+];
+
 const TURN_COLUMNS: &[Column] = &[
     ("running", |task| cell(RUNNING_SHARE, task)),
     ("gaps", |task| gap_count(task).to_string()),
@@ -31,7 +39,7 @@ const TURN_COLUMNS: &[Column] = &[
     ("longest gap", |task| cell(GAP.at(Max), task)),
 ];
 
-fn cell(metric: Metric, task: &TaskSummary) -> String {
+pub(crate) fn cell(metric: Metric, task: &TaskSummary) -> String {
     recorded(metric, task).map_or(ABSENT.into(), |estimate| {
         let value = quantity(estimate.value, metric.unit);
         marked(&value, estimate.bound == Bound::Lower, estimate.too_few)
@@ -42,14 +50,19 @@ fn gap_count(task: &TaskSummary) -> u64 {
     task.turns.as_ref().map_or(0, |turns| turns.gap_ns.count)
 }
 
-/// A row for each task that `is_listed`, and for each such victim alone.
+/// A row for each task that `is_listed`, for each such victim alone, and for such copies together.
 fn task_table(point: &Measured, columns: &[Column], is_listed: fn(&TaskSummary) -> bool) -> Table {
+    let groups = point.groups.values().filter(|group| group.copies > Some(1));
     let labelled = point.tasks.iter().flat_map(|(name, task)| {
-        let baseline =
-            if task.sms_are.is_some() { findings::baseline_of(task) } else { "alone".into() };
+        let baseline = match (task.part_of_gpu(), &task.server) {
+            (Some(_), _) => findings::baseline_of(task),
+            (None, Some(_)) => findings::WITH_SERVER_ALONE.into(),
+            (None, None) => "alone".into(),
+        };
         let alone = task.alone.as_deref().map(|alone| (format!("{name}, {baseline}"), alone));
         [(name.clone(), task)].into_iter().chain(alone)
     });
+    let labelled = labelled.chain(groups.map(|group| (findings::group_label(group), group)));
     let rows = labelled.filter(|(_, task)| is_listed(task)).map(|(label, task)| {
         [printable(&label)].into_iter().chain(columns.iter().map(|(_, cell)| cell(task))).collect()
     });
@@ -57,14 +70,15 @@ fn task_table(point: &Measured, columns: &[Column], is_listed: fn(&TaskSummary) 
     Table { header: header.map(String::from).collect(), text_columns: 1, rows: rows.collect() }
 }
 
-/// The tables of a point's jobs and of its turns, where it has any.
+/// The tables of a point's jobs, requests and turns, where it has any.
 pub(crate) fn of_point(point: &Measured) -> impl Iterator<Item = Table> + use<> {
     let jobs = task_table(point, JOB_COLUMNS, |task| task.jobs.is_some());
+    let requests = task_table(point, REQUEST_COLUMNS, |task| FAILED_JOBS.of_task(task).is_some());
     // A task with jobs has its turns listed only if something interrupted a job.
     let turns = task_table(point, TURN_COLUMNS, |task| {
         task.turns.is_some() && (task.jobs.is_none() || gap_count(task) > 0)
     });
-    [jobs, turns].into_iter().filter(|table| !table.rows.is_empty())
+    [jobs, requests, turns].into_iter().filter(|table| !table.rows.is_empty())
 }
 
 /// What each mark in these tables means.
@@ -75,54 +89,8 @@ pub(crate) fn footnotes(tables: impl IntoIterator<Item = Table>) -> Vec<String> 
     let cells = tables.into_iter().flat_map(values).collect_vec();
     let marks = [
         (TOO_FEW, "too few samples to trust this percentile"),
-        (LOWER_BOUND, "a lower bound, since the point ended first"),
+        (LOWER_BOUND, "a lower bound, since the point ended first or a job failed"),
     ];
     let used = marks.iter().filter(|(mark, _)| cells.iter().any(|cell| cell.contains(mark)));
     used.map(|(mark, meaning)| format!("{mark} {meaning}")).collect()
-}
-
-/// A line for each point of a sweep: the tail of each task that the clock releases, and the
-/// throughput of each that runs back to back. A point that fails an expectation is marked.
-pub(crate) fn overview(summary: &Summary) -> Option<Table> {
-    const MOST_COLUMNS: usize = 6;
-    let (points, has_expectations) = (&summary.points, !summary.expectations.is_empty());
-    let tasks = points.iter().flat_map(|point| &point.pooled.tasks);
-    let columns = tasks.filter_map(|(name, task)| {
-        Some((name, task.jobs.as_ref().filter(|jobs| jobs.jobs > 1)?.scheduled))
-    });
-    let columns = columns.unique().take(MOST_COLUMNS).collect_vec();
-    if points.len() < 2 || (columns.is_empty() && !has_expectations) {
-        return None;
-    }
-    let keys = points[0].params.0.keys().map(|key| printable(key));
-    let titles = columns.iter().map(|(name, scheduled)| {
-        format!("{} {}", printable(name), if *scheduled { "p99" } else { "throughput" })
-    });
-    let header =
-        keys.chain(titles).chain(has_expectations.then(|| "expectations".into())).collect_vec();
-    let row = |(number, point): (usize, &PointSummary)| {
-        let params = point.params.0.values().map(|value| printable(&plain(value)));
-        let values = columns.iter().map(|&(name, scheduled)| {
-            match point.pooled.tasks.get(name).filter(|task| task.jobs.is_some()) {
-                None if point.skipped.is_some() => "skipped".into(),
-                None => ABSENT.into(),
-                Some(task) if scheduled => cell(RESPONSE.at(P99), task),
-                Some(task) => cell(throughput_of(task), task),
-            }
-        });
-        let is_judged = summary.expectations.iter().any(|verdict| {
-            verdict.readings.binary_search_by_key(&number, |reading| reading.point).is_ok()
-        });
-        let mark = match verdicts::failed_at(summary, number).is_empty() {
-            false => "FAILED",
-            true if is_judged => "met",
-            true => ABSENT,
-        };
-        params.chain(values).chain(has_expectations.then(|| mark.into())).collect()
-    };
-    Some(Table {
-        header,
-        text_columns: points[0].params.0.len(),
-        rows: points.iter().enumerate().map(row).collect(),
-    })
 }

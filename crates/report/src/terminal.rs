@@ -6,6 +6,7 @@ use model::run::Run;
 
 use crate::format::printable;
 use crate::headline::headline;
+use crate::overview::Overview;
 use crate::{findings, tables, verdicts};
 
 pub fn render(run: &Run, summary: &Summary) -> String {
@@ -15,7 +16,11 @@ pub fn render(run: &Run, summary: &Summary) -> String {
         in_shard
             .map(|(number, summarised)| point(summarised, &verdicts::failed_at(summary, number))),
     );
-    sections.extend(tables::overview(summary).map(|table| format!("Across the sweep\n{table}")));
+    let Overview { tables: parts, notes } = Overview::new(run, summary);
+    if !parts.is_empty() {
+        let notes = notes.iter().map(|note| format!("  {}\n", printable(note))).join("");
+        sections.push(format!("Across the sweep\n{}{notes}", parts.iter().join("\n")));
+    }
     let marks =
         tables::footnotes(summary.points.iter().flat_map(|point| tables::of_point(&point.pooled)));
     sections.push(marks.into_iter().map(|mark| mark + "\n").collect());

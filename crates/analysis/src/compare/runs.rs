@@ -10,7 +10,8 @@ use super::differences;
 use super::places::{self, Place};
 use crate::Statistic::{P50, P99};
 use crate::metrics::{
-    GAP, MISS_RATIO, Metric, RESPONSE, RUNNING_SHARE, START_DELAY, SWITCH, throughput_of,
+    FAILURE_RATIO, FIRST_BYTE, GAP, MISS_RATIO, Metric, RESPONSE, RUNNING_SHARE, START_DELAY,
+    SWITCH, throughput_of,
 };
 use crate::noise::{Contrast, RISK};
 use crate::{Estimate, PointSummary, Summary, TaskSummary};
@@ -26,12 +27,12 @@ struct MetricPair {
 
 /// The metrics by which a task is compared. While both sides keep up with their schedules, throughput
 /// is only the schedule's.
-fn metrics_of(task: &TaskSummary, either_is_starved: bool) -> Vec<Metric> {
+fn metrics_of(task: &TaskSummary, either_fell_short: bool) -> Vec<Metric> {
     let Some(jobs) = &task.jobs else { return vec![RUNNING_SHARE, GAP.at(P50)] };
     let mut metrics = vec![RESPONSE.at(P50), RESPONSE.at(P99)];
     metrics.extend(jobs.scheduled.then_some(START_DELAY.at(P50)));
-    metrics.push(MISS_RATIO);
-    metrics.extend((!jobs.scheduled || either_is_starved).then(|| throughput_of(task)));
+    metrics.extend([FIRST_BYTE.at(P50), FIRST_BYTE.at(P99), MISS_RATIO, FAILURE_RATIO]);
+    metrics.extend((!jobs.scheduled || either_fell_short).then(|| throughput_of(task)));
     metrics
 }
 
@@ -41,9 +42,10 @@ fn task_pairs(
     sides @ [a, b]: [Option<&TaskSummary>; 2],
     cut: Option<&'static str>,
 ) -> Vec<MetricPair> {
-    let either_is_starved = sides.into_iter().flatten().any(TaskSummary::is_starved);
+    let either_fell_short =
+        sides.into_iter().flatten().any(|task| task.is_starved() || task.has_failed_jobs());
     let mut metrics = Vec::new();
-    for metric in sides.into_iter().flatten().flat_map(|task| metrics_of(task, either_is_starved)) {
+    for metric in sides.into_iter().flatten().flat_map(|task| metrics_of(task, either_fell_short)) {
         metrics.extend((!metrics.contains(&metric)).then_some(metric));
     }
     let did_nothing = |task: &TaskSummary| match &task.jobs {
@@ -53,6 +55,9 @@ fn task_pairs(
     let lack = match b {
         Some(b) if !b.has_all_records => Some("B's records are missing"),
         Some(_) if cut.is_some() => cut,
+        Some(b) if b.has_failed_jobs() && a.is_some_and(|a| !a.has_failed_jobs()) => {
+            Some("B had failed jobs")
+        }
         Some(b) if b.is_starved() && a.is_some_and(|a| !a.is_starved()) => Some("B was starved"),
         Some(b) if !did_nothing(b) => None,
         _ => Some(MISSING),

@@ -1,6 +1,7 @@
 //! When a task was at work, by the best evidence that its kind records.
 
 use anyhow::{Context, Result};
+use itertools::Either;
 use model::clock::ClockMap;
 use model::rows::{IntervalRow, JobRow, PageRow};
 use model::run::{Recording, TaskRun, Trial};
@@ -8,6 +9,7 @@ use model::{GpuTime, HostTime, Nanos};
 use records::{Row, RunFolder};
 
 use super::Span;
+use super::job_order::InJobOrder;
 use crate::turns::PageIntervals;
 
 /// What a span stands for.
@@ -23,6 +25,8 @@ pub enum SpanKind {
     InFlight,
     /// From a job's release until the host saw it end.
     Response,
+    /// From one of a program's lines of progress to the next.
+    Progress,
 }
 
 /// One task's records in one trial.
@@ -64,6 +68,27 @@ impl<'a> TaskRecords<'a> {
         self.folder.rows(self.number, self.index)
     }
 
+    /// Whether several of its jobs run at once, so that they can complete in any order.
+    pub(crate) fn has_overlapping_jobs(&self) -> bool {
+        self.task.records == Recording::Requests
+    }
+
+    /// Its jobs in the order of their numbers, which is that of their releases.
+    pub fn jobs(&self) -> Result<impl Iterator<Item = JobRow> + use<>> {
+        Ok(match self.has_overlapping_jobs() {
+            true => Either::Left(InJobOrder::new(self.rows()?, self.rows()?)),
+            false => Either::Right(self.rows()?),
+        })
+    }
+
+    /// Hands `take` each of its [`jobs`](Self::jobs), and returns how many rows there were.
+    pub(crate) fn read_jobs(&self, take: impl FnMut(JobRow)) -> Result<u64> {
+        match self.has_overlapping_jobs() {
+            true => Ok(self.jobs()?.map(take).fold(0, |rows, ()| rows + 1)),
+            false => self.read(take),
+        }
+    }
+
     /// The time from the trial's start to a device stamp.
     pub fn at(&self, stamp: GpuTime) -> Nanos {
         self.clock.to_host(stamp) - self.trial.start
@@ -77,6 +102,7 @@ impl<'a> TaskRecords<'a> {
         Ok(match self.task.facts.threshold_ns {
             Some(_) if self.task.records == Recording::Copies => SpanKind::Copying,
             Some(_) => SpanKind::Running,
+            None if self.task.records == Recording::Progress => SpanKind::Progress,
             None => match self
                 .rows::<JobRow>()?
                 .next()
@@ -108,10 +134,21 @@ impl<'a> TaskRecords<'a> {
                     .into_iter()
                     .for_each(|(from, to)| take((self.at(from), self.at(to))));
             }),
+            SpanKind::Progress => {
+                let mut last = None;
+                self.read(|line: JobRow| {
+                    let time = line.done - self.trial.start;
+                    if line.finished
+                        && let Some(before) = last.replace(time)
+                    {
+                        take((before, time));
+                    }
+                })
+            }
             _ => {
-                // A job that was queued ahead is not at work until the one before it has ended.
+                // Time in which several jobs are in flight is given to the earliest of them.
                 let (mut free, start) = (HostTime(i64::MIN), self.trial.start);
-                self.read(|job: JobRow| {
+                self.read_jobs(|job| {
                     if let Some(from) =
                         job.issue.map(|issue| issue.max(free)).filter(|&from| from < job.done)
                     {

@@ -2,6 +2,7 @@
 
 mod activity;
 mod downsample;
+mod job_order;
 mod worst;
 
 use std::cmp::Reverse;
@@ -9,8 +10,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use itertools::Itertools;
-use model::Nanos;
 use model::rows::{BlockRow, JobRow, PageRow};
+use model::run::Recording;
+use model::{HostTime, Nanos};
 
 pub use activity::{SpanKind, TaskRecords};
 use downsample::Downsampler;
@@ -58,17 +60,20 @@ impl Trace {
     /// `limit` is how many spans a lane keeps exactly.
     pub fn read(tasks: &[TaskRecords], limit: usize) -> Result<Self> {
         let (mut responses, mut watched) = (BTreeMap::new(), Vec::new());
+        let has_responses = |records: &TaskRecords| {
+            !records.task.endless && records.task.records != Recording::Progress
+        };
         for (index, records) in
-            tasks.iter().enumerate().filter(|(_, records)| !records.task.endless)
+            tasks.iter().enumerate().filter(|(_, records)| has_responses(records))
         {
             let (mut lane, mut slowest, start) =
                 (Downsampler::new(limit), Vec::new(), records.trial.start);
             let mut scheduled = !records.task.open_ended;
-            records.read(|job: JobRow| {
+            records.read_jobs(|job| {
                 worst::keep_if_slow(&mut slowest, job, WORST_JOBS);
                 scheduled &= job.scheduled;
-                if scheduled {
-                    lane.add((job.release - start, job.done - start));
+                if scheduled && let Some(span) = response_of(&job, start) {
+                    lane.add(span);
                 }
             })?;
             let interest = LatencyPriority { victim: records.task.victim, scheduled };
@@ -143,6 +148,11 @@ impl Trace {
     }
 }
 
+/// A job that failed has no response, and must not be drawn as a quick one.
+fn response_of(job: &JobRow, start: HostTime) -> Option<Span> {
+    job.failure.is_none().then(|| (job.release - start, job.done - start))
+}
+
 fn close_up_of(lane: &Lane, records: &TaskRecords, (from, to): Span) -> Result<Vec<Group>> {
     let mut close = Downsampler::new(MAX_SPANS_DRAWN_WHOLE * 2);
     let mut add = |span: Span| {
@@ -155,9 +165,9 @@ fn close_up_of(lane: &Lane, records: &TaskRecords, (from, to): Span) -> Result<V
         _ if lane.whole.iter().all(|group| group.count == 1) => {
             lane.whole.iter().for_each(|group| add(group.span))
         }
-        SpanKind::Response => {
-            records.read(|job: JobRow| add((job.release - start, job.done - start))).map(drop)?
-        }
+        SpanKind::Response => records
+            .read_jobs(|job| response_of(&job, start).into_iter().for_each(&mut add))
+            .map(drop)?,
         _ => records.activity(add)?,
     }
     Ok(close.groups)

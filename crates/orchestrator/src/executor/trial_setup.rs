@@ -59,6 +59,7 @@ impl TrialTask {
             kind: spec.kind.name().into(),
             records: spec.kind.recording(),
             victim: spec.victim,
+            server: None,
             process: *process,
             endless: spec.kind.is_endless(),
             open_ended: spec.is_open_ended(),

@@ -36,7 +36,8 @@ impl Caveat {
 
     pub(super) fn explanation(self) -> String {
         let meanings = [
-            self.lower_bound.then_some("≥ marks a lower bound, since the point ended first."),
+            self.lower_bound
+                .then_some("≥ marks a lower bound, since the point ended first or a job failed."),
             self.too_few.then_some("* marks a percentile with too few samples to trust it."),
         ];
         meanings.into_iter().flatten().join(" ")

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use analysis::Summary;
 use analysis::trace::TaskRecords;
+use analysis::{Failure, Summary};
 use anyhow::Result;
-use model::rows::{BlockRow, IntervalRow, JobRow, PageRow, TelemetryRow};
-use model::run::{Run, Trial};
+use model::rows::{BlockRow, IntervalRow, PageRow, TelemetryRow};
+use model::run::{Recording, Run, Trial};
 use records::RunFolder;
 use serde::Serialize;
 use serde_json::json;
@@ -75,22 +75,37 @@ impl<'a, W: Write> TableWriter<'a, W> {
 pub fn write(table: &str, run: &Run, folder: &RunFolder, out: impl Write) -> Result<()> {
     match table {
         "jobs" => {
-            let columns = "task job release_ns issue_ns device_start_ns device_end_ns done_ns response_ns finished scheduled held_up cycles work";
+            let columns = "task job release_ns issue_ns device_start_ns device_end_ns done_ns response_ns finished scheduled held_up cycles work first_byte_ns failure";
             TableWriter::new(run, out, columns)?.of_tasks(folder, |records| {
-                Ok(records.rows()?.map(move |job: JobRow| {
+                Ok(records.jobs()?.map(move |job| {
                     let (since, stamps) = (
                         |time| time - records.trial.start,
                         [job.device_start, job.device_end]
                             .map(|stamp| stamp.map(|stamp| records.at(stamp))),
                     );
+                    let has_response =
+                        job.failure.is_none() && records.task.records != Recording::Progress;
                     let times = (
                         since(job.release),
                         job.issue.map(since),
                         stamps,
                         since(job.done),
-                        job.done - job.release,
+                        has_response.then(|| job.done - job.release),
                     );
-                    (job.job, times, job.finished, job.scheduled, job.held_up, job.cycles, job.work)
+                    let reply = (
+                        job.first_byte.filter(|_| has_response).map(|time| time - job.release),
+                        job.failure.map(|code| Failure(code).to_string()),
+                    );
+                    (
+                        job.job,
+                        times,
+                        job.finished,
+                        job.scheduled,
+                        job.held_up,
+                        job.cycles,
+                        job.work,
+                        reply,
+                    )
                 }))
             })
         }

@@ -82,7 +82,8 @@ fn log(
             records.rows::<BlockRow>()?.filter(|block| block.step == facts.step).peekable(),
         ));
     }
-    for job in records.rows::<JobRow>()?.filter(|job| job.finished || task.endless) {
+    for job in records.jobs()?.filter(|job| (job.finished && job.failure.is_none()) || task.endless)
+    {
         let span = [job.issue.unwrap_or(job.release), job.done].map(|time| seconds(time - start));
         let [before, after] = span.map(|time| [time, time]);
         let host = json!({ "copy_in_times": before, "execute_times": span, "copy_out_times": after, "cpu_times": span });

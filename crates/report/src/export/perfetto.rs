@@ -9,8 +9,8 @@ use std::io::Write;
 use analysis::trace::{Span, TaskRecords};
 use anyhow::Result;
 use model::Nanos;
-use model::rows::{BlockRow, JobRow, TelemetryRow};
-use model::run::Run;
+use model::rows::{BlockRow, TelemetryRow};
+use model::run::{Recording, Run};
 use prost::Message;
 use records::RunFolder;
 
@@ -140,14 +140,21 @@ impl<W: Write> Writer<W> {
     }
 
     fn task(&mut self, records: &TaskRecords, [jobs, activity]: &mut [Lanes; 2]) -> Result<()> {
-        for job in records.rows::<JobRow>()?.filter(|_| !records.task.endless) {
+        for job in records.jobs()?.filter(|_| !records.task.endless) {
             let span = (job.release - records.trial.start, job.done - records.trial.start);
             let name = match records.task.deadline_ns {
+                _ if job.failure.is_some() => "failed job",
+                _ if job.finished && records.task.records == Recording::Progress => {
+                    "line of progress"
+                }
                 Some(deadline) if job.done - job.release > deadline => "missed job",
                 _ if job.finished => "job",
                 _ => "unfinished job",
             };
-            self.slice(jobs, span, name, &[("job", job.job as i64)])?;
+            let first_byte = job.first_byte.map(|time| ("first_byte_ns", (time - job.release).0));
+            let failure = job.failure.map(|code| ("failure", code.into()));
+            let numbers = [("job", job.job as i64)].into_iter().chain(first_byte).chain(failure);
+            self.slice(jobs, span, name, &Vec::from_iter(numbers))?;
         }
         let (name, mut written) = (bar_meaning(records.evidence()?).0, Ok(()));
         records.activity(|span| {

@@ -4,6 +4,7 @@ use maud::{Markup, html};
 
 use super::{command, document, figures, list, machine, slowest_jobs, table, timeline};
 use crate::headline::headline;
+use crate::overview::Overview;
 use crate::run::{PointDetail, RunReport};
 use crate::{findings, tables, verdicts};
 
@@ -59,13 +60,15 @@ fn page(RunReport { run, summary, overall, details }: &RunReport) -> String {
         .cloned()
         .partition(|chart| chart.id.starts_with("sweep") || chart.id.starts_with("claim"));
     let headline = headline(run, summary);
+    let overview = Overview::new(run, summary);
     let body = html! {
         (list("failed", &failed))
         (list("passed", &passed))
         (list("warnings", &Vec::from_iter(warnings)))
         @if summary.points.len() > 1 { section {
             h2 { "Across the sweep" }
-            @if let Some(overview) = tables::overview(summary) { (table(&overview)) }
+            @for part in &overview.tables { (table(part)) }
+            @for note in &overview.notes { p.note { (note) } }
             (figures(&across))
             @if details.len() < measured { p.note { "Of " (measured) " points, the " (details.len()) " that fared worst follow." } }
         } }

@@ -1,5 +1,6 @@
 //! The slowest jobs, explained.
 
+use analysis::Failure;
 use analysis::trace::{SpanKind, TaskRecords, Trace, WorstJob, length};
 use itertools::Itertools;
 use maud::{Markup, html};
@@ -44,13 +45,13 @@ fn row(job: &WorstJob, trace: &Trace, tasks: &[TaskRecords]) -> Markup {
     html! { tr {
         td.text { (tasks[job.task].task.name) }
         td { button type="button" data-from=(job.span.0.0) data-to=(job.span.1.0) title="Show it in the timeline" { (job.row.job) } }
-        td { @if !job.row.finished { (LOWER_BOUND) } (response) }
+        td { @if !job.row.finished || job.row.failure.is_some() { (LOWER_BOUND) } (response) }
         td { div.parts { @for (time, colour) in bars { span style={ "flex:" (time.0) ";background:" (colour) } {} } } }
         td { (job.late_release) @if job.row.held_up { " ‡" } }
         @match job.parts {
             Some(parts) => { td { (parts.waiting) } td { (parts.running) @if !parts.running_is_pure { " †" } } td { (parts.being_seen) } }
             None if job.row.issue.is_none() => { td colspan="3" { (ABSENT) } }
-            None => { td colspan="3" { (rest) @if job.row.finished { ", not split" } @else { ", unfinished" } } }
+            None => { td colspan="3" { (rest) @if let Some(code) = job.row.failure { ", failed: " (Failure(code)) } @else if job.row.finished { ", not split" } @else { ", unfinished" } } }
         }
         td.text { (others(job, trace, tasks)) }
     } }

@@ -2,6 +2,7 @@
 
 use analysis::trace::{Group, Lane, SpanKind, TaskRecords, Trace};
 use maud::{Markup, html};
+use model::run::Recording;
 use serde_json::{Value, json};
 
 use crate::chart::colour;
@@ -53,6 +54,7 @@ pub(super) fn zoomable(trace: &Trace, tasks: &[TaskRecords]) -> Markup {
                 "Scroll or press + and - to zoom; drag or press the arrows to move. " (bar_meanings(trace.lanes.iter()))
                 @if let Some(focus) = focus(trace, tasks) { " The worst case is " (focus) "." }
                 @if tasks.iter().any(|records| records.task.deadline_ns.is_some()) { " A response is black once past its deadline." }
+                @if tasks.iter().any(|records| records.task.records == Recording::Requests) { " A request that failed has no response." }
                 @if !trace.lanes.iter().all(is_exact) {
                     " A faint bar stands for many, of which the longest and the longest gap are exact. A Perfetto export has them all."
                 }

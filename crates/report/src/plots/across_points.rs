@@ -18,36 +18,43 @@ fn curve(label: String, metric: Metric, values: impl Iterator<Item = Option<Esti
 
 /// The metric of a task's throughput, if it runs back to back.
 fn throughput(task: &TaskSummary) -> Option<Metric> {
-    task.jobs.as_ref().filter(|jobs| !jobs.scheduled && !task.open_ended)?;
-    Some(throughput_of(task)).filter(|metric| metric.of_task(task).is_some())
+    Some(throughput_of(task))
+        .filter(|metric| task.is_back_to_back() && metric.of_task(task).is_some())
 }
 
 fn start_delay(task: &TaskSummary) -> Option<&Distribution> {
     task.jobs.as_ref()?.scheduled_start_delay()
 }
 
+fn first_byte(task: &TaskSummary) -> Option<&Distribution> {
+    task.jobs.as_ref()?.first_byte_ns.as_ref()
+}
+
 /// One task of the file across the sweep.
 struct SweptTask<'a> {
     /// The task at the point where it matters most, which decides its plots.
     example: &'a TaskSummary,
-    /// The copy that fared worst at each point.
+    /// The task at each point, with its copies pooled.
     at_points: Vec<Option<&'a TaskSummary>>,
 }
 
 impl<'a> SweptTask<'a> {
     fn new(example: &'a TaskSummary, points: &'a [PointSummary]) -> Self {
-        let worst_copy = |point: &'a PointSummary| {
-            let mut tasks = by_importance(point.pooled.tasks.iter()).map(|(_, task)| task);
-            tasks.find(|task| task.group == example.group)
-        };
-        Self { example, at_points: points.iter().map(worst_copy).collect() }
+        let at_points = points.iter().map(|point| point.pooled.task_or_group(&example.group));
+        Self { example, at_points: at_points.collect() }
+    }
+
+    /// Its name on an axis.
+    fn label(&self) -> String {
+        let has_copies = self.at_points.iter().flatten().any(|task| task.copies > Some(1));
+        format!("{}{}", self.example.group, if has_copies { " (all copies)" } else { "" })
     }
 
     /// `metric`, at the points where the task is as `applies` asks.
     fn curve(&self, metric: Metric, applies: impl Fn(&TaskSummary) -> bool) -> Curve {
         let values =
             self.at_points.iter().map(|task| recorded(metric, task.filter(|task| applies(task))?));
-        curve(format!("{} {}", self.example.group, metric.words()), metric, values)
+        curve(format!("{} {}", self.label(), metric.words()), metric, values)
     }
 
     fn latency(&self) -> Curve {
@@ -56,7 +63,9 @@ impl<'a> SweptTask<'a> {
     }
 
     fn throughput(&self) -> Option<Curve> {
-        let metric = throughput(self.example)?;
+        let measured = self.at_points.iter().flatten().filter(|_| self.example.is_back_to_back());
+        let metric =
+            [&self.example].into_iter().chain(measured).find_map(|task| throughput(task))?;
         Some(self.curve(metric, |task| throughput(task) == Some(metric)))
     }
 
@@ -69,7 +78,7 @@ impl<'a> SweptTask<'a> {
     ) -> Option<Chart> {
         let contended = self.at_points.iter().map(|&task| times(task?)).collect();
         let alone = self.at_points.iter().map(|&task| times(task?.alone.as_deref()?)).collect();
-        let label = format!("{} {what}", self.example.group);
+        let label = format!("{} {what}", self.label());
         sweep.boxes(number, &label, [("contended", contended), ("alone", alone)])
     }
 }
@@ -88,9 +97,8 @@ fn trade_off(sweep: &Sweep, tasks: &[SweptTask]) -> Option<Chart> {
 pub(crate) fn all(points: &[PointSummary]) -> Vec<Chart> {
     let params = points.iter().map(|point| &point.params).collect();
     let Some(sweep) = Sweep::new("sweep".into(), params) else { return Vec::new() };
-    let examples = by_importance(points.iter().flat_map(|point| &point.pooled.tasks))
-        .map(|(_, task)| task)
-        .collect_vec();
+    let examples =
+        by_importance(points.iter().flat_map(|point| point.pooled.by_group())).collect_vec();
     let tasks =
         examples.iter().take(MOST_CHARTS).map(|task| SweptTask::new(task, points)).collect_vec();
 
@@ -101,6 +109,7 @@ pub(crate) fn all(points: &[PointSummary]) -> Vec<Chart> {
         if task.example.interest().matters() {
             of_tasks.extend(task.boxes(&sweep, number, "response", response));
             of_tasks.extend(task.boxes(&sweep, MOST_CHARTS + number, "start delay", start_delay));
+            of_tasks.extend(task.boxes(&sweep, 2 * MOST_CHARTS + number, "first byte", first_byte));
         }
     }
     let omitted = omitted_tasks_note(examples.into_iter());

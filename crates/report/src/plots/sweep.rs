@@ -266,7 +266,7 @@ impl<'a> Sweep<'a> {
             series,
         )?;
         let waits = if caveats.iter().any(|(_, caveat)| caveat.lower_bound) {
-            "In a box with ≥, unfinished jobs count with their wait so far."
+            "In a box with ≥, unfinished and failed jobs count with their wait until the end."
         } else {
             ""
         };

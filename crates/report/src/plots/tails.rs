@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::tasks::{by_importance, omitted_tasks_note, response};
 use super::{MOST_CHARTS, ns};
 use crate::chart::{Axis, Chart, Marks, Quantity, Series};
+use crate::findings;
 
 /// How often each time was reached, on log axes. The first of `sides` is solid.
 pub(super) fn tails(
@@ -37,7 +38,7 @@ pub(super) fn tails(
         .any(|times| times.lower_bound.contains(&Statistic::Max));
     let caption = format!(
         "The marker is the worst case.{}",
-        if bounded { " Some were unfinished, so the tail is a lower bound." } else { "" }
+        if bounded { " Some were unfinished or failed, so the tail is a lower bound." } else { "" }
     );
     Chart::new(id, title, axes.0, axes.1, series).map(|chart| chart.with_caption(caption))
 }
@@ -46,16 +47,16 @@ pub(crate) fn response_tails(number: usize, point: &PointSummary) -> Vec<Chart> 
     let has_tail = |task: &TaskSummary| {
         response(task).is_some_and(|times| times.count > 1) && task.interest().matters()
     };
-    let tasks =
-        by_importance(point.pooled.tasks.iter()).filter(|(_, task)| has_tail(task)).collect_vec();
-    let omitted = omitted_tasks_note(tasks.iter().map(|&(_, task)| task));
-    let chart = |(index, (name, task)): (usize, (&String, &TaskSummary))| {
-        let label = if point.pooled.tasks.len() > 1 { "contended" } else { "by itself" };
+    let tasks = by_importance(point.pooled.by_group()).filter(|task| has_tail(task)).collect_vec();
+    let omitted = omitted_tasks_note(tasks.iter().copied());
+    let chart = |(index, task): (usize, &TaskSummary)| {
+        let is_by_itself = point.pooled.has_only(task) && task.copies.unwrap_or(1) == 1;
+        let label = if is_by_itself { "by itself" } else { "contended" };
         let variants =
             [(label, response(task)), ("alone", task.alone.as_deref().and_then(response))];
         let chart = tails(
             format!("point-{number}-tail-{index}"),
-            format!("Response times of {name}"),
+            format!("Response times of {}", findings::group_label(task)),
             "response time",
             &variants,
         )?;

@@ -24,12 +24,12 @@ pub(super) fn response(task: &TaskSummary) -> Option<&Distribution> {
     task.jobs.as_ref()?.response_ns.as_ref()
 }
 
-/// One of each task's copies, those whose latency matters first.
+/// Each task once, where it matters most, and those whose latency matters first.
 pub(super) fn by_importance<'a>(
-    tasks: impl Iterator<Item = (&'a String, &'a TaskSummary)>,
-) -> impl Iterator<Item = (&'a String, &'a TaskSummary)> {
+    tasks: impl Iterator<Item = &'a TaskSummary>,
+) -> impl Iterator<Item = &'a TaskSummary> {
     let worst = |task: &TaskSummary| response(task).and_then(|times| times.get(Statistic::Max));
     tasks
-        .sorted_by_key(|(_, task)| std::cmp::Reverse((task.interest(), worst(task))))
-        .unique_by(|(_, task)| &task.group)
+        .sorted_by_key(|task| std::cmp::Reverse((task.interest(), worst(task))))
+        .unique_by(|task| &task.group)
 }

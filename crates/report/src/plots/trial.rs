@@ -25,6 +25,7 @@ pub(crate) fn bar_meaning(evidence: SpanKind) -> (&'static str, &'static str) {
             ("in flight", "from its issue until the host saw it end, waiting included")
         }
         SpanKind::Response => ("response", "from a job's release until the host saw it end"),
+        SpanKind::Progress => ("progress", "from one of its lines of progress to the next"),
     }
 }
 
