@@ -265,6 +265,7 @@ impl JobTally {
                 .map(|(rate, bytes)| rate * bytes as f64),
             starved: self.starved,
             overloaded: self.overloaded,
+            counted_share: None,
         }
     }
 }

@@ -61,12 +61,14 @@ impl ProgressTally {
         self.starved |= other.starved;
     }
 
-    pub(crate) fn summary(&self) -> JobSummary {
+    /// `window` is the time for which the task could run.
+    pub(crate) fn summary(&self, window: Nanos) -> JobSummary {
         let has_rate = self.has_rate && self.time > Nanos::ZERO;
         JobSummary {
             jobs: self.jobs,
             jobs_per_s: has_rate.then(|| self.jobs as f64 / self.time.as_secs()),
             starved: self.starved,
+            counted_share: has_rate.then(|| self.time.as_secs() / window.as_secs()),
             ..JobSummary::default()
         }
     }

@@ -348,6 +348,9 @@ pub struct JobSummary {
     /// It fell ever further behind its releases.
     #[serde(skip)]
     pub overloaded: bool,
+    /// For lines of progress: the share of the task's time over which `jobs_per_s` is taken.
+    #[serde(skip)]
+    pub(crate) counted_share: Option<f64>,
 }
 
 impl JobSummary {

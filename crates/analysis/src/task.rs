@@ -183,7 +183,7 @@ impl TaskTally {
         // A program that ran to the end had no job, any more than an endless kernel has.
         let has_jobs = !task.endless && (!task.open_ended || self.jobs.has_finished_any());
         let jobs = match task.records {
-            Recording::Progress => Some(self.progress.summary()),
+            Recording::Progress => Some(self.progress.summary(self.window)),
             _ => has_jobs.then(|| self.jobs.summary(task, self.job_window, self.lost)),
         };
         let least_done = match has_jobs {

@@ -209,10 +209,15 @@ fn of_task(who: &str, task: &TaskSummary) -> impl Iterator<Item = Finding> {
             ),
         ))
     });
+    let counted = task.jobs.as_ref().and_then(|jobs| jobs.counted_share);
+    let brief = counted.filter(|&share| share < 0.5).map(|share| {
+        let percent = (share * 100.0).floor();
+        ("brief_progress", format!("the lines of progress of {who} span only {percent}% of its time, and its throughput leaves out the rest"))
+    });
     let no_jobs = task.jobs.as_ref().map(|jobs| jobs.jobs == 0 && !jobs.starved);
     let idle =
         no_jobs.or(task.turns.as_ref().map(|turns| turns.running_ns == Nanos::ZERO)) == Some(true);
     let idle = (idle && task.has_all_records)
         .then(|| ("never_ran", format!("{who} did not run before the end")));
-    dropped.into_iter().chain(starved).chain(failed).chain(idle)
+    dropped.into_iter().chain(starved).chain(failed).chain(brief).chain(idle)
 }

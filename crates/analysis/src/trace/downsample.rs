@@ -24,12 +24,14 @@ pub struct Group {
 impl Group {
     fn join(&mut self, next: &Self) {
         let longer = |a: Span, b: Span| if length(b) > length(a) { b } else { a };
+        // Where spans overlap, an earlier one may cover a gap between later ones.
+        let uncovered = (next.gap.0.max(self.span.1), next.gap.1);
         *self = Self {
             span: (self.span.0, self.span.1.max(next.span.1)),
             count: self.count + next.count,
             busy: self.busy + next.busy,
             longest: longer(self.longest, next.longest),
-            gap: longer(longer(self.gap, next.gap), (self.span.1, next.span.0)),
+            gap: longer(longer(self.gap, uncovered), (self.span.1, next.span.0)),
         };
     }
 

@@ -19,7 +19,7 @@ const MONITOR: (&str, Recording) = ("monitor", Recording::Turns);
 #[derive(Clone, Default)]
 pub(crate) struct Made {
     pub(crate) task: TaskRun,
-    jobs: Vec<JobRow>,
+    pub(crate) jobs: Vec<JobRow>,
     intervals: Vec<IntervalRow>,
     blocks: Vec<BlockRow>,
     alone: Option<Box<Made>>,
@@ -40,6 +40,15 @@ impl Made {
         (facts.gpu, facts.sms, facts.sms_are) =
             (Some(DeviceId::Ordinal(0)), sms, sms.map(|_| SmGrant::Own));
         self
+    }
+
+    /// `count` copies of it.
+    pub(crate) fn copies(self, count: usize) -> Vec<Self> {
+        let copy = |number| {
+            let name = format!("{}-{number}", self.task.group);
+            Self { task: TaskRun { name, ..self.task.clone() }, ..self.clone() }
+        };
+        (0..count).map(copy).collect()
     }
 
     pub(crate) fn victim(mut self, mut alone: Self) -> Self {
@@ -112,6 +121,60 @@ pub(crate) fn queued(name: &str, period: Option<i64>, took: impl Fn(i64) -> i64,
     Made { task, jobs: jobs.collect(), end: Some(end), ..Made::default() }
 }
 
+/// Ten seconds of requests to the task `server`, with a deadline of 500 ms. `reply` gives how long each
+/// takes, and why it fails if it does. A reply's first byte comes after 1 ms.
+pub(crate) fn requests(
+    name: &str,
+    releases: impl IntoIterator<Item = i64>,
+    reply: impl Fn(i64) -> (i64, Option<u32>),
+) -> Made {
+    const END: i64 = 10 * LENGTH;
+    let row = |(release, place): (i64, i64)| {
+        let (took, failure) = reply(place);
+        let finished = release + took <= END;
+        JobRow {
+            issue: Some(host(release)),
+            done: host(END.min(release + took)),
+            finished,
+            first_byte: finished.then(|| host(release + took.min(1_000))),
+            failure: failure.filter(|_| finished),
+            ..JobRow::released(place as u64, host(release))
+        }
+    };
+    let mut jobs =
+        Vec::from_iter(releases.into_iter().take_while(|&own| own < END).zip(0..).map(row));
+    jobs.sort_by_key(|job| (!job.finished, job.done, job.job));
+    let task = TaskRun {
+        deadline_ns: Some(Nanos::millis(500)),
+        server: Some("server".into()),
+        ..named(name, ("http", Recording::Requests))
+    };
+    Made { task, jobs, end: Some(END), ..Made::default() }
+}
+
+/// A program that runs for ten seconds, and records nothing.
+pub(crate) fn program(name: &str) -> Made {
+    let task = TaskRun { open_ended: true, ..named(name, ("command", Recording::Jobs)) };
+    let jobs = vec![JobRow { scheduled: false, done: host(10 * LENGTH), ..job(0, 0, i64::MAX) }];
+    Made { task, jobs, end: Some(10 * LENGTH), ..Made::default() }
+}
+
+/// A program that prints a line at each of `times`, for every `work` jobs.
+pub(crate) fn progress(name: &str, times: impl IntoIterator<Item = i64>, work: u64) -> Made {
+    let mut before = 0;
+    let line = |(time, place): (i64, i64)| JobRow {
+        scheduled: false,
+        done: host(time),
+        finished: true,
+        work: (place > 0).then_some(work),
+        ..job(place, std::mem::replace(&mut before, time), 0)
+    };
+    let mut made = program(name);
+    (made.task.records, made.jobs) =
+        (Recording::Progress, times.into_iter().zip(0..).map(line).collect());
+    made
+}
+
 /// Adds an expectation on `metric` at every point, or over the point `baseline` at every other.
 pub(crate) fn expect(
     folder: &RunFolder,
@@ -167,7 +230,15 @@ pub(crate) fn record_sweep(
         let params = Params(serde_json::from_value(params).unwrap());
         run.experiment.points.push(Point { params, ..Point::default() });
         for (tasks, repeat) in repeats.into_iter().zip(0..) {
-            let solos = tasks.iter().filter_map(|made| Some((true, vec![*made.alone.clone()?])));
+            let with_server = |victim: &Made| {
+                let alone = victim.alone.as_deref()?;
+                let own = tasks.iter().filter_map(|other| match &other.task.name {
+                    name if *name == victim.task.name => Some(alone.clone()),
+                    name => (Some(name) == victim.task.server.as_ref()).then(|| other.clone()),
+                });
+                Some((true, own.collect()))
+            };
+            let solos = tasks.iter().filter_map(with_server);
             for (solo, tasks) in [(false, tasks.clone())].into_iter().chain(solos) {
                 let write = |(index, made): (usize, Made)| {
                     let mut writer = TaskWriter::new(&folder, run.trials.len(), index).unwrap();

@@ -19,6 +19,7 @@ mod recordings;
 mod reports;
 mod scenarios;
 mod scripts;
+mod service_reports;
 mod shared;
 mod sharing;
 mod soundness;

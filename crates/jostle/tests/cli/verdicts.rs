@@ -10,7 +10,7 @@ use crate::reports::finding;
 use crate::support::Lab;
 
 /// The text, the page's headline and the summary.
-fn report(lab: &Lab, name: &str) -> (String, String, Value) {
+pub(crate) fn report(lab: &Lab, name: &str) -> (String, String, Value) {
     let text = lab.call(&format!("jostle report {name}")).expect(0).stdout;
     let [page, summary] = ["report.html", "summary.json"]
         .map(|file| fs::read_to_string(lab.path(name).join(file)).unwrap());

@@ -99,7 +99,9 @@ function timeline(figure) {
     const lane = lanes[Math.floor(event.offsetY / LANE)], time = timeAt(event);
     const place = lane?.groups.findLastIndex((group) => group.from <= time) ?? -1;
     if (place < 0) return;
-    const group = lane.groups[place], next = lane.groups[place + 1], length = ([start, end]) => show(end - start);
+    // Responses may overlap, so the last to begin need not be the last to end.
+    const begun = lane.groups.slice(0, place + 1), next = lane.groups[place + 1];
+    const group = begun.findLast((own) => own.to >= time) ?? begun.reduce((a, b) => (b.to > a.to ? b : a)), length = ([start, end]) => show(end - start);
     if (time > group.to) output.value = next ? `${lane.name}: a gap of ${length([group.to, next.from])}` : "";
     else if (group.count === 1) output.value = `${lane.name} ${lane.shows}: ${length(group.longest)}`;
     else output.value = `${lane.name} ${lane.shows}: ${group.count} spans, ${show(group.busy)} in all; the longest ${length(group.longest)}, the longest gap ${length(group.gap)}`;
