@@ -169,6 +169,12 @@ fn overlapping_jobs_are_counted_drawn_and_exported_in_the_order_of_their_release
     assert!(in_flight.iter().any(|own| own.span == (Nanos::secs(1), Nanos::millis(7_500))));
     assert!(trace.worst.iter().all(|job| job.task == 0), "progress has no slowest jobs");
 
+    lab.call("jostle export run --perfetto trace").expect(0);
+    let exported = fs::read(lab.path("trace")).unwrap();
+    let slices = |name: &str| String::from_utf8_lossy(&exported).matches(name).count();
+    // The program printed 96 lines beside the requests, and as many in its solo run.
+    assert_eq!(["failed job", "missed job", "line of progress"].map(slices), [1, 6, 2 * 96]);
+
     let csv = lab.call("jostle export run --csv - --table jobs").expect(0).stdout;
     let lines = Vec::from_iter(csv.lines());
     assert!(
