@@ -20,6 +20,7 @@ mod recordings;
 mod reports;
 mod scenarios;
 mod scripts;
+mod service_reports;
 mod services;
 mod shared;
 mod sharing;

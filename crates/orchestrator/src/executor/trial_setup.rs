@@ -62,6 +62,7 @@ impl TrialTask {
             kind: spec.kind.name().into(),
             records: spec.kind.recording(),
             victim: spec.victim,
+            server: spec.kind.server().map(Into::into),
             process: *process,
             endless: spec.kind.is_endless(),
             open_ended: spec.is_open_ended(),

@@ -80,7 +80,8 @@ pub fn planned_variables(point: &PointPlan, task: &PlannedTask) -> Environment {
     if task.spec.device.is_gpu() {
         set(VISIBLE_VARIABLE, &format!("<UUID of GPU {}>", task.spec.device));
         if point.uses_mps() {
-            [PIPE_VARIABLE, OWNED_VARIABLE].map(|name| set(name, "<private folder>"));
+            set(PIPE_VARIABLE, "<private folder>");
+            set(OWNED_VARIABLE, "<private folder>");
         }
         if point.sharing.is_partitioned() {
             set(preload::PRELOAD_VARIABLE, &format!("<{}>", preload::file_name()));

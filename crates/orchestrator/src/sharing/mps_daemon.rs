@@ -73,7 +73,7 @@ impl Daemon {
         command.args(["mps-guard", "--", address.pipe]).arg(logs);
         command.env(VISIBLE_VARIABLE, &address.visible);
         command.env_remove(CAP_VARIABLE).env_remove(PRIORITY_VARIABLE);
-        let (guard, answer) = cleanup_guard::start::<Result<(), String>>(&mut command)
+        let (guard, answer) = cleanup_guard::start::<()>(&mut command)
             .context("cannot start the MPS daemon's guard")?;
         let daemon = Self { guard, address };
         answer.context("the MPS daemon's guard died")?.map_err(NoSuchSharing)?;
