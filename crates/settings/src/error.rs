@@ -42,7 +42,11 @@ impl Error {
     /// `FILE:LINE:COLUMN: cause`, where `source` is the text of the file.
     pub fn locate(&self, file: &str, source: &str) -> String {
         match &self.at {
-            Origin::Option(option) => format!("{}: {self}", shorten(option, LONGEST_OPTION)),
+            Origin::Option(option) => match option.split_once('=') {
+                // A header's value may be a secret.
+                Some((key, _)) if key.contains(".headers") => format!("{key}: {self}"),
+                _ => format!("{}: {self}", shorten(option, LONGEST_OPTION)),
+            },
             Origin::File(offset) => {
                 let before =
                     source[..source.floor_char_boundary(*offset)].trim_start_matches('\u{feff}');

@@ -3,6 +3,7 @@
 //! Name the benchmarks to run, or none for all. It needs a GPU to itself.
 
 mod harness;
+mod pair;
 mod precision;
 mod pressure;
 mod programs;
@@ -48,6 +49,9 @@ const BENCHMARKS: &[Benchmark] = &[
     ("compare", reports::comparisons),
     ("sharing", sharing::facts),
     ("pipelines", sharing::pipelines),
+    ("pair", pair::started_ahead),
+    ("pair-in-turn", pair::started_in_turn),
+    ("preload", pair::preload_cost),
     ("requests", requests::arrival_error),
     ("kernels", sanitizer::every_kernel),
     ("overrun", sanitizer::overrun),

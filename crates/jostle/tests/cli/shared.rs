@@ -34,7 +34,8 @@ fn the_examples_run_as_written() {
         response["p99"].as_f64().unwrap() <= 10e6 && !bounded
     });
     let run = run.expect(if met { 0 } else { 3 });
-    assert!(run.stdout.contains("sharing    service p99  batch throughput"), "{}", run.stdout);
+    let words = run.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("sharing service p99 missed batch throughput kept"), "{}", run.stdout);
     assert!((0..4).all(|point| run.figure(&format!("{point}/tasks/service/jobs")) > 0.0));
     // With a limit that any machine meets, or that none does, only one status is right.
     for (limit, status) in [("1h", 0), ("1ns", 3)] {

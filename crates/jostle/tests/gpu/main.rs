@@ -1,6 +1,7 @@
 //! Tests that need an NVIDIA GPU to themselves, and fail without one. `make bundle` packs them.
 
 mod binaries;
+mod confinement;
 mod experiments;
 mod faults;
 mod harness;

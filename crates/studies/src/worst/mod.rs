@@ -60,7 +60,7 @@ impl Searcher<'_> {
         let pilot = self.measure_solo()?;
         let start_up = (now() - self.began).min(Nanos::secs(1));
         self.search.gpu = self.trials.0.record().devices.first().cloned();
-        self.search.victim_sms = spec.own(&pilot).and_then(|own| own.sms.zip(own.sms_are));
+        self.search.victim_sms = spec.own(&pilot).and_then(analysis::TaskSummary::part_of_gpu);
         let pace = spec.pace(&pilot).with_context(|| {
             format!(
                 "the victim finished no job alone in {}, so it needs a larger --budget",

@@ -19,8 +19,10 @@ pub struct SearchSpec {
     /// The file and the options that the search was given.
     pub(super) experiment: Experiment,
     pub(super) victim: PlannedTask,
+    /// The task that does the victim's work: its server, or else itself.
+    working: PlannedTask,
     pub(super) sharing: Sharing,
-    /// The file, with the victim as its only task.
+    /// The file, with the victim and any server as its only tasks.
     alone: ExperimentSpec,
     /// The file's other tasks, and the latest of their releases.
     pub(super) own_contenders: Vec<TaskTable>,
@@ -32,6 +34,10 @@ fn rounded(time: Nanos) -> Value {
     Value::Time(Nanos::millis(time.unsigned().div_ceil(1_000_000) as i64))
 }
 
+fn working<'a>(point: &'a PointPlan, victim: &'a PlannedTask) -> &'a PlannedTask {
+    point.tasks.iter().find(|task| task.serves(victim)).unwrap_or(victim)
+}
+
 /// The task to slow, if its slowdown can be put down to its neighbours.
 fn find_victim<'a>(point: &'a PointPlan, name: Option<&str>) -> Result<&'a PlannedTask, String> {
     let wanted = |task: &&PlannedTask| name.map_or(task.spec.victim, |name| task.group == name);
@@ -39,10 +45,13 @@ fn find_victim<'a>(point: &'a PointPlan, name: Option<&str>) -> Result<&'a Plann
         Some(name) => format!("there is no task `{name}`"),
         None => "there is no victim: give a task `victim = true`, or name it with --victim".into(),
     })?;
-    let name = &victim.group;
+    let (name, working) = (&victim.group, working(point, victim));
     let has_rest =
-        point.sharing.is_partitioned() && victim.spec.device.is_gpu() && victim.sms.is_none();
+        point.sharing.is_partitioned() && working.spec.device.is_gpu() && working.sms.is_none();
     Err(match () {
+        () if victim.spec.kind.is_client() && victim.spec.kind.server().is_none() => {
+            format!("the search has to know where the work of `{name}` runs: give it a `server`")
+        }
         () if victim.spec.kind.is_endless() => {
             format!("the victim `{name}` runs to the end, so it has no response time: give it jobs")
         }
@@ -53,7 +62,8 @@ fn find_victim<'a>(point: &'a PointPlan, name: Option<&str>) -> Result<&'a Plann
         }
         () if has_rest && point.tasks.iter().any(|task| task.sms.is_some()) => {
             format!(
-                "the SMs of `{name}` are what other tasks leave, and the search replaces those: give it `sms`"
+                "the SMs of `{}` are what other tasks leave, and the search replaces those: give it `sms`",
+                working.group
             )
         }
         () => return Ok(victim),
@@ -77,26 +87,30 @@ impl SearchSpec {
             .map_err(|words| PlanError(format!("{}: {words}", source.label)))?
             .clone();
 
+        let working = working(point, &victim).clone();
+        let is_contender = |group: &String| *group != victim.group && *group != working.group;
         let mut own_contenders = Vec::new();
         for name in alone.task_names() {
             // Tasks that come and go cannot keep step.
             ["lockstep", "victim"].iter().for_each(|key| alone.remove(&format!("{name}.{key}")));
-            if name != victim.group {
+            if is_contender(&name) {
                 own_contenders
                     .extend(alone.task(&name).filter(|task| task.get("count") != Some(&0.into())));
                 alone.remove_task(&name);
             }
         }
         alone.set(&format!("{}.victim", victim.group), Value::Bool(true));
-        if let Some(core) = victim.spec.cpu {
-            alone.set(&format!("{}.cpu", victim.group), Value::Integer(core as i128));
+        for PlannedTask { group, spec, .. } in [&victim, &working] {
+            spec.cpu
+                .inspect(|&core| alone.set(&format!("{group}.cpu"), Value::Integer(core as i128)));
         }
-        let others = point.tasks.iter().filter(|task| task.group != victim.group);
+        let others = point.tasks.iter().filter(|task| is_contender(&task.group));
         let own_release = others.map(|task| task.spec.timing.release).max().unwrap_or_default();
         Ok(Self {
             experiment: plan.experiment.clone(),
             sharing: point.sharing,
             victim,
+            working,
             alone,
             own_contenders,
             own_release,
@@ -109,9 +123,9 @@ impl SearchSpec {
 
     pub(super) fn placement(&self) -> VictimPlacement {
         match self.sharing {
-            _ if !self.victim.spec.device.is_gpu() => VictimPlacement::Cpu(self.victim.spec.cpu),
+            _ if !self.working.spec.device.is_gpu() => VictimPlacement::Cpu(self.working.spec.cpu),
             sharing if sharing.is_time_sliced() => VictimPlacement::OwnContext,
-            sharing if sharing.is_partitioned() && self.victim.sms.is_some() => {
+            sharing if sharing.is_partitioned() && self.working.sms.is_some() => {
                 VictimPlacement::OwnSms
             }
             _ => VictimPlacement::SharedSms,
@@ -120,12 +134,13 @@ impl SearchSpec {
 
     /// Names the search's contenders, and puts those that name no device on the victim's.
     pub(super) fn name_contenders(&self, contenders: Vec<TaskTable>) -> Vec<TaskTable> {
-        let stem =
-            if self.victim.group.starts_with("contender") { "neighbour" } else { "contender" };
+        let is_taken =
+            [&self.victim, &self.working].iter().any(|own| own.group.starts_with("contender"));
+        let stem = if is_taken { "neighbour" } else { "contender" };
         let task = |(keys, number): (TaskTable, u32)| {
             let device = self
                 .alone
-                .task(&self.victim.group)
+                .task(&self.working.group)
                 .and_then(|mut own| own.shift_remove_entry("device"));
             [("name".into(), format!("{stem} {number}").into())]
                 .into_iter()
