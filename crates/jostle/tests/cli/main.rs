@@ -13,6 +13,7 @@ mod figures;
 mod harness;
 mod made;
 mod partitions;
+mod preload;
 mod programs;
 mod properties;
 mod readiness;
