@@ -81,7 +81,7 @@ fn describe(point: &PointPlan) -> String {
 fn variables(point: &PointPlan, task: &PlannedTask) -> String {
     let mut all =
         planned_variables(point, task).into_iter().map(|(name, value)| format!("{name}={value}"));
-    printable(&format!("  {} gets {}", task.spec.name, all.join(" "))) + "\n"
+    format!("  {} gets {}\n", printable(&task.spec.name), printable(&all.join(" ")))
 }
 
 fn priority(spec: &TaskSpec, sharing: Sharing) -> String {

@@ -421,3 +421,61 @@ fn the_manuals_example_runs() {
     let run = lab.env("TOKEN", SECRET).run(&text, "--set duration=1s");
     assert!(jobs(&run).iter().any(|job| job.first_byte.is_some()));
 }
+
+/// A `command` that stands for the test's own server, and notes each time that it is started.
+fn server_task(keys: &str) -> String {
+    format!(
+        "[[task]]\nname = 'server'\nkind = 'command'\ndevice = 'cpu'\nready = {{ output = '^up' }}
+        argv = ['sh', '-c', 'echo >>starts; while sleep 0.02; do echo up; done']\n{keys}\n"
+    )
+}
+
+#[test]
+fn a_victims_server_stays_up_in_its_solo_trial_and_is_no_victim_there() {
+    let (mut lab, server) = (no_gpu(), Server::start(|exchange| exchange.send(OK)));
+    let requests = server.task("server = 'server'\nvictim = true\nperiod = '10ms'");
+    let other =
+        "[[task]]\nname = 'other'\nkind = 'spin'\ndevice = 'cpu'\ntime = '1ms'\nperiod = '20ms'";
+    let own = server_task("progress = '^up'\nvictim = true");
+    let text = format!("duration = '300ms'\n{requests}\n{own}{other}");
+    let record = lab.run(&text, "").record();
+    let solos = record.trials.iter().filter(|trial| trial.solo);
+    let tasks = |trial: &model::run::Trial| {
+        Vec::from_iter(trial.tasks.iter().map(|task| (task.kind.clone(), task.victim)))
+    };
+    assert_eq!(
+        Vec::from_iter(solos.map(tasks)),
+        [vec![("http".into(), true), ("command".into(), false)], vec![("command".into(), true)]]
+    );
+
+    for (option, cause) in [
+        ("server.count=0", "`server`, is not a task here"),
+        ("r.server=sever", "the nearest is `server`"),
+        ("r.server=other", "must be a `command` with `ready`"),
+    ] {
+        lab.call(&format!("jostle check test.toml --set {option}")).expect_error(2, &[cause]);
+    }
+}
+
+#[test]
+fn a_server_that_cannot_be_reached_fails_before_the_trial() {
+    let (mut lab, port) =
+        (no_gpu(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let run = lab.start(&task(&format!("http://{port}/"), "jobs = 1"), "").wait();
+    assert!(run.expect_error(1, &["task `r`", &port.to_string()]).record().trials.is_empty());
+}
+
+#[test]
+fn worst_keeps_a_services_server_and_puts_contenders_where_that_runs() {
+    let (lab, server) = (no_gpu(), Server::start(|exchange| exchange.send(OK)));
+    let requests = server.task("server = 'server'\nvictim = true\nperiod = '5ms'\nwait = 'block'");
+    lab.write("a.toml", &format!("{requests}\n{}", server_task("cpu = 0")));
+    lab.call("jostle worst a.toml --budget 8s --out found").expect(0);
+    let plan = lab.call("jostle check found/worst.toml").expect(0).stdout;
+    assert!(plan.contains("run sh -c") && plan.contains("contender 1"), "{plan}");
+    let search = std::fs::read_to_string(lab.path("found/worst.json")).unwrap();
+    assert!(search.contains("CPU time"), "{search}");
+
+    lab.write("b.toml", &server.task("victim = true\nperiod = '5ms'"));
+    lab.call("jostle worst b.toml").expect_error(2, &["give it a `server`"]);
+}

@@ -84,10 +84,12 @@ fn log(
     }
     for job in records.jobs()?.filter(|job| (job.finished && job.failure.is_none()) || task.endless)
     {
-        let span = [job.issue.unwrap_or(job.release), job.done].map(|time| seconds(time - start));
+        // A line of progress can arrive before its job is taken up.
+        let issue = job.issue.unwrap_or(job.release).min(job.done);
+        let span = [issue, job.done].map(|time| seconds(time - start));
         let [before, after] = span.map(|time| [time, time]);
         let host = json!({ "copy_in_times": before, "execute_times": span, "copy_out_times": after, "cpu_times": span });
-        let mut before = (job.issue.unwrap_or(job.release) - start, Nanos::ZERO);
+        let mut before = (issue - start, Nanos::ZERO);
         let kernels = steps.iter_mut().filter_map(|(facts, blocks)| {
             kernel(
                 records,

@@ -158,7 +158,7 @@ pub(crate) fn copy_progress(
     for records in watched.iter().map(|lane| &tasks[lane.task]) {
         let start = records.trial.start;
         records.read(|job: JobRow| {
-            jobs.extend(job.issue.map(|issue| (issue - start, job.done - start)))
+            jobs.extend(job.issue.map(|issue| (issue.min(job.done) - start, job.done - start)))
         })?;
     }
     let Some(&slowest) = jobs.iter().max_by_key(|&&span| length(span)) else { return Ok(None) };
