@@ -169,12 +169,12 @@ fn keys_of_each_kind_and_way_of_sharing_are_checked() {
 
 #[test]
 fn values_that_clash_skip_their_point_in_a_sweep_and_are_an_error_outside_one() {
-    let text = "duration = '1s'\ntask = [{ name = 'p', kind = 'command', argv = ['x'] }]\nsweep = { sharing = ['green', 'mps'] }";
+    let text = "duration = '1s'\ntask = [{ name = 'p', kind = 'command', argv = ['x'] }]\nsweep = { sharing = ['streams', 'green'] }";
     let skipped: Vec<_> =
         read(text, &[]).unwrap().experiment.points.into_iter().map(|point| point.skipped).collect();
     assert_eq!(
         skipped,
-        [Some("a `command` is a process of its own, so it cannot share by `green`".into()), None]
+        [Some("a `command` is a process of its own, so it cannot share by `streams`".into()), None]
     );
     refused(text, &["sharing=streams"], "f:2:30: a `command` is a process of its own");
 }

@@ -110,11 +110,15 @@ fn check_shows_each_priority_and_share_of_sms_and_lists_a_priority_that_does_not
         task = [{ name = 'own', kind = 'spin', priority = 'high', sms = '30%' },
                 { name = 'program', kind = 'command', argv = ['x'], priority = 'high' }]",
     );
-    let plan = lab.call("jostle check a.toml").expect(0).stdout;
-    let words = plan.split_whitespace().collect::<Vec<_>>().join(" ");
-    for part in
-        ["own 0 0 high capped at 30%", "program 0 1 - all", "No effect here: program.priority"]
-    {
+    for (sharing, part) in [
+        ("mps", "own 0 0 high capped at 30%"),
+        ("mps", "program 0 1 high all"),
+        ("timeslice", "program 0 1 - all"),
+        ("timeslice", "No effect here: own.sms, program.priority"),
+    ] {
+        let plan =
+            lab.call(&format!("jostle check a.toml --set sharing={sharing}")).expect(0).stdout;
+        let words = plan.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(words.contains(part), "no {part:?} in {plan}");
     }
 }

@@ -166,6 +166,7 @@ impl<'a> Executor<'a> {
         self.ahead.forget(request);
         let mut setup = TrialSetup::new(number, point, request, &places, self.folder())?;
         let stopping_time = self.prepare(&mut setup)?;
+        self.supervisor.pool.await_leaving();
         setup.check_sharing()?;
         self.calibrations.calibrate(&mut self.supervisor, &mut setup)?;
         let (clocks, tenancy) = self.anchors.open(&mut self.supervisor, &setup)?;

@@ -38,6 +38,8 @@ pub(super) struct Pool {
     folder: PathBuf,
     signals: Signals,
     workers: IndexMap<usize, Worker>,
+    /// Those that have been dismissed, and may not have ended yet.
+    leaving: Vec<Process>,
     spawned: usize,
     sender: Sender<Heard>,
     heard: Receiver<Heard>,
@@ -54,6 +56,7 @@ impl Pool {
             folder,
             signals,
             workers: IndexMap::new(),
+            leaving: Vec::new(),
             spawned: 0,
             sender,
             heard,
@@ -62,16 +65,23 @@ impl Pool {
         }
     }
 
-    /// Ends the workers that serve none of `processes`, and waits for them: ending a context
-    /// disturbs the GPU as much as creating one.
+    /// Ends the workers that serve none of `processes`, and waits for them.
     pub(super) fn keep_only(&mut self, processes: &[Needs]) {
-        self.end(|_, worker| !worker.reserved && !processes.contains(&worker.needs));
+        self.dismiss(|_, worker| !worker.reserved && !processes.contains(&worker.needs));
+        self.await_leaving();
     }
 
-    fn end(&mut self, is_unwanted: impl Fn(usize, &Worker) -> bool) {
-        let unwanted = self.workers.extract_if(.., |&number, worker| is_unwanted(number, worker));
-        let mut unwanted = unwanted.collect_vec();
-        unwanted.iter_mut().for_each(|(_, worker)| worker.process.dismiss(EXIT_GRACE));
+    fn dismiss(&mut self, is_unwanted: impl Fn(usize, &Worker) -> bool) {
+        for (_, mut worker) in self.workers.extract_if(.., |&number, own| is_unwanted(number, own))
+        {
+            worker.process.dismiss(EXIT_GRACE);
+            self.leaving.push(worker.process);
+        }
+    }
+
+    /// Call it before anything is measured: ending a context disturbs the GPU as much as creating one.
+    pub(super) fn await_leaving(&mut self) {
+        self.leaving.clear();
     }
 
     /// A worker for each of `processes`, and none of any other sort. `reserved` has the worker for
@@ -81,9 +91,9 @@ impl Pool {
         processes: &[Needs],
         reserved: &HashMap<usize, usize>,
     ) -> anyhow::Result<Vec<usize>> {
-        let others =
-            processes.iter().enumerate().filter(|(place, _)| !reserved.contains_key(place));
-        self.keep_only(&others.map(|(_, needs)| needs.clone()).collect_vec());
+        if reserved.is_empty() {
+            self.keep_only(processes);
+        }
         let mut assigned = Vec::new();
         for (place, needs) in processes.iter().enumerate() {
             let is_free = |(number, worker): &(&usize, &Worker)| {
@@ -96,8 +106,8 @@ impl Pool {
             });
         }
         if !reserved.is_empty() {
-            // Each trial brings new workers, so idle ones would pile up.
-            self.end(|number, worker| !worker.reserved && !assigned.contains(&number));
+            // Each trial brings new workers, so idle ones would pile up. They leave during its set-up.
+            self.dismiss(|number, worker| !worker.reserved && !assigned.contains(&number));
         }
         reserved.values().for_each(|number| self.workers[number].reserved = false);
         Ok(assigned)
@@ -113,7 +123,8 @@ impl Pool {
 
     /// Ends these workers, and waits for them.
     pub(super) fn cancel(&mut self, numbers: &[usize]) {
-        self.end(|number, _| numbers.contains(&number));
+        self.dismiss(|number, _| numbers.contains(&number));
+        self.await_leaving();
     }
 
     fn spawn(&mut self, needs: &Needs) -> anyhow::Result<usize> {

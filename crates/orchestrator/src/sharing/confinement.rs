@@ -27,6 +27,12 @@ pub(crate) struct Confinement {
     scanning: Sender<()>,
     /// Returns the first process that it finds with the driver and without the library.
     scanner: JoinHandle<Option<String>>,
+}
+
+/// What was seen of the program's processes up to the end of its trial.
+pub(crate) struct Observed {
+    sm_ids: Vec<u32>,
+    without_library: Option<String>,
     /// The program's processes that were among the MPS daemon's clients.
     clients: Vec<(Pid, String)>,
 }
@@ -69,27 +75,30 @@ impl Confinement {
                 }
             }
         });
-        Self { sm_ids: sm_ids.into(), scanning, scanner, clients: Vec::new() }
+        Self { sm_ids: sm_ids.into(), scanning, scanner }
     }
 
-    /// Call it while the program still runs.
-    pub(crate) fn note_clients(&mut self) {
+    /// Takes a last look, so call it before the program is ended.
+    pub(crate) fn finish(self) -> Observed {
+        drop(self.scanning);
+        let without_library = self.scanner.join().expect("the scanner does not panic");
         let members = session::members(Pid::this());
         let clients = Control::inherited().into_iter().flat_map(|daemon| daemon.clients());
         let own = clients.map(|(client, _)| client).filter(|client| members.contains(client));
-        self.clients = own.map(|client| (client, describe(client))).collect();
+        let clients = own.map(|client| (client, describe(client))).collect();
+        Observed { sm_ids: self.sm_ids, without_library, clients }
     }
+}
 
+impl Observed {
     /// Once the program has ended.
     pub(crate) fn prove(self, report: &Report) -> Result<()> {
-        drop(self.scanning);
-        let without_library = self.scanner.join().expect("the scanner does not panic");
         let processes = report.processes()?;
         let is_unknown =
             |(pid, _): &&(Pid, String)| !processes.contains_key(&(pid.as_raw() as u32));
         let probed = processes.values().flat_map(|process| &process.sm_ids);
         let outside = probed.clone().filter(|id| !self.sm_ids.contains(id)).unique().count();
-        let cause = if let Some(process) = without_library {
+        let cause = if let Some(process) = self.without_library {
             format!(
                 "{process} loaded the driver without Jostle's library; whatever starts it must pass LD_PRELOAD on"
             )

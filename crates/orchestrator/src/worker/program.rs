@@ -99,10 +99,9 @@ impl Program {
 
     /// Has `end` end the program, and then proves that it was confined, if it was to be.
     pub(super) fn end_with(&mut self, end: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.confinement.iter_mut().for_each(Confinement::note_clients);
+        let observed = self.confinement.take().map(Confinement::finish);
         end()?;
-        let proof = self.confinement.take().zip(self.report.as_ref());
-        proof.map_or(Ok(()), |(confinement, report)| confinement.prove(report))
+        observed.zip(self.report.as_ref()).map_or(Ok(()), |(own, report)| own.prove(report))
     }
 }
 
