@@ -10,7 +10,7 @@
 //! | `Connect`, if it has a client of a server | `Connected` |
 //! | `Calibrate`, `Inspect`, `Anchor` | `Calibrated`, `Inspected`, `Anchored` |
 //! | `Start`, and perhaps `Stop` | `Finished` for each task |
-//! | `EndPrograms`, if it holds any | `ProgramsEnded` or `Escaped` |
+//! | `EndPrograms`, if it holds any | `ProgramsEnded` |
 //! | The pipe closes | It exits |
 //!
 //! A worker also says `Alive` on a steady beat, and `Failed` in place of any answer.
@@ -95,11 +95,7 @@ pub(crate) enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
     Alive,
-    Ready {
-        tasks: Vec<(usize, TaskFacts)>,
-        gpus: Vec<GpuFacts>,
-        stopping_time: Nanos,
-    },
+    Ready { tasks: Vec<(usize, TaskFacts)>, gpus: Vec<GpuFacts>, stopping_time: Nanos },
     NoSuchSharing(String),
     Probed(WholeGpu),
     Ahead(AheadState),
@@ -109,8 +105,6 @@ pub(crate) enum Reply {
     Anchored(Anchor),
     Finished(usize, TaskOutcome),
     ProgramsEnded,
-    /// A program under `green` was not shown to be confined.
-    Escaped(String),
     Failed(String),
 }
 

@@ -1,11 +1,11 @@
 //! The green contexts that stand in for the program's own.
 
 use std::ptr::null_mut;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::driver::{Device, Handle, SUCCESS, Status, call, require};
-use crate::interface::{SMS_VARIABLE, SmRange};
-use crate::{fail, report};
+use crate::interface::SmRange;
+use crate::{fail, range, report};
 
 const RESOURCE_TYPE_SM: u32 = 1;
 const GREEN_CTX_DEFAULT_STREAM: u32 = 1;
@@ -31,15 +31,6 @@ struct Green {
 fn greens() -> MutexGuard<'static, Vec<Green>> {
     static GREENS: Mutex<Vec<Green>> = Mutex::new(Vec::new());
     GREENS.lock().expect("a panic aborts")
-}
-
-/// The SMs that the program is confined to, if it is.
-pub(crate) fn range() -> Option<SmRange> {
-    static RANGE: OnceLock<Option<SmRange>> = OnceLock::new();
-    let read = |text: String| {
-        text.parse().unwrap_or_else(|cause| fail(format_args!("{SMS_VARIABLE}={text}: {cause}")))
-    };
-    *RANGE.get_or_init(|| std::env::var(SMS_VARIABLE).ok().map(read))
 }
 
 /// The device's smallest groups of SMs, and last those in no group. Every process of a run splits in
@@ -84,9 +75,8 @@ fn create(device: Device, range: SmRange, primary: Option<Handle>) -> Green {
 /// The context to bind where the program binds `context`.
 pub(crate) fn instead_of(context: Handle) -> Result<Handle, Status> {
     let Some(range) = range().filter(|_| context != 0) else { return Ok(context) };
-    let mut greens = greens();
     let stands_for = |green: &&Green| green.context == context || green.primary == Some(context);
-    if let Some(green) = greens.iter().find(stands_for) {
+    if let Some(green) = greens().iter().find(stands_for) {
         return Ok(green.context);
     }
     let (mut device, mut popped): (Device, Handle) = (0, 0);
@@ -98,12 +88,22 @@ pub(crate) fn instead_of(context: Handle) -> Result<Handle, Status> {
         }
         require!(cuCtxPopCurrent_v2(&raw mut popped));
     }
-    Ok(greens.push_mut(create(device, range, Some(context))).context)
+    // Not under the lock: the driver takes the loader's, whose holder may be binding a context.
+    let new = create(device, range, Some(context));
+    let mut greens = greens();
+    let Some(first) = greens.iter().find(stands_for).map(|green| green.context) else {
+        return Ok(greens.push_mut(new).context);
+    };
+    drop(greens);
+    // SAFETY: another thread made one first, so nothing has used this one.
+    unsafe { call!(cuGreenCtxDestroy(new.raw)) };
+    Ok(first)
 }
 
 /// Creates a context and pushes it, as `cuCtxCreate` does.
 pub(crate) fn create_and_push(device: Device, range: SmRange) -> Handle {
-    let context = greens().push_mut(create(device, range, None)).context;
+    let new = create(device, range, None);
+    let context = greens().push_mut(new).context;
     // SAFETY: the context was just made.
     unsafe { require!(cuCtxPushCurrent_v2(context)) };
     context

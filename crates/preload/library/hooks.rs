@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char, c_int};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::driver::{Address, Device, Handle, SUCCESS, Status, call, symbol};
-use crate::{green, lookup, report};
+use crate::{green, lookup, range, report};
 
 const MULTIPROCESSOR_COUNT: c_int = 16;
 const SCHEDULING_FLAGS: u32 = 0x7;
@@ -60,10 +60,16 @@ hooks! {
     4000 fn cuCtxSetCurrent(context: Handle) {
         green::instead_of(context).map_or_else(|status| status, |own| call!(cuCtxSetCurrent(own)))
     }
+    2000 fn cuCtxPushCurrent(context: Handle) {
+        green::instead_of(context).map_or_else(|status| status, |own| call!(cuCtxPushCurrent(own)))
+    }
     4000 fn cuCtxPushCurrent_v2(context: Handle) {
         green::instead_of(context).map_or_else(|status| status, |own| call!(cuCtxPushCurrent_v2(own)))
     }
 
+    2000 fn cuCtxCreate(out: *mut Handle, flags: u32, device: Device) {
+        create(out, flags, device).unwrap_or_else(|| call!(cuCtxCreate(out, flags, device)))
+    }
     3020 fn cuCtxCreate_v2(out: *mut Handle, flags: u32, device: Device) {
         create(out, flags, device).unwrap_or_else(|| call!(cuCtxCreate_v2(out, flags, device)))
     }
@@ -72,6 +78,9 @@ hooks! {
     }
     12050 fn cuCtxCreate_v4(out: *mut Handle, params: Address, flags: u32, device: Device) {
         create(out, flags, device).unwrap_or_else(|| call!(cuCtxCreate_v4(out, params, flags, device)))
+    }
+    2000 fn cuCtxDestroy(context: Handle) {
+        if green::destroy_created(context) { SUCCESS } else { call!(cuCtxDestroy(context)) }
     }
     4000 fn cuCtxDestroy_v2(context: Handle) {
         if green::destroy_created(context) { SUCCESS } else { call!(cuCtxDestroy_v2(context)) }
@@ -88,14 +97,14 @@ hooks! {
     /// Libraries size their grids by the count of SMs, and a cooperative launch must fit.
     2000 fn cuDeviceGetAttribute(out: *mut c_int, attribute: c_int, device: Device) {
         let status = call!(cuDeviceGetAttribute(out, attribute, device));
-        if let Some(range) = green::range().filter(|_| status == SUCCESS && attribute == MULTIPROCESSOR_COUNT) {
+        if let Some(range) = range().filter(|_| status == SUCCESS && attribute == MULTIPROCESSOR_COUNT) {
             *out = (range.end - range.first) as c_int;
         }
         status
     }
     /// A green context of the program's own could have any SMs.
     12040 fn cuGreenCtxCreate(out: Address, description: Handle, device: Device, flags: u32) {
-        if green::range().is_none() {
+        if range().is_none() {
             return call!(cuGreenCtxCreate(out, description, device, flags));
         }
         eprintln!("jostle: a confined program cannot make green contexts of its own");
@@ -105,7 +114,7 @@ hooks! {
 
 /// Creates a green context in place of a plain one, if the program is confined.
 unsafe fn create(out: *mut Handle, flags: u32, device: Device) -> Option<Status> {
-    let range = green::range()?;
+    let range = range()?;
     // A green context waits as its device's primary context does. This also checks the device.
     let status = unsafe { call!(cuDevicePrimaryCtxSetFlags_v2(device, flags & SCHEDULING_FLAGS)) };
     if status == SUCCESS {

@@ -14,6 +14,19 @@ mod interface;
 mod lookup;
 mod report;
 
+use std::sync::OnceLock;
+
+use interface::{SMS_VARIABLE, SmRange};
+
+/// The SMs that the program is confined to, if it is.
+fn range() -> Option<SmRange> {
+    static RANGE: OnceLock<Option<SmRange>> = OnceLock::new();
+    let read = |text: String| {
+        text.parse().unwrap_or_else(|cause| fail(format_args!("{SMS_VARIABLE}={text}: {cause}")))
+    };
+    *RANGE.get_or_init(|| std::env::var(SMS_VARIABLE).ok().map(read))
+}
+
 /// Ends the program, which must not run unconfined. Its exit handlers could call the driver again.
 fn fail(cause: std::fmt::Arguments) -> ! {
     unsafe extern "C" {

@@ -16,9 +16,10 @@ fn open() -> Option<File> {
 }
 
 fn append(mut file: &File, sm_ids: &[u32]) {
+    let range = crate::range().map_or("-".into(), |range| range.to_string());
     let sm_ids: String = sm_ids.iter().map(|id| format!(" {id}")).collect();
     // In one write, so that the lines of two processes do not mix.
-    let _ = file.write_all(format!("{}{sm_ids}\n", std::process::id()).as_bytes());
+    let _ = file.write_all(format!("{} {range}{sm_ids}\n", std::process::id()).as_bytes());
 }
 
 /// Reports that the process has reached `cuInit`, and waits until it may go on.

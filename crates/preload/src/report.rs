@@ -13,6 +13,8 @@ pub struct Report(File);
 /// A process that has called `cuInit` through the library.
 #[derive(Debug, Default)]
 pub struct Process {
+    /// Its value of [`SMS_VARIABLE`](crate::SMS_VARIABLE) in each line, or `-`. An `exec` can change it.
+    pub ranges: Vec<String>,
     /// The SMs on which a probe ran, in any of its contexts. Empty until it has one.
     pub sm_ids: Vec<u32>,
 }
@@ -41,9 +43,12 @@ impl Report {
         let mut processes = BTreeMap::<u32, Process>::new();
         let text = std::fs::read_to_string(self.path())?;
         for line in text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
-            let numbers: Result<Vec<u32>, _> = line.split(' ').map(str::parse).collect();
-            let numbers = numbers.context("the program wrote into the library's report")?;
-            processes.entry(numbers[0]).or_default().sm_ids.extend(&numbers[1..]);
+            let number =
+                |word: &str| word.parse::<u32>().context("the library's report is damaged");
+            let mut words = line.split(' ');
+            let process = processes.entry(number(words.next().unwrap_or_default())?).or_default();
+            process.ranges.extend(words.next().map(Into::into));
+            process.sm_ids.extend(words.map(number).collect::<Result<Vec<_>>>()?);
         }
         Ok(processes)
     }

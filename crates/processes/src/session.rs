@@ -40,13 +40,26 @@ pub fn is_exiting(pid: Pid) -> bool {
     flags.and_then(|flags| flags.parse::<u32>().ok()).is_some_and(|flags| flags & ENDING != 0)
 }
 
-/// The living processes in `leader`'s session, except this one.
+/// The living processes in `leader`'s session, except this one. So are those in any session whose leader's
+/// parent is among them, as a launcher's workers can be.
 pub fn members(leader: Pid) -> Vec<Pid> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     let pids =
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
-    pids.filter(|&pid| pid != Pid::this() && getsid(Some(pid)) == Ok(leader) && is_alive(pid))
-        .collect()
+    let all: Vec<_> = pids.filter_map(|pid| Some((pid, getsid(Some(pid)).ok()?))).collect();
+    let session_of_parent = |pid| {
+        let parent = Pid::from_raw(status_field(pid, "PPid:")?.parse().ok()?);
+        all.iter().find(|&&(other, _)| other == parent).map(|&(_, session)| session)
+    };
+    let leaders = all.iter().filter(|&&(pid, session)| pid == session && pid != leader);
+    let mut others: Vec<_> =
+        leaders.filter_map(|&(pid, _)| Some((pid, session_of_parent(pid)?))).collect();
+    let mut sessions = vec![leader];
+    while let Some(next) = others.iter().position(|(_, parents)| sessions.contains(parents)) {
+        sessions.push(others.swap_remove(next).0);
+    }
+    let own = all.iter().filter(|(_, session)| sessions.contains(session)).map(|&(pid, _)| pid);
+    own.filter(|&pid| pid != Pid::this() && is_alive(pid)).collect()
 }
 
 /// The members of this process's session that are outside its process group, each with its own group.

@@ -158,6 +158,23 @@ impl RunFolder {
         self.0.join(format!("ahead-{worker}"))
     }
 
+    /// Removes what a killed run left under those names.
+    pub fn discard_early_output(&self) -> Result<()> {
+        for entry in fs::read_dir(&self.0)? {
+            let name = entry?.file_name();
+            let stem = name
+                .to_str()
+                .and_then(|name| name.strip_suffix(".stdout").or(name.strip_suffix(".stderr")));
+            if stem
+                .and_then(|stem| stem.strip_prefix("ahead-"))
+                .is_some_and(|pid| pid.parse::<u32>().is_ok())
+            {
+                fs::remove_file(self.0.join(name))?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn mps_logs(&self) -> PathBuf {
         self.0.join("mps")
     }

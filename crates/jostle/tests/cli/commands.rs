@@ -106,19 +106,18 @@ fn check_shows_each_priority_and_share_of_sms_and_lists_a_priority_that_does_not
     let lab = no_gpu();
     lab.write(
         "a.toml",
-        "duration = '1s'\nsharing = 'mps'
+        "duration = '1s'\nsweep = { sharing = ['mps', 'timeslice'] }
         task = [{ name = 'own', kind = 'spin', priority = 'high', sms = '30%' },
                 { name = 'program', kind = 'command', argv = ['x'], priority = 'high' }]",
     );
-    for (sharing, part) in [
-        ("mps", "own 0 0 high capped at 30%"),
-        ("mps", "program 0 1 high all"),
-        ("timeslice", "program 0 1 - all"),
-        ("timeslice", "No effect here: own.sms, program.priority"),
+    let plan = lab.call("jostle check a.toml").expect(0).stdout;
+    let words = plan.split_whitespace().collect::<Vec<_>>().join(" ");
+    for part in [
+        "own 0 0 high capped at 30%",
+        "program 0 1 high all",
+        "program 0 1 - all",
+        "program.priority",
     ] {
-        let plan =
-            lab.call(&format!("jostle check a.toml --set sharing={sharing}")).expect(0).stdout;
-        let words = plan.split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(words.contains(part), "no {part:?} in {plan}");
     }
 }

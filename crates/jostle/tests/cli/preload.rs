@@ -128,7 +128,12 @@ fn a_program_that_escapes_fails_and_leaves_no_trial_under_green() {
         ("['env', '-u', 'LD_PRELOAD', './program', 'set', '0']", "must pass LD_PRELOAD on"),
         (&format!("['sh', '-c', '{child_escapes}']"), "must pass LD_PRELOAD on"),
         ("['env', 'JOSTLE_SMS=0..64', './program', 'set', '0']", "32 SMs outside its partition"),
-        ("['env', '-u', 'JOSTLE_SMS', './program', 'set', '0']", "made a context through"),
+        ("['env', '-u', 'JOSTLE_SMS', './program', 'set', '0']", "did not have JOSTLE_SMS=0..32"),
+        ("['sh', '-c', './program set; env -u JOSTLE_SMS ./program set 0']", "did not have"),
+        (
+            "['sh', '-c', './program set; setsid -w env -u LD_PRELOAD ./program set 0']",
+            "must pass LD_PRELOAD on",
+        ),
         ("['env', '-u', 'JOSTLE_REPORT', './program', 'set', '0']", "library does not see"),
     ] {
         let mut lab = machine();
@@ -159,17 +164,21 @@ fn slow_programs_start_together_and_each_waits_for_its_trial() {
 #[test]
 fn programs_whose_copies_get_in_each_others_way_start_in_turn() {
     let mut lab = machine();
-    let argv = "['flock', '--nonblock', 'lock', './program', 'set', '2000']";
-    let run = lab.run(&format!("duration = '50ms'\nrepeat = 2\n{}", task("a", argv, "")), "");
-    assert!(run.record().trials.iter().filter(|trial| trial.complete).count() == 2);
-    assert!(read(&lab, "events").ends_with(&"start\ninit\nend\n".repeat(2)));
+    for lock in ["--nonblock", "--exclusive"] {
+        let argv = &format!("['flock', '{lock}', 'lock', './program', 'set', '2000']");
+        let run = lab.run(&format!("duration = '50ms'\nrepeat = 2\n{}", task("a", argv, "")), "");
+        assert!(run.record().trials.iter().filter(|trial| trial.complete).count() == 2);
+        assert!(read(&lab, "events").ends_with(&"start\ninit\nend\n".repeat(2)));
+    }
 }
 
 #[test]
 fn a_run_that_ends_early_leaves_no_held_program_and_none_of_its_output() {
     let mut lab = machine();
-    let text =
-        format!("duration = '60s'\nrepeat = 2\n{}", task("a", "['./program', 'set', '2501']", ""));
+    let text = format!(
+        "duration = '60s'\nrepeat = 2\n{}",
+        task("a", "['sh', '-c', 'setsid -w ./program set 2501; true']", "")
+    );
     let running = lab.start(&text, "");
     running.await_records();
     assert_eq!(processes_with("cmdline", "set\x002501").len(), 2);
@@ -179,4 +188,36 @@ fn a_run_that_ends_early_leaves_no_held_program_and_none_of_its_output() {
     let mut names =
         std::fs::read_dir(run.folder.path()).unwrap().map(|own| own.unwrap().file_name());
     assert!(names.all(|name| !name.to_string_lossy().starts_with("ahead")));
+}
+
+#[test]
+fn a_held_copy_that_is_killed_starts_afresh() {
+    let mut lab = machine();
+    let text =
+        format!("duration = '1s'\nrepeat = 2\n{}", task("a", "['./program', 'set', '2502']", ""));
+    let running = lab.start(&text, "");
+    running.await_records();
+    let is_suspended = |pid: &_| processes_with("status", "State:\tT").contains(pid);
+    let held = processes_with("cmdline", "set\x002502").into_iter().find(is_suspended).unwrap();
+    nix::sys::signal::kill(held, nix::sys::signal::Signal::SIGKILL).unwrap();
+    running.wait().expect(0);
+    assert_eq!(read(&lab, "events"), "start\nstart\ninit\nend\nstart\ninit\nend\n");
+}
+
+#[test]
+fn a_green_trial_that_is_cut_short_is_not_reported_since_it_has_no_proof() {
+    use nix::sys::signal::Signal::{SIGINT, SIGKILL};
+    for signal in [SIGINT, SIGKILL] {
+        let mut lab = machine();
+        let own = task("a", "['./program', 'set', '0']", "sms = 32");
+        let running = lab.start(&format!("duration = '60s'\nsharing = 'green'\n{own}"), "");
+        let jobs =
+            records::RunFolder::at(&lab.path("run1")).table_path::<model::rows::JobRow>(0, 0);
+        crate::support::wait_for("records", || jobs.metadata().is_ok_and(|file| file.len() > 0));
+        // Time for run.json to be saved.
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        running.signal(signal);
+        let run = running.wait();
+        assert!(run.record().trials.is_empty() && !run.stdout.contains("32 SMs"), "{}", run.stdout);
+    }
 }

@@ -35,6 +35,15 @@ struct Reservation {
     argv: Vec<String>,
     worker: usize,
     state: AheadState,
+    /// When it is given up on, if it is still starting.
+    deadline: HostTime,
+}
+
+impl Reservation {
+    fn has_failed(&self) -> bool {
+        self.state == AheadState::Ended
+            || (self.state == AheadState::Starting && now() > self.deadline)
+    }
 }
 
 #[derive(Default)]
@@ -102,10 +111,9 @@ impl Ahead {
         }
         placer.probe_all(supervisor, point)?;
         placer.provide_daemon(supervisor, point)?;
-        let (began, memory) = (now(), testbench::host::available_memory());
-        let (least_memory, deadline) = (memory.map(|bytes| bytes / 2), began + point.setup_timeout);
+        let least_memory = testbench::host::available_memory().map(|bytes| bytes / 2);
         self.reserve(supervisor, placer, point, request)?;
-        self.await_held(supervisor, began + QUICK_START, None)?;
+        self.await_held(supervisor, now() + QUICK_START, None)?;
         self.give_up_on(|own| own.state != AheadState::Starting);
 
         if self.reservations.iter().any(|own| own.state == AheadState::Starting) {
@@ -117,15 +125,15 @@ impl Ahead {
                 }
                 self.reserve(supervisor, placer, point, &request)?;
             }
-            self.await_held(supervisor, deadline, least_memory)?;
+            self.await_held(supervisor, HostTime::NEVER, least_memory)?;
         }
 
         // Copies may have got in each other's way, or the library in theirs. Each then starts afresh.
-        let any_ended = self.reservations.iter().any(|own| own.state == AheadState::Ended);
-        self.give_up_on(|own| any_ended || own.state != AheadState::Held);
+        let any_failed = self.reservations.iter().any(Reservation::has_failed);
+        self.give_up_on(|own| any_failed || own.state != AheadState::Held);
         let is_kept =
             |own: &Reservation| own.state == AheadState::Held || own.trial == key(request);
-        self.cancel(supervisor, |own| any_ended || !is_kept(own));
+        self.cancel(supervisor, |own| any_failed || !is_kept(own));
         Ok(())
     }
 
@@ -154,32 +162,48 @@ impl Ahead {
             };
             supervisor.pool.send(worker, order);
             let (trial, argv, state) = (key(request), argv(task).into(), AheadState::Starting);
-            self.reservations.push(Reservation { trial, process: *process, argv, worker, state });
+            self.reservations.push(Reservation {
+                trial,
+                process: *process,
+                argv,
+                worker,
+                state,
+                deadline: now() + point.setup_timeout,
+            });
         }
         Ok(())
     }
 
-    /// Waits until no program is starting, one has ended, or it is `deadline`. While less than
+    /// Waits until no program is starting, one has failed, or it is `until`. While less than
     /// `least_memory` is available, it cancels the latest trial's programs.
     fn await_held(
         &mut self,
         supervisor: &mut Supervisor,
-        deadline: HostTime,
+        until: HostTime,
         least_memory: Option<u64>,
     ) -> Result<(), Ending> {
+        let began = now();
         loop {
             let starting = self.reservations.iter().filter(|own| own.state == AheadState::Starting);
             let starting = starting.map(|own| own.worker).collect_vec();
-            let any_ended = self.reservations.iter().any(|own| own.state == AheadState::Ended);
-            if starting.is_empty() || any_ended || now() > deadline {
+            let any_failed = self.reservations.iter().any(Reservation::has_failed);
+            if starting.is_empty() || any_failed || now() > until {
                 return Ok(());
             }
             std::thread::sleep(CHECK_EVERY);
             starting.iter().for_each(|&worker| supervisor.pool.send(worker, Order::CheckAhead));
             for (worker, reply) in supervisor.gather(starting, "start its program")? {
                 let Reply::Ahead(state) = reply else { return Err(out_of_turn(&reply)) };
-                let own = self.reservations.iter_mut().filter(|own| own.worker == worker);
-                own.for_each(|own| own.state = state);
+                let own = self.reservations.iter_mut().find(|own| own.worker == worker);
+                let own = own.expect("it was asked");
+                own.state = state;
+                if state == AheadState::Held {
+                    // A copy that takes far longer is waiting for something that this one holds.
+                    let (argv, limit) =
+                        (own.argv.clone(), now() + (now() - began) + QUICK_START * 3);
+                    let copies = self.reservations.iter_mut().filter(|own| own.argv == argv);
+                    copies.for_each(|own| own.deadline = own.deadline.min(limit));
+                }
             }
             if let [first, .., last] = &self.reservations[..]
                 && least_memory.is_some()

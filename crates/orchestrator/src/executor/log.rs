@@ -8,6 +8,8 @@ use model::{HostTime, Nanos};
 use records::RunFolder;
 use testbench::time::now;
 
+use crate::sharing::proof;
+
 /// `run.json` is rewritten no more often than this while trials run.
 const SAVE_EVERY: Nanos = Nanos::millis(200);
 
@@ -41,7 +43,11 @@ impl RunLog {
     }
 
     pub(super) fn save(&mut self) -> Result<()> {
-        self.folder.save(&self.run)?;
+        // If this process is killed, the file must not hold such a trial.
+        let unproved = self.run.trials.pop_if(|trial| proof::is_unproved(trial));
+        let saved = self.folder.save(&self.run);
+        self.run.trials.extend(unproved);
+        saved?;
         (self.saved, self.has_changed) = (now(), false);
         Ok(())
     }

@@ -25,7 +25,7 @@ use records::RunFolder;
 use testbench::time::now;
 
 use crate::protocol::{Order, Reply};
-use crate::sharing::{Environment, environment};
+use crate::sharing::{Environment, environment, proof};
 use crate::{Ending, PlannedTask, PointPlan};
 use ahead::Ahead;
 use calibrations::Calibrations;
@@ -253,7 +253,13 @@ impl<'a> Executor<'a> {
     }
 
     /// Waits until a trial has run to its end.
-    pub fn finish(&mut self, RunningTrial { watch, sampler }: RunningTrial) -> Result<(), Ending> {
+    pub fn finish(&mut self, trial: RunningTrial) -> Result<(), Ending> {
+        let result = self.await_end(trial);
+        self.supervisor.log.edit().trials.pop_if(|trial| proof::is_unproved(trial));
+        result
+    }
+
+    fn await_end(&mut self, RunningTrial { watch, sampler }: RunningTrial) -> Result<(), Ending> {
         let supervisor = &mut self.supervisor;
         let watched = watch.await_tasks(supervisor).inspect_err(|ending| {
             let is_signal = matches!(ending, Ending::Signal(_));
@@ -342,6 +348,7 @@ impl<'a> Executor<'a> {
         let log = &mut self.supervisor.log;
         *log.edit() = before;
         log.save()?;
+        log.folder.discard_early_output()?;
         let later = log.run().trials.len()..log.folder.trials();
         later.rev().try_for_each(|trial| log.folder.discard_trial(trial))
     }

@@ -97,14 +97,8 @@ impl Watch {
         waiting.iter().for_each(|&worker| supervisor.pool.send(worker, Order::EndPrograms));
         let deadline = now() + PROGRAM_GRACE;
         while !waiting.is_empty() {
-            let heard = supervisor.hear()?;
-            if let Some((worker, Reply::ProgramsEnded)) = heard {
+            if let Some((worker, Reply::ProgramsEnded)) = supervisor.hear()? {
                 waiting.retain(|&other| other != worker);
-            } else if let Some((_, Reply::Escaped(cause))) = heard {
-                // Its figures would stand under a way of sharing that did not hold.
-                supervisor.log.edit().trials.truncate(self.setup.number);
-                supervisor.log.folder.discard_trial(self.setup.number)?;
-                return Err(anyhow!(cause).into());
             } else if supervisor.pool.is_up_to_date() && now() > deadline {
                 let who = supervisor.pool.name(waiting);
                 return Err(

@@ -6,7 +6,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use itertools::Itertools;
 use preload::Report;
 use processes::mps::Control;
@@ -14,11 +14,6 @@ use processes::{Pid, session};
 
 /// A process takes longer than this to make a context.
 const SCAN_EVERY: Duration = Duration::from_millis(100);
-
-/// Why a program cannot be said to have been confined.
-#[derive(Debug, thiserror::Error)]
-#[error("it was not confined to its SMs: {0}")]
-pub(crate) struct Escape(String);
 
 /// The proof for the program of this worker.
 pub(crate) struct Confinement {
@@ -91,11 +86,14 @@ impl Confinement {
 }
 
 impl Observed {
-    /// Once the program has ended.
-    pub(crate) fn prove(self, report: &Report) -> Result<()> {
+    /// Once the program has ended. `range` is what its processes were given.
+    pub(crate) fn prove(self, report: &Report, range: &str) -> Result<()> {
         let processes = report.processes()?;
         let is_unknown =
             |(pid, _): &&(Pid, String)| !processes.contains_key(&(pid.as_raw() as u32));
+        let has_other_range = |(pid, process): (&u32, &preload::Process)| {
+            process.ranges.iter().any(|own| own != range).then_some(*pid)
+        };
         let probed = processes.values().flat_map(|process| &process.sm_ids);
         let outside = probed.clone().filter(|id| !self.sm_ids.contains(id)).unique().count();
         let cause = if let Some(process) = self.without_library {
@@ -106,11 +104,13 @@ impl Observed {
             format!("{process} reached the driver in a way that Jostle's library does not see")
         } else if outside > 0 {
             format!("its blocks ran on {outside} SMs outside its partition")
+        } else if let Some(pid) = processes.iter().find_map(has_other_range) {
+            format!("process {pid} did not have {}={range}", preload::SMS_VARIABLE)
         } else if probed.count() == 0 {
             "none of its processes made a context through Jostle's library; if it uses no GPU, give it `device = \"cpu\"`".into()
         } else {
             return Ok(());
         };
-        Err(Escape(cause).into())
+        bail!("it was not confined to its SMs: {cause}")
     }
 }

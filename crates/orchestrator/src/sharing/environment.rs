@@ -83,6 +83,13 @@ pub fn planned_variables(point: &PointPlan, task: &PlannedTask) -> Environment {
             set(PIPE_VARIABLE, "<private folder>");
             set(OWNED_VARIABLE, "<private folder>");
         }
+        if task.spec.may_start_ahead() && !point.is_server(task) {
+            set(
+                preload::PRELOAD_VARIABLE,
+                &format!("<{}, if it starts ahead>", preload::file_name()),
+            );
+            set(preload::REPORT_VARIABLE, "<private file, if it starts ahead>");
+        }
         if point.sharing.is_partitioned() {
             set(preload::PRELOAD_VARIABLE, &format!("<{}>", preload::file_name()));
             set(preload::SMS_VARIABLE, "<FIRST..END>");

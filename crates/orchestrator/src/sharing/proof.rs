@@ -38,6 +38,13 @@ pub(crate) fn check_time_slicing<'a>(
     Ok(())
 }
 
+/// Whether a trial has a program in a partition, and has not reached its end, where confinement is proved.
+/// Its figures could stand under a way of sharing that did not hold.
+pub(crate) fn is_unproved(trial: &model::run::Trial) -> bool {
+    !trial.complete
+        && trial.tasks.iter().any(|task| task.facts.env.contains_key(preload::SMS_VARIABLE))
+}
+
 /// Refuses a task that cannot be under MPS, where a program beside it has put the point there.
 pub(crate) fn check_fits_mps(point: &PointPlan, task: &PlannedTask) -> Result<(), String> {
     let refusal = mps_refusal(&task.spec).filter(|_| point.uses_mps());

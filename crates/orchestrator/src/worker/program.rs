@@ -60,8 +60,9 @@ impl Program {
         Ok(own)
     }
 
-    pub(super) fn is_ahead(&self) -> bool {
-        self.ahead.is_some()
+    /// Whether it was started ahead, and nothing has killed it since.
+    pub(super) fn is_waiting(&mut self) -> bool {
+        self.ahead.as_mut().is_some_and(|own| own.has_ended().is_ok_and(|ended| !ended))
     }
 
     /// Suspends it if it has reached `cuInit`, so that its other threads and processes disturb no trial.
@@ -101,7 +102,8 @@ impl Program {
     pub(super) fn end_with(&mut self, end: impl FnOnce() -> Result<()>) -> Result<()> {
         let observed = self.confinement.take().map(Confinement::finish);
         end()?;
-        observed.zip(self.report.as_ref()).map_or(Ok(()), |(own, report)| own.prove(report))
+        let Some((observed, report)) = observed.zip(self.report.as_ref()) else { return Ok(()) };
+        observed.prove(report, &self.variables[preload::SMS_VARIABLE])
     }
 }
 

@@ -14,7 +14,6 @@ use workloads::{StopHandle, TaskGroup};
 use super::program::Program;
 use super::recorder::{Recorder, name_suspects};
 use crate::protocol::{AheadState, Assignment, Order, Reply, process_name, reply};
-use crate::sharing::confinement::Escape;
 use crate::sharing::contexts::{Contexts, Partitions};
 use crate::sharing::environment::WholeGpu;
 
@@ -111,10 +110,8 @@ impl Tasks {
     /// A program is its worker's only task.
     fn end_program(&mut self) -> Result<Reply> {
         let program = self.program.as_mut().context("it has no program")?;
-        match program.end_with(|| self.group.end_program(0)).with_context(|| self.whose(0)) {
-            Err(error) if error.is::<Escape>() => Ok(Reply::Escaped(format!("{error:#}"))),
-            ended => ended.map(|()| Reply::ProgramsEnded),
-        }
+        program.end_with(|| self.group.end_program(0)).with_context(|| self.whose(0))?;
+        Ok(Reply::ProgramsEnded)
     }
 
     fn free(&mut self) {
@@ -131,7 +128,8 @@ impl Tasks {
         tasks: Vec<Assignment>,
         partitions: &Partitions,
     ) -> Result<Reply> {
-        match self.program.as_ref().filter(|program| program.is_ahead()) {
+        let is_waiting = self.program.as_mut().is_some_and(Program::is_waiting);
+        match self.program.as_ref().filter(|_| is_waiting) {
             // It goes on while this worker makes its own context.
             Some(program) => program.release()?,
             None => self.free(),
