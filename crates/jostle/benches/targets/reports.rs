@@ -63,7 +63,10 @@ fn inflate(run: &Ended, with_jobs: bool, with_blocks: bool) {
         [outcome.job_rows, outcome.interval_rows, _] = writer.finish().unwrap();
         outcome.ended = start + Nanos::micros(10) * (each * tasks);
     }
+    trial.tables = run.folder.tables(0);
     run.folder.save(&record).unwrap();
+    // The page that is measured must be the new one.
+    run.folder.discard_reports();
 }
 
 /// It needs no GPU.
