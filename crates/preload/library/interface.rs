@@ -6,7 +6,7 @@ use std::str::FromStr;
 /// Holds an [`SmRange`]. Without it, the library confines nothing.
 pub const SMS_VARIABLE: &str = "JOSTLE_SMS";
 /// Names a file to which each process appends a line as it calls `cuInit`, and as it gets a context: its id,
-/// its range or `-`, and the SMs on which any probe ran. `cuInit` waits while the file is locked.
+/// its range or `-`, and how many SMs any probe ran on. `cuInit` waits while the file is locked.
 pub const REPORT_VARIABLE: &str = "JOSTLE_REPORT";
 
 /// A run of SMs, counted in the order of the driver's groups. It is not a run of `%smid`.

@@ -15,26 +15,26 @@ fn open() -> Option<File> {
     File::options().append(true).open(std::env::var_os(REPORT_VARIABLE)?).ok()
 }
 
-fn append(mut file: &File, sm_ids: &[u32]) {
+fn append(mut file: &File, probed_sms: Option<usize>) {
     let range = crate::range().map_or("-".into(), |range| range.to_string());
-    let sm_ids: String = sm_ids.iter().map(|id| format!(" {id}")).collect();
+    let probed = probed_sms.map(|count| format!(" {count}")).unwrap_or_default();
     // In one write, so that the lines of two processes do not mix.
-    let _ = file.write_all(format!("{} {range}{sm_ids}\n", std::process::id()).as_bytes());
+    let _ = file.write_all(format!("{} {range}{probed}\n", std::process::id()).as_bytes());
 }
 
 /// Reports that the process has reached `cuInit`, and waits until it may go on.
 pub(crate) fn initialising() {
     let Some(file) = open() else { return };
-    append(&file, &[]);
+    append(&file, None);
     while file.lock_shared().is_err_and(|error| error.kind() == std::io::ErrorKind::Interrupted) {}
 }
 
-/// Reports the SMs on which blocks run in `context`, on a GPU of `whole_sms`.
+/// Reports on how many SMs blocks run in `context`, on a GPU of `whole_sms`.
 pub(crate) fn confined(context: Handle, whole_sms: u32) {
-    open().inspect(|file| append(file, &probe(context, whole_sms)));
+    open().inspect(|file| append(file, Some(probe(context, whole_sms))));
 }
 
-fn probe(context: Handle, whole_sms: u32) -> Vec<u32> {
+fn probe(context: Handle, whole_sms: u32) -> usize {
     let (mut module, mut kernel, mut popped): (Handle, Handle, Handle) = (0, 0, 0);
     let (mut marks, mut count, none) = (null_mut::<u32>(), MOST_SMS, null::<Address>());
     // SAFETY: the types are the driver's and the kernel's. The marks are read once it has ended.
@@ -52,10 +52,10 @@ fn probe(context: Handle, whole_sms: u32) -> Vec<u32> {
         ));
         require!(cuStreamSynchronize(stream));
         let marked = |&sm: &u32| marks.add(sm as usize).read_volatile() != 0;
-        let sm_ids = (0..MOST_SMS).filter(marked).collect();
+        let probed_sms = (0..MOST_SMS).filter(marked).count();
         require!(cuMemFreeHost(marks));
         require!(cuModuleUnload(module));
         require!(cuCtxPopCurrent_v2(&raw mut popped));
-        sm_ids
+        probed_sms
     }
 }

@@ -15,8 +15,8 @@ pub struct Report(File);
 pub struct Process {
     /// Its value of [`SMS_VARIABLE`](crate::SMS_VARIABLE) in each line, or `-`. An `exec` can change it.
     pub ranges: Vec<String>,
-    /// The SMs on which a probe ran, in any of its contexts. Empty until it has one.
-    pub sm_ids: Vec<u32>,
+    /// For each of its contexts, how many SMs a probe ran on.
+    pub probed_sms: Vec<u32>,
 }
 
 impl Report {
@@ -48,7 +48,7 @@ impl Report {
             let mut words = line.split(' ');
             let process = processes.entry(number(words.next().unwrap_or_default())?).or_default();
             process.ranges.extend(words.next().map(Into::into));
-            process.sm_ids.extend(words.map(number).collect::<Result<Vec<_>>>()?);
+            process.probed_sms.extend(words.next().map(number).transpose()?);
         }
         Ok(processes)
     }

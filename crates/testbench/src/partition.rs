@@ -92,11 +92,14 @@ pub fn split(
     let mut groups = groups(whole.device())?;
     let allotted = allot(&groups.iter().map(sms_in).collect::<Vec<_>>(), &requests)?;
     let mut partitions: Vec<Partition> = Vec::new();
+    // Under MPS, each context numbers its SMs afresh.
+    let has_physical_ids = whole.device().mps_enabled() != Some(true);
     for range in &allotted {
         let context = green_context(whole, &mut groups[range.clone()])?;
         let (sms, sm_ids) = (context.sms()?, probe_sm_ids(&context)?);
         let mut others = partitions.iter().zip(&allotted).filter(|(_, theirs)| *theirs != range);
-        let overlaps = others.any(|(other, _)| other.sm_ids.iter().any(|id| sm_ids.contains(id)));
+        let overlaps = has_physical_ids
+            && others.any(|(other, _)| other.sm_ids.iter().any(|id| sm_ids.contains(id)));
         if overlaps || sm_ids.len() != sms as usize {
             let whose = if overlaps { ", some of them another partition's" } else { "" };
             return Err(Error::Unavailable(format!(

@@ -1,5 +1,6 @@
 //! Showing that a program kept to its partition: every process that used the GPU went through the
-//! preloaded library, and a probe in each of its contexts ran on the partition's SMs alone.
+//! preloaded library, and a probe in each of its contexts ran on no more SMs than the partition has.
+//! SM ids cannot be compared, since under MPS each context numbers its SMs afresh.
 
 use std::collections::HashSet;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
@@ -7,7 +8,6 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use itertools::Itertools;
 use preload::Report;
 use processes::mps::Control;
 use processes::{Pid, session};
@@ -17,7 +17,7 @@ const SCAN_EVERY: Duration = Duration::from_millis(100);
 
 /// The proof for the program of this worker.
 pub(crate) struct Confinement {
-    sm_ids: Vec<u32>,
+    sms: usize,
     /// Dropping it ends the scanner.
     scanning: Sender<()>,
     /// Returns the first process that it finds with the driver and without the library.
@@ -26,7 +26,7 @@ pub(crate) struct Confinement {
 
 /// What was seen of the program's processes up to the end of its trial.
 pub(crate) struct Observed {
-    sm_ids: Vec<u32>,
+    sms: usize,
     without_library: Option<String>,
     /// The program's processes that were among the MPS daemon's clients.
     clients: Vec<(Pid, String)>,
@@ -57,8 +57,8 @@ fn find_without_library(preloaded: &mut HashSet<(Pid, String)>) -> Option<String
 }
 
 impl Confinement {
-    /// Begins to watch the program's processes. `sm_ids` are its partition's.
-    pub(crate) fn watch(sm_ids: &[u32]) -> Self {
+    /// Begins to watch the program's processes. Its partition has `sms`.
+    pub(crate) fn watch(sms: usize) -> Self {
         let (scanning, ended) = channel();
         let scanner = thread::spawn(move || {
             let mut preloaded = HashSet::new();
@@ -70,7 +70,7 @@ impl Confinement {
                 }
             }
         });
-        Self { sm_ids: sm_ids.into(), scanning, scanner }
+        Self { sms, scanning, scanner }
     }
 
     /// Takes a last look, so call it before the program is ended.
@@ -81,7 +81,7 @@ impl Confinement {
         let clients = Control::inherited().into_iter().flat_map(|daemon| daemon.clients());
         let own = clients.map(|(client, _)| client).filter(|client| members.contains(client));
         let clients = own.map(|client| (client, describe(client))).collect();
-        Observed { sm_ids: self.sm_ids, without_library, clients }
+        Observed { sms: self.sms, without_library, clients }
     }
 }
 
@@ -94,19 +94,18 @@ impl Observed {
         let has_other_range = |(pid, process): (&u32, &preload::Process)| {
             process.ranges.iter().any(|own| own != range).then_some(*pid)
         };
-        let probed = processes.values().flat_map(|process| &process.sm_ids);
-        let outside = probed.clone().filter(|id| !self.sm_ids.contains(id)).unique().count();
+        let most_probed = processes.values().flat_map(|process| &process.probed_sms).max();
         let cause = if let Some(process) = self.without_library {
             format!(
                 "{process} loaded the driver without Jostle's library; whatever starts it must pass LD_PRELOAD on"
             )
         } else if let Some((_, process)) = self.clients.iter().find(is_unknown) {
             format!("{process} reached the driver in a way that Jostle's library does not see")
-        } else if outside > 0 {
-            format!("its blocks ran on {outside} SMs outside its partition")
+        } else if let Some(probed) = most_probed.filter(|&&probed| probed as usize > self.sms) {
+            format!("its blocks ran on {probed} SMs, and its partition has {}", self.sms)
         } else if let Some(pid) = processes.iter().find_map(has_other_range) {
             format!("process {pid} did not have {}={range}", preload::SMS_VARIABLE)
-        } else if probed.count() == 0 {
+        } else if most_probed.is_none() {
             "none of its processes made a context through Jostle's library; if it uses no GPU, give it `device = \"cpu\"`".into()
         } else {
             return Ok(());

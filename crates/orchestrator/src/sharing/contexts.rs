@@ -68,15 +68,15 @@ pub(crate) struct TaskContext {
 }
 
 impl TaskContext {
-    /// In a green context, its SMs.
-    pub(crate) fn sm_ids(&self) -> Option<&[u32]> {
-        self.green.as_ref().map(|(_, sm_ids)| sm_ids.as_slice())
+    /// In a green context, how many SMs it has.
+    pub(crate) fn sms(&self) -> Option<usize> {
+        self.green.as_ref().map(|(_, sm_ids)| sm_ids.len())
     }
 
     pub(crate) fn describe(self, facts: TaskFacts) -> TaskFacts {
         let Some((sms_asked, sm_ids)) = self.green else { return facts };
         let sms_are = Some(if sms_asked.is_some() { SmGrant::Own } else { SmGrant::Rest });
-        TaskFacts { sms_asked, sms_are, sm_ids: Some(sm_ids), ..facts }
+        TaskFacts { sms_asked, sms_are, sm_ids: (!facts.mps).then_some(sm_ids), ..facts }
     }
 }
 

@@ -88,9 +88,9 @@ impl Program {
         self.report.iter().try_for_each(Report::release)
     }
 
-    /// For its task. `sm_ids` are those of its partition, if it has one.
-    pub(super) fn hand_over(&mut self, sm_ids: Option<&[u32]>) -> ProgramInputs {
-        self.confinement = sm_ids.map(Confinement::watch);
+    /// For its task. `sms` is the size of its partition, if it has one.
+    pub(super) fn hand_over(&mut self, sms: Option<usize>) -> ProgramInputs {
+        self.confinement = sms.map(Confinement::watch);
         ProgramInputs { variables: self.variables.clone(), started: self.ahead.take() }
     }
 

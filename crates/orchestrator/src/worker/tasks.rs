@@ -150,7 +150,7 @@ impl Tasks {
                 let program = Program::new(gpu, sm_range.clone());
                 self.program = Some(program.with_context(|| format!("task `{}`", spec.name))?);
             }
-            let program = self.program.as_mut().map(|own| own.hand_over(context.sm_ids()));
+            let program = self.program.as_mut().map(|own| own.hand_over(context.sms()));
             let added = self.group.add_with(
                 spec,
                 inputs,
