@@ -29,7 +29,8 @@ SCRIPTS = [(page, text) for page, text in blocks("sh") if not text.startswith(tu
 
 @pytest.mark.parametrize(("page", "script"), SCRIPTS, ids=[page for page, _ in SCRIPTS])
 def test_a_shell_example_succeeds(page, script, tmp_path):
-    (tmp_path / "libcuda.so").symlink_to(PROGRAM.parent / "deps/libjostle_standin.so")
+    for name in ("libcuda.so", "libcuda.so.1"):
+        (tmp_path / name).symlink_to(PROGRAM.parent / "deps/libjostle_standin.so")
     (tmp_path / "sweep.toml").write_text(SWEEP)
     (tmp_path / "scenario.json").write_text(SCENARIO)
     variables = {"PATH": f"{PROGRAM.parent}:{os.environ['PATH']}", "LD_LIBRARY_PATH": tmp_path, "HOME": tmp_path}

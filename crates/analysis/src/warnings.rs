@@ -110,7 +110,15 @@ fn of_trial(trial: &Trial) -> impl Iterator<Item = TaskFinding<'_>> {
     let cut_short = (!trial.complete).then(|| {
         "the measurement was cut short, so its figures cover only the part that was recorded".into()
     });
-    let disturbed = trial.tenancy.values().find_map(disturbance);
+    // A program with `ready` or `progress` is at work before the start, and takes turns as a tenant would.
+    let is_own_work = |gpu: &model::facts::DeviceId| {
+        trial.tasks.iter().filter(|task| task.facts.gpu == Some(*gpu)).any(|task| {
+            task.records == model::run::Recording::Progress
+                || (task.endless && task.kind == "command")
+        })
+    };
+    let mut unused = trial.tenancy.iter().filter(|(gpu, _)| !is_own_work(gpu));
+    let disturbed = unused.find_map(|(_, tenancy)| disturbance(tenancy));
     let found = [("cut_short", cut_short), ("disturbed", disturbed)];
     found.into_iter().filter_map(|(code, message)| Some((None, (code, message?))))
 }

@@ -245,7 +245,7 @@ pub struct TaskFacts {
     pub sms: Option<u32>,
     pub sms_asked: Option<u32>,
     pub sms_are: Option<SmGrant>,
-    /// In a green context, the SMs on which a probe's blocks ran.
+    /// In a green context outside MPS, the SMs on which a probe's blocks ran.
     pub sm_ids: Option<Vec<u32>>,
     /// The driver confirmed that its process was an MPS client.
     #[serde(default)]

@@ -1,11 +1,10 @@
 //! Contexts, and the SMs that each one's kernels run on.
 
 use std::cell::RefCell;
-use std::ffi::c_char;
 use std::sync::Arc;
 
 use crate::profile::profile;
-use crate::{export, give, text};
+use crate::{export, give};
 
 pub(crate) type SmIds = Arc<[u32]>;
 
@@ -52,21 +51,6 @@ export! {
     fn cuCtxGetCurrent(out: *mut Option<&'static Context>) { give(out, current()) }
     fn cuCtxPushCurrent_v2(context: &'static Context) { push(context) }
     fn cuCtxPopCurrent_v2(out: *mut Option<&'static Context>) { give(out, STACK.with_borrow_mut(Vec::pop)) }
-    fn cuGetProcAddress_v2(name: *const c_char, out: *mut usize, _version: i32, _flags: u64, _found: usize) {
-        give(out, match text(name) {
-            "cuGetProcAddress" => cuGetProcAddress_v2 as *const (),
-            "cuInit" => crate::cuda::cuInit as _,
-            "cuDeviceGetAttribute" => crate::cuda::cuDeviceGetAttribute as _,
-            "cuDevicePrimaryCtxRetain" => cuDevicePrimaryCtxRetain as _,
-            "cuCtxCreate" => cuCtxCreate_v2 as _,
-            "cuCtxDestroy" => cuCtxDestroy_v2 as _,
-            "cuCtxSetCurrent" => cuCtxSetCurrent as _,
-            "cuCtxGetCurrent" => cuCtxGetCurrent as _,
-            "cuCtxPushCurrent" => cuCtxPushCurrent_v2 as _,
-            "cuCtxGetDevResource" => crate::green::cuCtxGetDevResource as _,
-            other => panic!("the stand-in does not look up {other}"),
-        } as usize)
-    }
     fn cuCtxGetDevice(out: *mut i32) { give(out, 0) }
     fn cuDevicePrimaryCtxSetFlags_v2(_device: i32, _flags: u32) { 0 }
     fn cuCtxGetStreamPriorityRange(lowest: *mut i32, highest: *mut i32) { give(lowest, 0) + give(highest, -5) }

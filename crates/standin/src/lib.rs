@@ -17,6 +17,7 @@ mod contexts;
 mod cuda;
 mod green;
 mod kernels;
+mod lookup;
 mod machine;
 mod nvml;
 mod plain;

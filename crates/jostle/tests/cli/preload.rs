@@ -103,9 +103,8 @@ fn green_gives_programs_and_built_in_tasks_disjoint_sms_and_records_each_program
     assert_eq!(printed(&run, 1, 0), "32 32\n");
     let record = run.record();
     let [a, b, c] = [0, 1, 2].map(|task| &record.trials[0].tasks[task].facts);
-    let mut all: Vec<_> = [a, b, c].iter().flat_map(|own| own.sm_ids.clone().unwrap()).collect();
-    all.sort();
-    assert_eq!(all, Vec::from_iter(0..132));
+    assert_eq!([a.sms, b.sms, c.sms], [32, 92, 8].map(Some));
+    assert_eq!(a.sm_ids, None, "ids are not physical under MPS");
     assert!(a.mps && b.mps && c.mps && c.env.is_empty());
     assert_eq!([&a.env["JOSTLE_SMS"], &b.env["JOSTLE_SMS"]], ["0..32", "40..132"]);
     assert_eq!([&b.env["CUDA_MPS_CLIENT_PRIORITY"], &b.env["OWN"]], ["1", "x"]);
@@ -127,7 +126,10 @@ fn a_program_that_escapes_fails_and_leaves_no_trial_under_green() {
     for (argv, cause) in [
         ("['env', '-u', 'LD_PRELOAD', './program', 'set', '0']", "must pass LD_PRELOAD on"),
         (&format!("['sh', '-c', '{child_escapes}']"), "must pass LD_PRELOAD on"),
-        ("['env', 'JOSTLE_SMS=0..64', './program', 'set', '0']", "32 SMs outside its partition"),
+        (
+            "['env', 'JOSTLE_SMS=0..64', './program', 'set', '0']",
+            "ran on 64 SMs, and its partition has 32",
+        ),
         ("['env', '-u', 'JOSTLE_SMS', './program', 'set', '0']", "did not have JOSTLE_SMS=0..32"),
         ("['sh', '-c', './program set; env -u JOSTLE_SMS ./program set 0']", "did not have"),
         (
@@ -219,5 +221,18 @@ fn a_green_trial_that_is_cut_short_is_not_reported_since_it_has_no_proof() {
         running.signal(signal);
         let run = running.wait();
         assert!(run.record().trials.is_empty() && !run.stdout.contains("32 SMs"), "{}", run.stdout);
+    }
+}
+
+#[test]
+fn a_program_that_is_at_work_before_the_start_is_not_called_another_tenant() {
+    let mut lab = machine().env("STANDIN_FAULT", "tenant");
+    let working = "[[task]]\nname = 'a'\nkind = 'command'\nprogress = '^done'
+        argv = ['sh', '-c', 'exec ./program set 0 3>&1 </dev/zero']";
+    for (own, is_warned) in
+        [(working.into(), false), (task("a", "['./program', 'set', '0']", ""), true)]
+    {
+        let run = lab.run(&format!("duration = '100ms'\n{own}"), "");
+        assert_eq!(run.stdout.contains("another tenant"), is_warned, "{}", run.stdout);
     }
 }

@@ -3,8 +3,17 @@
 
 use crate::support::Lab;
 
-const FRAMEWORKS: [&str; 8] =
-    ["eager", "graphs", "training", "jax", "cupy", "created", "cooperative", "triton"];
+const FRAMEWORKS: [&str; 9] = [
+    "eager",
+    "short_graph",
+    "long_graph",
+    "training",
+    "jax",
+    "cupy",
+    "created",
+    "cooperative",
+    "triton",
+];
 
 /// At the first point the program shares the hog's partition. At the second, the hog has its own.
 const POINTS: &str = "sharing = 'green'\nsetup_timeout = '180s'

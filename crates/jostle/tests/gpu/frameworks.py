@@ -16,15 +16,28 @@ def eager() -> Job:
     return lambda: thread.submit(lambda: (x @ x).sum().item()).result()
 
 
-def graphs() -> Job:
+def graph_of(kernels: int) -> Job:
     import torch
 
     x = torch.randn(512, 512, device="cuda")
-    x.sin_()
+    x.add_(1)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        x.sin_()
-    return lambda: (graph.replay(), torch.cuda.synchronize())
+        for _ in range(kernels):
+            x.add_(1)
+    # Reading the result shows that the graph ran, and keeps its tensor alive.
+    before = x[0, 0].item()
+    graph.replay()
+    assert x[0, 0].item() > before
+    return lambda: (x, graph.replay(), torch.cuda.synchronize())
+
+
+def short_graph() -> Job:
+    return graph_of(1)
+
+
+def long_graph() -> Job:
+    return graph_of(50)
 
 
 def training() -> Job:

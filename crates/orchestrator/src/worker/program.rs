@@ -56,7 +56,7 @@ impl Program {
     ) -> Result<Self> {
         let mut own = Self::plain(Some(gpu)).with_library(sm_range)?;
         own.report.iter().try_for_each(Report::hold)?;
-        own.ahead = Some(StartedProgram::ahead(spec, &own.variables, output)?);
+        own.ahead = Some(spec.start_ahead(&own.variables, output)?);
         Ok(own)
     }
 

@@ -118,7 +118,13 @@ impl Program {
     }
 
     fn check_joined_mps(&self) -> Result<()> {
-        let joined = self.mps.as_ref().is_none_or(|mps| mps.serves(&session::members(Pid::this())));
+        // The daemon can leave a question unanswered while it takes on other clients.
+        const ASKING_TIME: Duration = Duration::from_secs(3);
+        let serves = |mps: &Control| mps.serves(&session::members(Pid::this()));
+        let joined = self
+            .mps
+            .as_ref()
+            .is_none_or(|mps| testbench::time::wait_for(ASKING_TIME, || serves(mps)));
         ensure!(joined, self.not_under_mps());
         Ok(())
     }

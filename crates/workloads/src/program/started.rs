@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use testbench::StopFlag;
 
 use super::{ContinuousProgram, Program, ProtocolProgram, WatchedProgram, output_paths};
+use crate::SetupTimeout;
 use crate::workload::Workload;
-use crate::{Kind, SetupTimeout, TaskSpec};
 
 /// What a program's task is set up with.
 #[derive(Default)]
@@ -29,19 +29,6 @@ pub(crate) enum Started {
 }
 
 impl StartedProgram {
-    /// Starts the program of a task that [may start ahead](TaskSpec::may_start_ahead). Its output goes
-    /// to the files of `output` until its task takes it over.
-    pub fn ahead(
-        spec: &TaskSpec,
-        variables: &BTreeMap<String, String>,
-        output: &Path,
-    ) -> Result<Self> {
-        let Kind::Command(command) = &spec.kind else { bail!("it is not a program") };
-        // It would have inherited this from its task's thread.
-        testbench::host::sharpen_timers()?;
-        command.start_lasting(variables, output, true)
-    }
-
     fn program(&mut self) -> &mut Program {
         match &mut self.0 {
             Started::Protocol(own) => &mut own.program,

@@ -174,6 +174,18 @@ impl TaskSpec {
             && (self.cpu, self.fifo) == (None, None)
     }
 
+    /// Starts its program. The output goes to the files of `output` until its task takes the program over.
+    pub fn start_ahead(
+        &self,
+        variables: &std::collections::BTreeMap<String, String>,
+        output: &std::path::Path,
+    ) -> anyhow::Result<crate::StartedProgram> {
+        let Kind::Command(command) = &self.kind else { anyhow::bail!("it is not a program") };
+        // It would have inherited this from its task's thread.
+        testbench::host::sharpen_timers()?;
+        command.start_lasting(variables, output, true)
+    }
+
     pub(crate) fn setup<'a>(&'a self, trial: &'a TrialInputs, stop: StopFlag) -> Setup<'a> {
         Setup {
             timing: &self.timing,
