@@ -42,7 +42,10 @@ pub(crate) fn intervals_after_a_kill(lab: &mut Lab, task: &str) -> Vec<IntervalR
     let (trial, intervals) = (&run.record().trials[0], run.rows::<IntervalRow>(0, 0));
     let end = intervals.last().unwrap_or_else(|| panic!("{task}: no interval is left")).end;
     let end = trial.clock(&trial.tasks[0]).unwrap().to_host(end);
-    assert!(struck - end < Nanos::secs(1) && end < now(), "{task}: lost {}", struck - end);
+    assert!(struck - end < Nanos::secs(1), "{task}: lost {}", struck - end);
+    // A killed run has no closing anchor, so a GPU's stamps are only as exact as its summary says.
+    let stated = trial.tasks[0].facts.gpu.map_or(0.0, |_| run.figure("0/clock_error_ns"));
+    assert!(end - Nanos(stated as i64) < now(), "{task}: it ends {} from now", end - now());
     let running: i64 = intervals.iter().map(|row| (row.end - row.start).0).sum();
     assert_eq!(run.figure("0/tasks/m/running_ns"), running as f64, "{task}");
     assert_eq!(run.figure("0/tasks/m/gap_ns/count"), (intervals.len() - 1) as f64, "{task}");
