@@ -34,6 +34,7 @@ def test_a_shell_example_succeeds(page, script, tmp_path):
     (tmp_path / "sweep.toml").write_text(SWEEP)
     (tmp_path / "scenario.json").write_text(SCENARIO)
     variables = {"PATH": f"{PROGRAM.parent}:{os.environ['PATH']}", "LD_LIBRARY_PATH": tmp_path, "HOME": tmp_path}
+    variables["STANDIN_GPU"] = "h100"
     ended = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=variables, capture_output=True, check=False)
     assert ended.returncode == 0, f"{page}: {ended.stderr}"
 

@@ -32,6 +32,8 @@ fn fail(cause: std::fmt::Arguments) -> ! {
     unsafe extern "C" {
         safe fn _exit(status: i32) -> !;
     }
-    eprintln!("jostle: cannot confine this program: {cause}");
+    // In one write, since a program's processes tend to fail together.
+    let message = format!("jostle: cannot confine this program: {cause}\n");
+    eprint!("{message}");
     _exit(1)
 }
