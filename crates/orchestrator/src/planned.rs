@@ -58,9 +58,9 @@ impl PointPlan {
         solo.is_none_or(|victim| victim == task || self.tasks[task].serves(&self.tasks[victim]))
     }
 
-    /// Whether a task answers any other's requests.
-    pub fn is_server(&self, task: &PlannedTask) -> bool {
-        self.tasks.iter().any(|client| task.serves(client))
+    /// Whether a task's program may be started before its trial. Two copies of a server could not both have its port.
+    pub(crate) fn may_start_ahead(&self, task: &PlannedTask) -> bool {
+        task.spec.may_start_ahead() && !self.tasks.iter().any(|client| task.serves(client))
     }
 
     /// The longest that one trial can last.

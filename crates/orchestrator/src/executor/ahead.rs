@@ -64,11 +64,8 @@ fn argv(task: &PlannedTask) -> &[String] {
 impl Ahead {
     /// The tasks of a trial that are to start ahead, by their places in the point.
     fn suited(&self, point: &PointPlan, request: &TrialRequest) -> Vec<usize> {
-        let is_suited = |task: &PlannedTask| {
-            task.spec.may_start_ahead()
-                && !point.is_server(task)
-                && !self.unsuited.contains(argv(task))
-        };
+        let is_suited =
+            |task: &PlannedTask| point.may_start_ahead(task) && !self.unsuited.contains(argv(task));
         let suited = point.tasks.iter().positions(is_suited);
         suited.filter(|&task| point.takes_part(task, request.solo)).collect()
     }
@@ -158,7 +155,7 @@ impl Ahead {
             let order = Order::StartAhead {
                 spec: spec.clone().into(),
                 gpu: gpus[place].expect("it is on a GPU").uuid,
-                sm_range: clients[place].and_then(|own| own.partition).map(|own| own.to_string()),
+                sm_range: clients[place].and_then(|client| client.sm_range()),
             };
             supervisor.pool.send(worker, order);
             let (trial, argv, state) = (key(request), argv(task).into(), AheadState::Starting);

@@ -152,7 +152,7 @@ impl TrialSetup {
                 inputs: task.inputs.clone(),
                 context: task.context,
                 shares_with: others.map(|other| other.planned.spec.name.clone()).collect(),
-                sm_range: task.place.mps.and_then(|own| own.partition).map(|own| own.to_string()),
+                sm_range: task.place.mps.and_then(|client| client.sm_range()),
             }
         };
         let own = self.tasks.iter().enumerate().filter(|(_, task)| task.place.worker == worker);

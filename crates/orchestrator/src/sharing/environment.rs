@@ -38,7 +38,14 @@ pub(crate) struct MpsClient {
     pub(crate) whole_sms: u32,
     /// The SMs that its cap is meant to come to.
     pub(crate) cap: Option<u32>,
-    pub(crate) partition: Option<SmRange>,
+    partition: Option<SmRange>,
+}
+
+impl MpsClient {
+    /// Its partition, as the preloaded library takes it.
+    pub(crate) fn sm_range(self) -> Option<String> {
+        self.partition.map(|range| range.to_string())
+    }
 }
 
 /// Keeps a process away from any daemon that the machine has of its own.
@@ -83,7 +90,7 @@ pub fn planned_variables(point: &PointPlan, task: &PlannedTask) -> Environment {
             set(PIPE_VARIABLE, "<private folder>");
             set(OWNED_VARIABLE, "<private folder>");
         }
-        if task.spec.may_start_ahead() && !point.is_server(task) {
+        if point.may_start_ahead(task) {
             set(
                 preload::PRELOAD_VARIABLE,
                 &format!("<{}, if it starts ahead>", preload::file_name()),
